@@ -1,0 +1,1 @@
+"""The disease progression graph: built offline by PMI, queried per study."""

@@ -1,0 +1,21 @@
+"""Draft chest X-ray reports from the current radiograph and the patient's prior study.
+
+The names in `__all__` are the public API. They resolve lazily, because the stages import `recap.core`.
+"""
+
+__all__ = ["Draft", "Pipeline", "RecapError"]
+
+_HOMES = {"Draft": "recap.pipeline", "Pipeline": "recap.pipeline", "RecapError": "recap.core.errors"}
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from recap.core.errors import RecapError
+    from recap.pipeline import Draft, Pipeline
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'recap' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(_HOMES[name]), name)

@@ -1,0 +1,1 @@
+"""Studies, their observations, and the corpus that holds them."""

@@ -1,0 +1,45 @@
+"""One examination: its images, its report, and what is known of both."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+from recap.core.studies.observations import FINDINGS, Labels, Progression
+
+SPLITS = ("train", "val", "test")
+
+
+class View(StrEnum):
+    PA = "PA"
+    AP = "AP"
+    FRONTAL = "frontal"  # The source does not say whether PA or AP.
+    LATERAL = "lateral"
+    UNKNOWN = "unknown"
+
+
+@dataclass(frozen=True, slots=True)
+class StudyImage:
+    path: str  # Absolute.
+    view: View = View.UNKNOWN
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Study:
+    id: str
+    patient_id: str
+    split: str
+    images: tuple[StudyImage, ...]  # Never empty. The model reads the first.
+    report: str  # The target, raw: cleaning belongs to the model and to the protocol.
+    sections: Mapping[str, str] = field(default_factory=dict)  # Raw, by lower-case name.
+    time: str | None = None  # ISO 8601, as precise as the source.
+    order: float | None = None  # Position among the patient's studies, where the source gives that.
+    prior_id: str | None = None
+    prior_only: bool = False  # Serves as another study's history; never trained on or scored.
+    labels: Labels = (None,) * len(FINDINGS)
+    progressions: tuple[Progression, ...] = ()  # Of the whole study, against its prior.
+    finding_progressions: Mapping[str, Progression] = field(default_factory=dict)  # Where known.
+    extra: Mapping[str, str] = field(default_factory=dict)  # The source's other columns.
+
+    @property
+    def image(self) -> str:
+        return self.images[0].path

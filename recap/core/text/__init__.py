@@ -1,0 +1,1 @@
+"""Cleaning, sentences, temporal words and the vocabulary."""

@@ -1,0 +1,1 @@
+"""Reading the checkpoints of RECAP's authors."""

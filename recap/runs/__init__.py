@@ -1,0 +1,1 @@
+"""Run folders: the steps from a corpus to scored reports."""

@@ -1,0 +1,1 @@
+"""Stage 1: observations and progressions from the radiographs."""

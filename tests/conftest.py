@@ -1,0 +1,63 @@
+import os
+import signal
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from recap.cli import main
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data and parity files beside the checkout."""
+    if not SHARED.is_dir():
+        pytest.skip("needs the folder ../shared, which holds data that we may not redistribute")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def real_data(shared, tmp_path_factory):
+    """A folder that holds openi, iu_xray, iu_kaggle and covid, each in its publisher's layout."""
+    folder = tmp_path_factory.mktemp("real_data")
+    subprocess.run([sys.executable, shared / "data" / "unpack", folder], check=True, capture_output=True)
+    return folder
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch):
+    """Runs `recap ARGUMENTS` in this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["recap", *map(str, arguments)])
+        handler = signal.getsignal(signal.SIGTERM)
+        with pytest.raises(SystemExit) as stop:
+            main()
+        signal.signal(signal.SIGTERM, handler)
+        return Outcome(stop.value.code or 0, *capsys.readouterr())
+
+    return run
+
+
+def pytest_sessionfinish(session):
+    """Where the shared folder is present, CI has all that the tests need, so a skip would hide a fault."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("CI") and SHARED.is_dir() and reporter.stats.get("skipped"):
+        reporter.write_line("\nTests were skipped although ../shared is present.", red=True)
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
