@@ -1,0 +1,110 @@
+"""Finds the phrases of lexicon.toml in a sentence."""
+
+import re
+import tomllib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from importlib.resources import files
+from itertools import product
+from typing import Any, Literal
+
+from recap.core.studies.observations import Progression
+
+Side = Literal["left", "right", "bilateral"]
+Severity = Literal["mild", "moderate", "severe"]
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """What a phrase means. Each field is a table of lexicon.toml, which explains its values."""
+
+    finding: str | None = None
+    organ: str | None = None
+    other: str | None = None
+    cue: str | None = None
+    grammar: str | None = None
+    size: str | None = None
+    side: Side | None = None
+    severity: Severity | None = None
+    change: Progression | None = None
+    amount: str | None = None
+    time: str | None = None
+
+
+PLAIN = Term()  # A word that the lexicon lacks.
+
+
+@dataclass(slots=True)
+class _Node:
+    term: Term | None = None
+    following: dict[str, "_Node"] = field(default_factory=dict)
+
+
+_WORD = re.compile(r"[a-z]+")
+_GLUED_LENGTHS = range(9, 31)
+
+
+def expand(pattern: str) -> Iterator[str]:
+    """`(left|) lung(s|)` stands for left lungs, left lung, lungs and lung."""
+    choices = [part.split("|") for part in re.split(r"[()]", pattern)]
+    return (" ".join("".join(parts).split()) for parts in product(*choices))
+
+
+@cache
+def _terms() -> dict[str, Term]:
+    tables = tomllib.loads(files(__package__).joinpath("lexicon.toml").read_text(encoding="utf-8"))
+    meanings: dict[str, dict[str, Any]] = defaultdict(dict)
+    for name, table in tables.items():
+        for value, patterns in table.items():
+            for pattern in patterns.split(","):
+                for phrase in filter(None, expand(pattern)):
+                    meanings[phrase][name] = Progression[value.upper()] if name == "change" else value
+    return {phrase: Term(**meaning) for phrase, meaning in meanings.items()}
+
+
+@cache
+def _trie() -> dict[str, _Node]:
+    root = _Node()
+    for phrase, term in _terms().items():
+        node = root
+        for word in phrase.split():
+            node = node.following.setdefault(word, _Node())
+        node.term = term
+    return root.following
+
+
+@lru_cache(maxsize=1 << 14)
+def _unglue(word: str) -> tuple[str, ...]:
+    """The field's cleaners delete slashes, so "atelectasis/scarring" arrives as one word."""
+    terms = _terms()
+    for cut in range(4, len(word) - 3):
+        first, second = terms.get(word[:cut], PLAIN), terms.get(word[cut:], PLAIN)
+        if (first.finding and second is not PLAIN) or (second.finding and first is not PLAIN):
+            return word[:cut], word[cut:]
+    return (word,)
+
+
+def find_terms(sentence: str) -> list[Term]:
+    """The longest phrase wins. Punctuation counts for nothing, because cleaned text has none."""
+    trie = _trie()
+    words: list[str] = []
+    for word in _WORD.findall(sentence.lower()):
+        if word not in trie and len(word) in _GLUED_LENGTHS:
+            words += _unglue(word)
+        else:
+            words.append(word)
+    words.append("")  # Ends every phrase.
+    terms = []
+    start, count = 0, len(words) - 1
+    while start < count:
+        term, node = PLAIN, trie.get(words[start])
+        start = end = start + 1
+        while node:
+            if node.term:
+                term, start = node.term, end
+            node = node.following.get(words[end])
+            end += 1
+        terms.append(term)
+    return terms
