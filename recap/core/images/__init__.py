@@ -1,0 +1,1 @@
+"""Radiographs, from files to what an encoder reads."""
