@@ -31,6 +31,8 @@ class Term:
     change: Progression | None = None
     amount: str | None = None
     time: str | None = None
+    names: bool = False  # Has a finding, an organ or an other.
+    modifies: bool = False  # Has one of the fields from size to time.
 
 
 PLAIN = Term()  # A word that the lexicon lacks.
@@ -42,6 +44,8 @@ class _Node:
     following: dict[str, "_Node"] = field(default_factory=dict)
 
 
+_NAMING = frozenset({"finding", "organ", "other"})
+_MODIFYING = frozenset({"size", "side", "severity", "change", "amount", "time"})
 _WORD = re.compile(r"[a-z]+")
 _GLUED_LENGTHS = range(9, 31)
 
@@ -61,7 +65,10 @@ def _terms() -> dict[str, Term]:
             for pattern in patterns.split(","):
                 for phrase in filter(None, expand(pattern)):
                     meanings[phrase][name] = Progression[value.upper()] if name == "change" else value
-    return {phrase: Term(**meaning) for phrase, meaning in meanings.items()}
+    return {
+        phrase: Term(**meaning, names=not _NAMING.isdisjoint(meaning), modifies=not _MODIFYING.isdisjoint(meaning))
+        for phrase, meaning in meanings.items()
+    }
 
 
 @cache

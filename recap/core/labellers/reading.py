@@ -1,16 +1,22 @@
-"""Reads one sentence from left to right, and decides which cues and modifiers belong to which finding."""
+"""Turns what a sentence says of each thing into labels and progressions."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
-from recap.core.labellers.lexicon import Severity, Side, find_terms
-from recap.core.studies.observations import NEGATIVE, POSITIVE, UNCERTAIN, Progression
+from recap.core.labellers.lexicon import Severity, Side, Term, find_terms
+from recap.core.labellers.scopes import Thing, find_things
+from recap.core.studies.observations import NEGATIVE, POSITIVE, SUPPORT_DEVICES, UNCERTAIN, Progression
+
+# These are "increased" only against an earlier study, whereas markings or a density can be so against the normal.
+_MEASURED = frozenset({"Pleural Effusion", "Pneumothorax", "Edema", "Atelectasis", "Consolidation", "Pneumonia"})
+_OPPOSITE = {Progression.BETTER: Progression.WORSE, Progression.WORSE: Progression.BETTER}
 
 
 @dataclass(frozen=True, slots=True)
 class Mention:
     finding: str
-    label: int
+    label: int  # POSITIVE, NEGATIVE or UNCERTAIN.
     side: Side | None = None
     severity: Severity | None = None
     progression: Progression | None = None
@@ -26,20 +32,60 @@ class Reading:
 @lru_cache(maxsize=1 << 16)
 def read_sentence(sentence: str) -> Reading:
     terms = find_terms(sentence)
-    label = POSITIVE
-    found, changes = [], []
-    size = next((term.size for term in terms if term.size), None)
-    for term in terms:
-        if term.cue in ("no", "gone"):
-            label = NEGATIVE
-        elif term.cue == "maybe" and label == POSITIVE:
-            label = UNCERTAIN
-        elif term.grammar in ("stop", "with"):
-            label = POSITIVE
-        if term.change and label != NEGATIVE:
-            changes.append(term.change)
-        if term.finding:
-            found.append(Mention(term.finding, label))
-        elif term.organ and size:
-            found.append(Mention(term.organ, NEGATIVE if size == "normal" else label))
-    return Reading(tuple(found), tuple(changes), bool(changes) or any(t.time in ("prior", "again") for t in terms))
+    times = {term.time for term in terms}
+    looks_back = "prior" in times and "first" not in times
+    mentions, progressions = [], []
+    for thing in find_things(terms):
+        if thing.label is None:
+            continue
+        progression = _progression(thing, looks_back) if thing.modifiers else None
+        if progression:
+            progressions.append(progression)
+        finding = thing.term.finding or thing.term.organ
+        label = _organ_label(thing, progression) if thing.term.organ else thing.label
+        if finding and label is not None:
+            side, severity = (thing.side, thing.severity) if thing.modifiers else (None, None)
+            mentions.append(Mention(finding, label, None if thing.term.organ else side, severity, progression))
+    compares = bool(progressions) or looks_back or _implies_prior(terms)
+    return Reading(tuple(mentions), tuple(progressions), compares)
+
+
+def _implies_prior(terms: Sequence[Term]) -> bool:
+    """Even a denied change compares: "no new opacity"."""
+    return any(term.change or term.time == "again" for term in terms) and all(term.cue != "aside" for term in terms)
+
+
+def _organ_label(thing: Thing, progression: Progression | None) -> int | None:
+    size = next((term.size for term in thing.modifiers if term.size), None)
+    if size == "normal":
+        return NEGATIVE
+    if size == "borderline":
+        return UNCERTAIN if thing.label == POSITIVE else thing.label
+    if size == "large" or progression == Progression.WORSE:
+        return thing.label
+    # CheXpert's own example of uncertainty is "heart size is stable": it may be stably large.
+    return UNCERTAIN if progression and thing.label != NEGATIVE else None
+
+
+def _progression(thing: Thing, looks_back: bool) -> Progression | None:
+    modifiers = thing.modifiers
+    if thing.label == NEGATIVE:  # "No new opacity" is not worse, but "the opacity has resolved" is better.
+        modifiers = [term for term in modifiers if term.cue or term.change == Progression.STABLE]
+    changes = [term.change for term in modifiers if term.change]
+    moved = next((change for change in changes if change != Progression.STABLE), None)
+    moved = moved or _change_of_amount(thing, modifiers, looks_back, stable=bool(changes))
+    if moved and thing.term.finding != SUPPORT_DEVICES:  # A new tube is care, not disease.
+        return moved
+    return Progression.STABLE if Progression.STABLE in changes else None
+
+
+def _change_of_amount(thing: Thing, modifiers: Sequence[Term], looks_back: bool, *, stable: bool) -> Progression | None:
+    term = next((term for term in modifiers if term.amount), None)
+    if term is None:
+        return None
+    if term.time != "again":  # The word alone may describe: "stable increased markings".
+        measured = thing.term.finding in _MEASURED or thing.term.finding == "Cardiomegaly"
+        if not measured and (stable or not looks_back):
+            return None
+    change = Progression.WORSE if term.amount == "more" else Progression.BETTER
+    return _OPPOSITE[change] if thing.term.other == "air" else change
