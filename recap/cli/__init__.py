@@ -2,6 +2,7 @@
 
 import typer
 
+from recap.cli.prepare import prepare
 from recap.core.console import run_command
 
 app = typer.Typer(
@@ -11,6 +12,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.callback()(lambda: None)  # Keeps typer from treating a lone command as the whole program.
+app.command()(prepare)
 
 
 def main() -> None:

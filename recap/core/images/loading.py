@@ -47,14 +47,15 @@ def check_image(path: str | Path) -> None:
             image.load()  # Cut short, or only padded: decoding tells which.
 
 
-def _open(path: str | Path) -> BinaryIO:
+def _open(name: str | Path) -> BinaryIO:
+    path = Path(name)
     try:
-        status = os.stat(path)
+        status = path.stat()
         if stat.S_ISDIR(status.st_mode):
             raise RecapError(f"{path} is a folder. Name an image file.")
         if status.st_size == 0:
             raise RecapError(f"{path} is empty. Copy or export the image again.")
-        return open(path, "rb")
+        return path.open("rb")
     except (FileNotFoundError, NotADirectoryError, ValueError):
         raise MissingImageError(f"{path} does not exist. Check the path.") from None
     except OSError as error:

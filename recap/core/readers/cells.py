@@ -1,6 +1,9 @@
 """Single values, as people and spreadsheets spell them."""
 
+import math
 import re
+from functools import lru_cache
+from typing import Any
 
 from recap.core.studies.observations import NEGATIVE, POSITIVE, UNCERTAIN
 
@@ -10,8 +13,14 @@ _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
 _LABEL = re.compile(r"([+-]?[01])(?:[.,]0*)?")
 _BLANKS = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"})
 _LABELS = {1: POSITIVE, 0: NEGATIVE, -1: UNCERTAIN}
+_SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
 
 
+@lru_cache(maxsize=1024)
 def name_key(name: str) -> str:
     """What is left of a name without its case, spacing and punctuation: `Patient ID` and `patient_id` agree."""
     return _NOT_ALPHANUMERIC.sub("", name).casefold()
@@ -38,3 +47,19 @@ def parse_label(value: str) -> int | None:
     if number is None:
         raise ValueError(f"{value[:20]!r} is not 1, 0, -1 or blank")
     return _LABELS[int(number[1])]
+
+
+def parse_split(value: str) -> str | None:
+    """`train`, `val` or `test`; None for a name that means none of them."""
+    return _SPLITS.get(name_key(value))
+
+
+def json_fields(entry: object) -> dict[str, Any]:
+    """A JSON object's values by `name_key`. Anything else has no fields."""
+    return {name_key(name): value for name, value in entry.items()} if isinstance(entry, dict) else {}
+
+
+def json_id(value: object) -> str:
+    """An id that JSON holds as text or as a number; empty for anything else."""
+    is_number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
+    return clean_id(str(value)) if is_number or isinstance(value, str) else ""

@@ -38,7 +38,7 @@ _SCHEMA = pa.schema(
 
 def write_studies(studies: Sequence[Study], path: Path, *, home: Path) -> None:
     """Images inside `home` are stored relative to it, so that they move with it."""
-    inside, resolved = (os.path.join(folder, "") for folder in (os.path.abspath(home), home.resolve()))
+    inside, resolved = f"{home.absolute()}{os.sep}", f"{home.resolve()}{os.sep}"
 
     def stored(image: StudyImage) -> dict[str, str]:
         prefix = resolved if image.path.startswith(resolved) else inside
@@ -58,11 +58,15 @@ def read_studies(path: Path, *, home: Path) -> list[Study]:
     root = str(home.resolve())
     shared_labels: dict[Labels, Labels] = {}
 
+    def image(stored: dict[str, str]) -> StudyImage:
+        # Joining strings is several times faster than joining paths.
+        return StudyImage(os.path.join(root, stored["path"]), View(stored["view"]))  # noqa: PTH118
+
     def study(row: dict[str, Any]) -> Study:
         labels = tuple(row["labels"])
         row.update(
             labels=shared_labels.setdefault(labels, labels),
-            images=tuple(StudyImage(os.path.join(root, image["path"]), View(image["view"])) for image in row["images"]),
+            images=tuple(map(image, row["images"])),
             progressions=tuple(map(Progression, row["progressions"])),
             finding_progressions={finding: Progression(value) for finding, value in row["finding_progressions"]},
             sections=dict(row["sections"]),

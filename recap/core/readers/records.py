@@ -1,0 +1,44 @@
+"""What a format's reader hands to the builder."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from recap.core.studies.corpus import Exclusion
+from recap.core.studies.observations import Labels, Progression
+from recap.core.studies.study import StudyImage
+
+
+@dataclass(slots=True, kw_only=True)
+class Record:
+    """A study as its source states it, unchecked. The fields are `Study`'s; the builder fills those left at None."""
+
+    id: str
+    origin: str  # The file and row, for messages.
+    split: str
+    images: tuple[StudyImage, ...]
+    report: str
+    patient_id: str | None = None
+    sections: Mapping[str, str] = field(default_factory=dict)
+    time: str | None = None
+    order: float | None = None
+    prior_id: str | None = None
+    prior_only: bool = False
+    labels: Labels | None = None
+    progressions: tuple[Progression, ...] | None = None  # Empty means that there are none, None that they are unknown.
+    finding_progressions: Mapping[str, Progression] = field(default_factory=dict)
+    extra: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """A data set. The descriptive fields become the corpus's `Provenance`."""
+
+    format: str
+    path: Path
+    image_folder: Path  # Named when no image is found.
+    records: Iterable[Record | Exclusion]  # In the source's order; read once.
+    sections: str = "findings"
+    unit: str = "study"
+    priors: str = "none"
+    notes: Mapping[str, int] = field(default_factory=dict)  # Counts of oddities that exclude nothing, by description.
