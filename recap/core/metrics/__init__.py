@@ -1,0 +1,1 @@
+"""Scores of drafts and of observations. Nothing here imports torch."""

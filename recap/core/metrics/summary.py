@@ -1,0 +1,66 @@
+"""Scores as text for a terminal."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from recap.core.metrics.ratios import RATES
+from recap.core.metrics.signature import parse_signature
+
+_WORDING = {
+    **{f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)},
+    "meteor": "METEOR",
+    "rouge_l": "ROUGE-L",
+    "cider": "CIDEr",
+}
+_CONTENT = {
+    "tem_f1": ("TEM F1", "follow-ups that use a temporal word"),
+    "direction_accuracy": ("Direction of change", "follow-ups where both reports say how a finding changed"),
+    "side_accuracy": ("Side", "shared findings that the reference gives a side"),
+    "severity_accuracy": ("Severity", "shared findings that the reference gives a severity"),
+    "false_prior_rate": ("False priors", "known first visits"),
+    "reference_prior_rate": ("  in the references", "known first visits"),
+    "repetition_rate": ("Repetition", "drafts"),
+}
+_NAME_WIDTH = 28
+
+
+def describe(scores: Mapping[str, Any]) -> str:
+    """`scores` is `Scores.as_dict()`."""
+    fields = parse_signature(scores["signature"])
+    bounds = scores.get("intervals", {})
+
+    def interval(key: str) -> str:
+        return "  [{:.3f}, {:.3f}]".format(*bounds[key]) if key in bounds else ""
+
+    def line(name: str, key: str, reason: str) -> str:
+        value = f"not available: {reason}" if scores[key] is None else f"{scores[key]:.3f}{interval(key)}"
+        return f"{name:<{_NAME_WIDTH}}{value}"
+
+    def row(name: str, values: list[float], tail: str) -> str:
+        return f"{name:<{_NAME_WIDTH}}{values[0]:.3f}      {values[1]:.3f}   {values[2]:.3f}{tail}"
+
+    split = "" if fields["split"] == "unknown" else f", split {fields['split']}"
+    lines = [
+        f"Studies: {scores['studies']:,}{split}, protocol {fields['protocol']}. "
+        f"Distinct drafts: {scores['distinct_reports']:,}. Empty drafts: {scores['empty_drafts']:,}."
+    ]
+    if "synthetic" in fields["data"]:
+        lines.append("Synthetic data: these figures say nothing of real patients.")
+    if bounds:
+        unit = "studies, since patients are unknown" if fields["split"] == "unknown" else "patients"
+        lines.append(f"In brackets: 95% intervals from {scores['resamples']:,} resamples of {unit}.")
+    if not scores["studies"]:
+        return "\n".join([*lines, "", f"Signature: {scores['signature']}"])
+
+    lines += ["", *(line(name, key, scores["meteor_unavailable"]) for key, name in _WORDING.items())]
+    lines += ["", f"{'Clinical':<{_NAME_WIDTH}}precision  recall  F1"]
+    for prefix, count in (("ce", len(scores["per_finding"])), ("ce5", 5)):
+        for average in ("macro", "micro", "example"):
+            if scores[key := f"{prefix}_{average}_f1"] is not None:
+                values = [scores[f"{prefix}_{average}_{rate}"] for rate in RATES]
+                lines.append(row(f"{average}, {count} findings", values, interval(key)))
+    lines += ["", f"{'Finding':<{_NAME_WIDTH}}precision  recall  F1     support"]
+    for finding, figures in scores["per_finding"].items():
+        lines.append(row(finding, [figures[rate] for rate in RATES], f"  {figures['support']:>7,}"))
+    lines += ["", *(line(name, key, f"no {needs}") for key, (name, needs) in _CONTENT.items())]
+    return "\n".join([*lines, "", f"Signature: {scores['signature']}"])
