@@ -3,6 +3,7 @@
 import typer
 
 from recap.cli.prepare import prepare
+from recap.cli.score import score
 from recap.core.console import run_command
 
 app = typer.Typer(
@@ -14,6 +15,7 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)  # Keeps typer from treating a lone command as the whole program.
 app.command()(prepare)
+app.command()(score)
 
 
 def main() -> None:

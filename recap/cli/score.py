@@ -1,0 +1,55 @@
+"""`recap score`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Policy(StrEnum):
+    POSITIVE = "positive"
+    NEGATIVE = "negative"
+
+
+def score(
+    file: Annotated[
+        Path, typer.Argument(help="A table with id, hypothesis and, without --corpus, reference; optionally follow_up.")
+    ],
+    corpus: Annotated[
+        Path | None, typer.Option(help="Take references, labels, patients and follow-ups from this corpus.")
+    ] = None,
+    column: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD=HEADER", help="The file's own name for a column. Repeatable.")
+    ] = None,
+    protocol: Annotated[str, typer.Option(help="full, recap, recap-abn, r2gen, hcllm or as-is.")] = "full",
+    labeller: Annotated[str, typer.Option(help="Labels the drafts and, without --corpus, the references.")] = "rules",
+    uncertain: Annotated[
+        Policy | None,
+        typer.Option(case_sensitive=False, help="What an uncertain finding counts as. Default: the protocol's policy."),
+    ] = None,
+    resamples: Annotated[
+        int, typer.Option(min=0, max=100_000, help="Add 95% intervals from this many resamples of patients.")
+    ] = 0,
+    meteor: Annotated[bool, typer.Option(help="METEOR needs Java, and takes seconds to load.")] = True,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Score any system's drafts against reference reports."""
+    import json
+
+    from recap.core.metrics import scoring
+    from recap.core.metrics.predictions import read_predictions
+    from recap.core.readers.tables import parse_columns
+    from recap.core.studies.store import load_corpus
+
+    scores = scoring.score(
+        read_predictions(file, columns=parse_columns(column or [])),
+        corpus=None if corpus is None else load_corpus(corpus),
+        protocol=protocol,
+        labeller=labeller,
+        uncertain=None if uncertain is None else uncertain.value,
+        meteor=meteor,
+        resamples=resamples,
+        source=str(file),
+    )
+    print(json.dumps(scores.as_dict(), indent=1, allow_nan=False) if as_json else scores.as_text())
