@@ -21,6 +21,7 @@ class Term:
     """What a phrase means. Each field is a table of lexicon.toml, which explains its values."""
 
     finding: str | None = None
+    also: str | None = None
     organ: str | None = None
     other: str | None = None
     cue: str | None = None

@@ -1,6 +1,6 @@
 """Turns what a sentence says of each thing into labels and progressions."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -10,6 +10,7 @@ from recap.core.studies.observations import NEGATIVE, POSITIVE, SUPPORT_DEVICES,
 
 # These are "increased" only against an earlier study, whereas markings or a density can be so against the normal.
 _MEASURED = frozenset({"Pleural Effusion", "Pneumothorax", "Edema", "Atelectasis", "Consolidation", "Pneumonia"})
+_MIDLINE = frozenset({"Cardiomegaly", "Enlarged Cardiomediastinum"})
 _OPPOSITE = {Progression.BETTER: Progression.WORSE, Progression.WORSE: Progression.BETTER}
 
 
@@ -34,20 +35,32 @@ def read_sentence(sentence: str) -> Reading:
     terms = find_terms(sentence)
     times = {term.time for term in terms}
     looks_back = "prior" in times and "first" not in times
-    mentions, progressions = [], []
+    mentions: list[Mention] = []
+    progressions = []
     for thing in find_things(terms):
         if thing.label is None:
             continue
         progression = _progression(thing, looks_back) if thing.modifiers else None
         if progression:
             progressions.append(progression)
-        finding = thing.term.finding or thing.term.organ
-        label = _organ_label(thing, progression) if thing.term.organ else thing.label
-        if finding and label is not None:
-            side, severity = (thing.side, thing.severity) if thing.modifiers else (None, None)
-            mentions.append(Mention(finding, label, None if thing.term.organ else side, severity, progression))
+        for mention in _mentions(thing, progression):
+            # "PICC line" and "pacemaker with its tip" are one device each.
+            if thing.modifiers or not mentions or (mentions[-1].finding, mentions[-1].label) != (mention.finding, mention.label):
+                mentions.append(mention)
     compares = bool(progressions) or looks_back or _implies_prior(terms)
     return Reading(tuple(mentions), tuple(progressions), compares)
+
+
+def _mentions(thing: Thing, progression: Progression | None) -> Iterator[Mention]:
+    term, label = thing.term, thing.label
+    if term.organ:
+        label = _organ_label(thing, progression)
+    elif term.finding == "Edema" and any(modifier.size == "normal" for modifier in thing.modifiers):
+        label = NEGATIVE  # "Vascular prominence is within normal limits."
+    for finding in (term.finding, term.also, term.organ):
+        if finding and label is not None:
+            side = None if finding in _MIDLINE else thing.side
+            yield Mention(finding, label, side, thing.severity, progression)
 
 
 def _implies_prior(terms: Sequence[Term]) -> bool:
