@@ -8,6 +8,7 @@ from recap.phantom.chance import pick
 from recap.phantom.findings import KINDS, SIDES, Change, Planted
 
 _FIRST_VISIT_PREVALENCE = 0.18
+_FAINTEST = 0.45  # The lowest contrast of a finding: the main control of how hard the images are.
 MAX_FINDINGS = 4  # At one visit, resolved ones included: it bounds the length of a report.
 
 
@@ -36,6 +37,7 @@ def _plant(finding: str, change: Change | None, rng: Generator) -> Planted:
         grade=pick(rng, range(3)) if kind.sizes else None,
         nature=pick(rng, kind.natures) if kind.natures else None,
         offset=(rng.uniform(-1, 1), rng.uniform(-1, 1)),
+        contrast=rng.uniform(_FAINTEST, 1),
         change=change,
     )
 

@@ -14,6 +14,9 @@ IMAGE_SIZE = 128
 _PIXELS_PER_CM = 3.8
 _ROWS, _COLUMNS = np.indices((IMAGE_SIZE, IMAGE_SIZE), dtype=np.float32) - (IMAGE_SIZE - 1) / 2
 
+_BLOTCHES = 12  # Across the image.
+_BLOTCH_PROFILES = np.exp(-((_ROWS[:, :1] * _BLOTCHES / IMAGE_SIZE - np.arange(_BLOTCHES) + _BLOTCHES / 2) ** 2))
+
 Plane = NDArray[np.floating]
 
 
@@ -31,7 +34,7 @@ class _Chest:
 
     def around(self, planted: Planted, outwards: float, down: float) -> tuple[Plane, Plane]:
         """Coordinates centred on the finding, given its typical place."""
-        return self.outwards(planted) - (outwards + 2 * planted.offset[0]), self.y - (down + 2 * planted.offset[1])
+        return self.outwards(planted) - (outwards + 3 * planted.offset[0]), self.y - (down + 3 * planted.offset[1])
 
 
 def _inside(margin: Plane, blur: float = 1.5) -> Plane:
@@ -67,13 +70,13 @@ def _atelectasis(chest: _Chest, planted: Planted) -> Plane:
     """A plate-like band across a lower lung."""
     across, down = chest.around(planted, 38, 80)
     half_thickness = _graded(planted, 2.4, 3.8, 5.4) * (1 - (across / _graded(planted, 15, 17, 19)) ** 2)
-    return 0.45 * _inside(half_thickness - np.abs(down + 0.15 * across))
+    return 0.52 * _inside(half_thickness - np.abs(down + 0.15 * across))
 
 
 def _lesion(chest: _Chest, planted: Planted) -> Plane:
     """A sharp disc in an upper lung, of the diameter that the report gives."""
     radius = _graded(planted, *LESION_DIAMETERS_CM) * _PIXELS_PER_CM / 2
-    return 0.6 * _inside(radius - _length(*chest.around(planted, 21, 41)))
+    return 0.72 * _inside(radius - _length(*chest.around(planted, 22, 40)))
 
 
 def _effusion(chest: _Chest, planted: Planted) -> Plane:
@@ -93,10 +96,10 @@ def _pneumothorax(chest: _Chest, planted: Planted) -> Plane:
 
 def _fracture(chest: _Chest, planted: Planted) -> Plane:
     """Two ends of a rib, out of line, at the chest wall."""
-    across, down = chest.around(planted, 52, 47)
+    across, down = chest.around(planted, 50, 46)
     along, off_axis = 0.5 * across + 0.87 * down, 0.87 * across - 0.5 * down
-    ends = _inside(2.6 - np.abs(off_axis - 2 * np.sign(along))) * _inside(5 - np.abs(np.abs(along) - 5.5))
-    return 0.5 * ends
+    ends = _inside(3.2 - np.abs(off_axis - 2 * np.sign(along))) * _inside(6 - np.abs(np.abs(along) - 6.5))
+    return 0.68 * ends
 
 
 def _catheter(chest: _Chest, planted: Planted) -> Plane:
@@ -104,7 +107,7 @@ def _catheter(chest: _Chest, planted: Planted) -> Plane:
     across, down = chest.around(planted, 44, 12)
     arc = np.abs(_length(across / 40, (down - 26) / 26) - 1) * 32
     line = _inside(1.1 - np.where(down < 26, arc, np.abs(across + 40))) * (across < 0) * (down < 46)
-    return 0.55 * np.maximum(line, _inside(5 - _length(across, down)))
+    return 0.6 * np.maximum(line, _inside(5.5 - _length(across, down)))
 
 
 # Cardiomegaly is drawn with the heart.
@@ -149,9 +152,11 @@ def _draw_chest(anatomy: Anatomy, acquisition: Acquisition, enlargement: float) 
 def draw(anatomy: Anatomy, acquisition: Acquisition, findings: Iterable[Planted], *, noise_seed: int) -> Image.Image:
     present = {planted.finding: planted for planted in findings if planted.present}
     cardiomegaly = present.pop("Cardiomegaly", None)
-    chest, pixels = _draw_chest(anatomy, acquisition, _graded(cardiomegaly, 7, 11.5, 16) if cardiomegaly else 0)
+    chest, pixels = _draw_chest(anatomy, acquisition, _graded(cardiomegaly, 5.5, 10, 14.5) if cardiomegaly else 0)
     for finding, planted in present.items():
-        pixels += _MARKS[finding](chest, planted)
-    noise = np.random.default_rng(noise_seed).standard_normal(pixels.shape, dtype=np.float32)
+        pixels += planted.contrast * _MARKS[finding](chest, planted)
+    rng = np.random.default_rng(noise_seed)
+    pixels += acquisition.mottle * _BLOTCH_PROFILES @ rng.standard_normal((_BLOTCHES, _BLOTCHES)) @ _BLOTCH_PROFILES.T
+    noise = rng.standard_normal(pixels.shape, dtype=np.float32)
     exposed = acquisition.gain * pixels + acquisition.brightness + acquisition.noise * noise
     return Image.fromarray(np.clip(255 * exposed, 0, 255).astype(np.uint8))

@@ -53,6 +53,7 @@ class Planted:
     grade: int | None  # 0 to 2.
     nature: str | None
     offset: tuple[float, float]  # From its typical place, outwards and downwards, each within ±1.
+    contrast: float  # Up to 1. Some findings are faint, as real ones are.
     change: Change | None  # None at a first visit.
 
     @property

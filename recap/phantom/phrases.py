@@ -46,9 +46,13 @@ FRAMES: dict[Change | None, tuple[str, ...]] = {
         "the {name} has now resolved",
     ),
 }
-DEVICE_FRAMES = FRAMES | {
-    None: ("{a} {name} is in place", "there is {a} {name}", "{a} {name} is present"),
-    Change.RESOLVED: ("the {name} has been removed", "there has been removal of the {name}"),
+# Where the usual frames would read oddly.
+SPECIAL_FRAMES: dict[tuple[str, Change | None], tuple[str, ...]] = {
+    ("Support Devices", None): ("{a} {name} is in place", "there is {a} {name}", "{a} {name} is present"),
+    ("Support Devices", Change.RESOLVED): ("the {name} has been removed", "there has been removal of the {name}"),
+    ("Lung Lesion", Change.INCREASED): ("the {name} has increased", "the {name} is larger"),
+    ("Lung Lesion", Change.DECREASED): ("the {name} has decreased", "the {name} is smaller"),
+    ("Fracture", Change.RESOLVED): ("the {name} is no longer seen", "the {name} has resolved"),
 }
 
 NEGATIVES = {
@@ -72,6 +76,7 @@ LUNG_VOLUMES = ("lung volumes are {volumes}", "there are {volumes} lung volumes"
 FILLERS = (
     ("the trachea is midline", "the trachea is central"),
     ("the upper abdomen is unremarkable", "the visualized upper abdomen is normal"),
+    ("the soft tissues are unremarkable", "the overlying soft tissues are normal"),
 )
 
 # What a graph built from the reports should find: the words that go with each finding, and with each progression.

@@ -64,8 +64,8 @@ def _describe(planted: Planted, rng: Generator) -> str:
         diameter=diameter,
         nodule="mass" if diameter > 3 else "nodule",
     )
-    frames = phrases.DEVICE_FRAMES if finding == SUPPORT_DEVICES else phrases.FRAMES
-    sentence = _phrase(frames[planted.change], rng).format(name=name, a="" if finding in phrases.UNCOUNTABLE else "a")
+    frames = phrases.SPECIAL_FRAMES.get((finding, planted.change), phrases.FRAMES[planted.change])
+    sentence = _phrase(frames, rng).format(name=name, a="" if finding in phrases.UNCOUNTABLE else "a")
     return " ".join(sentence.split()).replace(" a improving", " an improving")
 
 
