@@ -61,7 +61,7 @@ def prepare(run, tmp_path):
 
 def test_order_splits_patients_and_built_in_labels(prepare):
     first = row(9, "No pleural effusion.", subject_id=4, study_id=70)
-    corpus = prepare({"train": [first, row("1", subject_id=4.0, study_id=70)], "Validate": [row("v")]})
+    corpus = prepare({"Validate": [row("v")], "train": [first, row("1", subject_id=4.0, study_id=70)]})
     found = [(study.id, study.split, study.patient_id, study.labels[EFFUSION]) for study in corpus.studies]
     assert found == [("9", "train", "4", 0), ("1", "train", "4", 1), ("v", "val", "v", 1)]
     assert (corpus.studies[0].extra, corpus.provenance.unit) == ({"study_id": "70"}, "image")

@@ -52,15 +52,16 @@ def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = 
 
     notes = {**source.notes, "patients in more than one split": _patients_across_splits(records.values())}
     unlabelled = [record for record in records.values() if record.labels is None]
-    if labels is not None:
-        notes[f"priors that {labels.name} lacks, labelled by {reader.name}"] = len(unlabelled)
+    labelled_by = source.labels if labels is None else f"file:{labels.name}"
+    if labelled_by:
+        notes[f"reports without labels in {labelled_by}, labelled by {reader.name}"] = len(unlabelled)
     _label(unlabelled, reader)
     provenance = Provenance(
         format=source.format,
         source=str(source.path.absolute()),
         sections=source.sections,
         unit=source.unit,
-        labels=reader.name if labels is None else f"file:{labels.name}",
+        labels=labelled_by or reader.name,
         priors=source.priors,
         progressions=_fill_progressions(records.values(), given_by=source.priors),
         details={"notes": {description: count for description, count in notes.items() if count}},

@@ -10,7 +10,7 @@ from recap.core.studies.observations import NEGATIVE, POSITIVE, UNCERTAIN
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
-_LABEL = re.compile(r"([+-]?[01])(?:[.,]0*)?")
+_LABEL = re.compile(r"([+-]?[01])(?:[.,]0*)?(?:e[+-]?0+)?")
 _BLANKS = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"})
 _LABELS = {1: POSITIVE, 0: NEGATIVE, -1: UNCERTAIN}
 _SPLITS = {

@@ -59,7 +59,8 @@ def _read_annotation(path: Path, image_folder: Path) -> Iterator[Record | Exclus
     content = read_json(path)
     if not isinstance(content, dict) or not any(map(parse_split, content)):
         raise RecapError(f"{path} is not an R2Gen annotation file. It should look like {_SHAPE}.")
-    for name, rows in content.items():
+    # A JSON object's order means nothing, so it must not change the corpus.
+    for name, rows in sorted(content.items(), key=lambda item: (*SPLITS, None).index(parse_split(item[0]))):
         split = parse_split(name)
         if split is None and isinstance(rows, list):
             raise RecapError(

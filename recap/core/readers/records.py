@@ -40,5 +40,6 @@ class Source:
     records: Iterable[Record | Exclusion]  # In the source's order; read once.
     sections: str = "findings"
     unit: str = "study"
+    labels: str | None = None  # Who labelled the records, if they come with labels.
     priors: str = "none"
     notes: Mapping[str, int] = field(default_factory=dict)  # Counts of oddities that exclude nothing, by description.

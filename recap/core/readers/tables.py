@@ -114,6 +114,7 @@ def read_table(
 
 
 def _read_text(path: Path) -> str:
+    raw: bytes | None
     try:
         with path.open("rb") as stream:
             if stream.peek(2).startswith(b"\x1f\x8b"):
