@@ -13,7 +13,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.callback()(lambda: None)  # Keeps typer from treating a lone command as the whole program.
 app.command()(prepare)
 app.command()(score)
 
