@@ -21,7 +21,7 @@ import numpy as np
 from recap.core.console import progress
 from recap.core.metrics.ratios import share
 
-TIMEOUT_SECONDS = 120.0  # For any one answer. The first includes loading.
+TIMEOUT_SECONDS = 60.0  # For any one answer. The first includes loading.
 
 # A line of counts: both lengths, both counts of function words, four counts for each of the four kinds of match
 # (content words in the draft and in the reference, then function words likewise), chunks, and both counts of matches.
@@ -68,6 +68,9 @@ class _Program:
         cause = "ran out of memory" if out_of_memory else "gave an unexpected answer" if answer else "stopped early"
         raise MeteorUnavailable(f"Java {cause}. Check that `java -version` works and that 2 GB of memory are free.")
 
+    def has_ended(self) -> bool:
+        return self._process.poll() is not None
+
     def _ask(self, line: str) -> bytes:
         assert self._process.stdin and self._process.stdout
         watchdog = threading.Timer(TIMEOUT_SECONDS, self._give_up)
@@ -93,7 +96,8 @@ class _Program:
                 self._process.kill()
 
     def close(self) -> None:
-        self._kill()
+        if self._process.returncode is None:  # Once it has been waited for, its id may be another process's.
+            self._kill()
         for stream in (self._process.stdin, self._process.stdout, self._errors):
             with suppress(OSError):
                 if stream:
@@ -125,6 +129,8 @@ def meteor_counts(hypotheses: Sequence[str], references: Sequence[str]) -> np.nd
     pairs = list(zip(hypotheses, references, strict=True))
     known: dict[tuple[str, str], list[float]] = {}
     with _lock, progress("METEOR", len(pairs)) as advance:
+        if _program is not None and _program.has_ended():
+            stop_meteor()
         if _program is None:
             if (java := shutil.which("java")) is None:
                 raise MeteorUnavailable("Java is not on the PATH. Install a Java runtime, version 8 or later.")

@@ -1,0 +1,106 @@
+import csv
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from recap.core.metrics.predictions import Prediction, write_predictions
+from recap.core.metrics.protocols import find_protocol
+from recap.core.metrics.signature import parse_signature
+from recap.core.studies.store import load_corpus
+
+# What pycocoevalcap gives for CvT2DistilGPT2's released outputs on IU X-Ray.
+EXPECTED = {
+    "bleu_1": 0.473413,
+    "bleu_2": 0.303623,
+    "bleu_3": 0.223991,
+    "bleu_4": 0.175243,
+    "rouge_l": 0.376114,
+    "cider": 0.694108,
+    "distinct_reports": 4,
+}
+
+
+@pytest.fixture
+def scored(cli):
+    def run(*arguments):
+        outcome = cli("score", *arguments, "--json")
+        assert outcome.status == 0, outcome.err
+        return json.loads(outcome.out)
+
+    return run
+
+
+@pytest.fixture
+def table(tmp_path):
+    path = tmp_path / "drafts.csv"
+    with path.open("w", newline="") as stream:
+        rows = [["1", "Mild\nedema.", "Mild edema."], ["2", "", "No fluid."], ["3", "No ||| mass.", "No mass."]]
+        csv.writer(stream).writerows([["id", "hypothesis", "reference"], *rows])
+    return path
+
+
+def test_another_systems_published_figures(cli, scored, shared, real_data, tmp_path):
+    source, outputs = real_data / "iu_xray", shared / "data" / "scored"
+    assert cli("prepare", "r2gen", source, "--labels", source / "id2tag.csv", "--out", tmp_path / "c").status == 0
+    pairs = scored(outputs / "cvt2distilgpt2_iu_pairs.csv", "--protocol", "as-is")
+    columns = ["--column", "id=dicom_id", "--column", "hypothesis=report"]
+    raw = scored(outputs / "cvt2distilgpt2_iu_raw.csv", "--corpus", tmp_path / "c", "--protocol", "r2gen", *columns)
+    for figures in (pairs, raw):
+        assert {name: figures[name] for name in EXPECTED} == pytest.approx(EXPECTED, abs=1e-6)
+        assert figures["meteor"] == (pytest.approx(0.1999, abs=1e-4) if shutil.which("java") else None)
+    assert parse_signature(pairs["signature"])["references"] == parse_signature(raw["signature"])["references"]
+
+
+def test_parity_with_the_original(cli, scored, shared, tmp_path):
+    source = shared / "parity"
+    files = ["--labels", source / "id2tag.csv", "--priors", source / "temporal_ids.json"]
+    assert cli("prepare", "r2gen", source, *files, "--out", tmp_path / "c").status == 0
+    expected, corpus = json.loads((source / "expected.json").read_text()), load_corpus(tmp_path / "c")
+    studies = expected["studies"]
+    references = find_protocol("recap").prepare_references([corpus.by_id[row["id"]].report for row in studies], corpus)
+    assert references == [study["reference"] for study in studies]
+    for variant, metrics in expected["metrics"].items():
+        write_predictions(tmp_path / "p.csv", [Prediction(study["id"], study[variant]["text"]) for study in studies])
+        figures = scored(tmp_path / "p.csv", "--corpus", tmp_path / "c", "--protocol", "recap", "--no-meteor")
+        assert {name: figures[name.lower()] for name in metrics} == pytest.approx(metrics, abs=1e-6)
+
+
+def test_awkward_drafts_get_a_right_score(cli, scored, table):
+    figures = scored(table, "--no-meteor", "--resamples", 10, "--uncertain", "Negative")
+    assert (figures["rouge_l"], figures["empty_drafts"]) == (pytest.approx(2 / 3), 1)
+    assert figures["intervals"]["rouge_l"][0] < figures["intervals"]["rouge_l"][1]
+    assert parse_signature(figures["signature"])["uncertain"] == "negative"
+    printed = cli("score", table, "--no-meteor", "--uncertain", "negative").out
+    assert ["ROUGE-L", "0.667"] in [line.split() for line in printed.splitlines()]
+    assert figures["signature"] in printed
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--protocol", "r2gn"], "Did you mean 'r2gen'"),
+        (["--protocol", "recap"], "Give --corpus"),
+        (["--labeller", "rulez"], "Unknown labeller"),
+        (["--column", "reference=truth"], "no column 'truth'"),
+        (["--corpus", "no-such-corpus"], "no-such-corpus"),
+    ],
+)
+def test_mistakes_get_one_message(cli, table, options, message):
+    outcome = cli("score", table, *options)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err
+
+
+def test_a_message_names_the_file(cli, tmp_path):
+    (tmp_path / "p.csv").write_text("id,hypothesis\n1,a\n")
+    assert f"{tmp_path / 'p.csv'}: there are no references" in cli("score", tmp_path / "p.csv").err
+
+
+def test_scoring_does_not_import_torch(table):
+    command = [sys.executable, "-X", "importtime", "-m", "recap", "score", table, "--no-meteor"]
+    imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
+    assert "recap.core.metrics.figures" in imports
+    assert "torch" not in imports
