@@ -36,7 +36,7 @@ class Term:
     modifies: bool = False  # Has one of the fields from size to time.
 
 
-PLAIN = Term()  # A word that the lexicon lacks.
+NOTHING = Term()
 
 
 @dataclass(slots=True)
@@ -88,14 +88,14 @@ def _unglue(word: str) -> tuple[str, ...]:
     """The field's cleaners delete slashes, so "atelectasis/scarring" arrives as one word."""
     terms = _terms()
     for cut in range(4, len(word) - 3):
-        first, second = terms.get(word[:cut], PLAIN), terms.get(word[cut:], PLAIN)
-        if (first.finding and second is not PLAIN) or (second.finding and first is not PLAIN):
+        first, second = terms.get(word[:cut], NOTHING), terms.get(word[cut:], NOTHING)
+        if (first.finding and second is not NOTHING) or (second.finding and first is not NOTHING):
             return word[:cut], word[cut:]
     return (word,)
 
 
 def find_terms(sentence: str) -> list[Term]:
-    """The longest phrase wins. Punctuation counts for nothing, because cleaned text has none."""
+    """The longest phrase wins. Unknown words and punctuation count for nothing."""
     trie = _trie()
     words: list[str] = []
     for word in _WORD.findall(sentence.lower()):
@@ -107,12 +107,13 @@ def find_terms(sentence: str) -> list[Term]:
     terms = []
     start, count = 0, len(words) - 1
     while start < count:
-        term, node = PLAIN, trie.get(words[start])
+        term, node = NOTHING, trie.get(words[start])
         start = end = start + 1
         while node:
             if node.term:
                 term, start = node.term, end
             node = node.following.get(words[end])
             end += 1
-        terms.append(term)
+        if term is not NOTHING:
+            terms.append(term)
     return terms

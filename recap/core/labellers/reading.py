@@ -3,14 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 
-from recap.core.labellers.lexicon import Severity, Side, Term, find_terms
+from recap.core.labellers.lexicon import NOTHING, Severity, Side, Term, find_terms
 from recap.core.labellers.scopes import Thing, find_things
 from recap.core.studies.observations import NEGATIVE, POSITIVE, SUPPORT_DEVICES, UNCERTAIN, Progression
 
 # These are "increased" only against an earlier study, whereas markings or a density can be so against the normal.
-_MEASURED = frozenset({"Pleural Effusion", "Pneumothorax", "Edema", "Atelectasis", "Consolidation", "Pneumonia"})
+_MEASURED = frozenset(
+    {"Pleural Effusion", "Pneumothorax", "Edema", "Atelectasis", "Consolidation", "Pneumonia", "Cardiomegaly"}
+)
 _MIDLINE = frozenset({"Cardiomegaly", "Enlarged Cardiomediastinum"})
+_SEVERITIES: tuple[Severity, ...] = ("severe", "moderate", "mild")
 _OPPOSITE = {Progression.BETTER: Progression.WORSE, Progression.WORSE: Progression.BETTER}
 
 
@@ -44,8 +48,7 @@ def read_sentence(sentence: str) -> Reading:
         if progression:
             progressions.append(progression)
         for mention in _mentions(thing, progression):
-            # "PICC line" and "pacemaker with its tip" are one device each.
-            if thing.modifiers or not mentions or (mentions[-1].finding, mentions[-1].label) != (mention.finding, mention.label):
+            if not mentions or not _repeats(mention, mentions[-1]):
                 mentions.append(mention)
     compares = bool(progressions) or looks_back or _implies_prior(terms)
     return Reading(tuple(mentions), tuple(progressions), compares)
@@ -55,12 +58,37 @@ def _mentions(thing: Thing, progression: Progression | None) -> Iterator[Mention
     term, label = thing.term, thing.label
     if term.organ:
         label = _organ_label(thing, progression)
-    elif term.finding == "Edema" and any(modifier.size == "normal" for modifier in thing.modifiers):
+    elif term.finding == "Edema" and any(
+        modifier.size == "normal" and not modifier.change for modifier in thing.modifiers
+    ):
         label = NEGATIVE  # "Vascular prominence is within normal limits."
     for finding in (term.finding, term.also, term.organ):
         if finding and label is not None:
-            side = None if finding in _MIDLINE else thing.side
-            yield Mention(finding, label, side, thing.severity, progression)
+            side = None if finding in _MIDLINE else _side(thing.modifiers)
+            severity = None if label == NEGATIVE else _severity(thing.modifiers)
+            yield Mention(finding, label, side, severity, progression)
+
+
+def _repeats(mention: Mention, previous: Mention) -> bool:
+    """A "PICC line" or a "catheter with its tip" is one device."""
+    if (mention.finding, mention.label) != (previous.finding, previous.label):
+        return False
+    return not mention.side and not mention.severity and mention.progression in (None, previous.progression)
+
+
+def _side(modifiers: Sequence[Term]) -> Side | None:
+    sides = {term.side for term in modifiers if term.side}
+    return "bilateral" if len(sides) > 1 else next(iter(sides), None)
+
+
+def _severity(modifiers: Sequence[Term]) -> Severity | None:
+    """The greater, where two sides differ. In "slightly larger", the adverb grades the change and not the finding."""
+    graded = {
+        term.severity
+        for term, following in pairwise([*modifiers, NOTHING])
+        if not (term.grammar == "adverb" and (following.change or following.amount))
+    }
+    return next((severity for severity in _SEVERITIES if severity in graded), None)
 
 
 def _implies_prior(terms: Sequence[Term]) -> bool:
@@ -96,9 +124,8 @@ def _change_of_amount(thing: Thing, modifiers: Sequence[Term], looks_back: bool,
     term = next((term for term in modifiers if term.amount), None)
     if term is None:
         return None
-    if term.time != "again":  # The word alone may describe: "stable increased markings".
-        measured = thing.term.finding in _MEASURED or thing.term.finding == "Cardiomegaly"
-        if not measured and (stable or not looks_back):
-            return None
+    may_describe = term.time != "again" and thing.term.finding not in _MEASURED
+    if may_describe and (stable or not looks_back):  # "Stable increased markings".
+        return None
     change = Progression.WORSE if term.amount == "more" else Progression.BETTER
     return _OPPOSITE[change] if thing.term.other == "air" else change

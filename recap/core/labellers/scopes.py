@@ -1,17 +1,19 @@
-"""Decides which cues and modifiers of a sentence belong to which of the things that it names.
+"""Decides how far each cue and modifier of a sentence reaches.
 
-One pass from left to right. Cues such as "no" set a mood for what follows. Things named together form a group, which
-shares what is said after it: "opacity and effusion have resolved". Modifiers wait for the next thing, and fall back on
-the group if none comes.
+A cue in a head ("no", "possible") sets a mood, which runs forward until a new statement starts. What a tail says
+("have resolved", "are stable") runs backward over the list that it closes.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
-from recap.core.labellers.lexicon import PLAIN, Severity, Side, Term
+from recap.core.labellers.lexicon import NOTHING, Term
+from recap.core.labellers.phrases import Phrase, find_phrases
 from recap.core.studies.observations import NEGATIVE, POSITIVE, SUPPORT_DEVICES, UNCERTAIN, Progression
 
-_LOOKAHEAD = 12  # Terms. Bounded, so that the time is linear in the length of a sentence.
+_LONGEST_LIST = 12  # Bounds every look ahead and back, so that time is linear in the length of a sentence.
+
+Mood = int | None  # A label, or None for what is only asked about or remembered.
 
 
 @dataclass(slots=True)
@@ -19,222 +21,166 @@ class Thing:
     """A finding, an organ or something else that a sentence names, with all that is said of it."""
 
     term: Term
-    label: int | None  # None where it is only asked about or remembered.
-    modifiers: list[Term] = field(default_factory=list)
-
-    @property
-    def side(self) -> Side | None:
-        sides = {term.side for term in self.modifiers if term.side}
-        return "bilateral" if len(sides) > 1 else next(iter(sides), None)
-
-    @property
-    def severity(self) -> Severity | None:
-        return next((term.severity for term in self.modifiers if term.severity), None)
-
-
-class _Scan:
-    def __init__(self, terms: Sequence[Term]) -> None:
-        self.terms = terms
-        self.things: list[Thing] = []
-        self.group: list[Thing] = []
-        self.waiting: list[Term] = []
-        self.mood: int | None = POSITIVE
-        self.mood_used = False  # The mood has reached a thing, so the clause could be complete.
-        self.has_verb = False  # The group has its verb: the next thing starts another.
-        self.trailing = False  # The waiting modifiers describe the group: "opacity at the left base".
-        self.joined = False  # "and" or "or" stands between the last thing and here.
-
-    def run(self) -> list[Thing]:
-        for index, term in enumerate(self.terms):
-            if term is PLAIN:
-                continue
-            if term.modifies:
-                self._modifier(index, term)
-            if term.cue:
-                self._cue(index, term)
-            elif term.grammar:
-                self._grammar(index, term.grammar)
-            if term.names:
-                self._thing(index, term)
-        self._end_clause()
-        return self.things
-
-    def _ahead(self, index: int) -> list[Term]:
-        """The rest of the clause."""
-        rest = []
-        for term in self.terms[index + 1 : index + 1 + _LOOKAHEAD]:
-            if term.grammar in ("stop", "with", "which") or term.cue == "no":
-                break
-            if term is not PLAIN:
-                rest.append(term)
-        return rest
-
-    def _described(self, index: int) -> Term | None:
-        """The thing whose noun phrase runs on from here."""
-        for term in self._ahead(index):
-            if term.names:
-                return term
-            if term.grammar or term.cue:
-                break
-        return None
-
-    def _settle(self) -> None:
-        """Gives the waiting modifiers to the group. A side or a severity goes to its last member alone."""
-        for term in self.waiting:
-            shared = self.has_verb or term.size or not (term.side or term.severity)
-            for thing in self.group[-_LOOKAHEAD:] if shared else self.group[-1:]:
-                thing.modifiers.append(term)
-        self.waiting = []
-
-    def _end_clause(self, mood: int | None = POSITIVE) -> None:
-        if self.waiting and not self.group:  # "No change", "slightly improved": said of the whole study.
-            self.things.append(Thing(PLAIN, self.mood, self.waiting))
-        self._settle()
-        self.group = []
-        self.mood = mood
-        self.mood_used = self.has_verb = self.trailing = self.joined = False
-
-    def _modifier(self, index: int, term: Term) -> None:
-        if self.mood == NEGATIVE and self.mood_used and not self.joined and self._affirms(index, term):
-            self._end_clause()
-        elif self.trailing and (term.severity or term.change) and self.waiting and self._described(index):
-            self._settle()
-            self.trailing = False
-        self.waiting.append(term)
-        if term.size and self.group and self.group[-1].term.organ and not self.joined:
-            last, following = self.group[-1], self._described(index)
-            sized = any(modifier.size for modifier in last.modifiers)
-            if not following or (not sized and (term.size == "normal" or self.has_verb or not following.other)):
-                self._settle()  # "Heart size normal lungs clear".
-
-    def _affirms(self, index: int, term: Term) -> bool:
-        """Whether a denial ends here, as in "no pneumothorax, small effusion" but not "no edema, small nodule or mass"."""
-        affirming = term.severity in ("mild", "moderate") or term.change == Progression.STABLE or term.size == "normal"
-        return (affirming or term.time == "again") and all(later.grammar != "or" for later in self._ahead(index))
-
-    def _cue(self, index: int, term: Term) -> None:
-        open_group = [thing for thing in self.group[-_LOOKAHEAD:] if thing.label is not None]
-        if term.cue == "aside":
-            self._end_clause(None)
-        elif self.mood is None:
-            return
-        elif term.cue == "not" and self.group and not self._described(index):
-            self._deny_predicate(index)
-        elif term.cue in ("no", "not"):
-            self._start_denial(term)
-        elif term.cue == "versus":
-            self._doubt(open_group[-1:])
-            self._doubt_what_follows()
-        elif term.cue == "maybe":
-            self._doubt_what_follows()
-        elif not self.group or (not self.has_verb and self._described(index)):
-            # "Resolved left effusion", "suspected pneumonia".
-            if term.cue == "gone":
-                self._start_denial(term)
-            else:
-                self._doubt_what_follows()
-        else:
-            if term.cue == "doubted":
-                self._doubt(open_group)
-            for thing in open_group if term.cue == "gone" else ():
-                thing.label = NEGATIVE
-            self.has_verb = self.trailing = True
-            self._settle()
-            if term.cue == "doubted" and self._described(index):
-                self._doubt_what_follows()
-
-    def _deny_predicate(self, index: int) -> None:
-        """Here "the heart is not enlarged" denies the finding; "the effusion is not larger" only the change."""
-        self._settle()
-        following = self._ahead(index)
-        if any(term.size == "large" for term in following[:3]):
-            for thing in self.group[-_LOOKAHEAD:]:
-                thing.label = NEGATIVE if thing.term.organ else thing.label
-        else:
-            self._end_clause(NEGATIVE)
-
-    def _start_denial(self, cue: Term) -> None:
-        if cue.modifies:  # "Resolution of" speaks of what follows.
-            self.waiting.pop()
-        self._end_clause(NEGATIVE)
-        if cue.modifies:
-            self.waiting.append(cue)
-
-    def _doubt(self, things: Sequence[Thing]) -> None:
-        for thing in things:
-            if thing.label == POSITIVE:
-                thing.label = UNCERTAIN
-
-    def _doubt_what_follows(self) -> None:
-        if self.trailing:
-            self._settle()
-        if self.mood == POSITIVE:
-            self.mood, self.mood_used = UNCERTAIN, False
-        self.trailing = self.joined = False
-
-    def _grammar(self, index: int, grammar: str) -> None:
-        if grammar == "stop":
-            self._end_clause()
-        elif grammar == "there":
-            # "If there is concern for ...", "not sure there is ...": the cue has not reached anything yet.
-            self._end_clause(self.mood if self.mood != NEGATIVE and not self.mood_used else POSITIVE)
-        elif grammar == "with":
-            if self.group:
-                self._end_clause(None if self.mood is None else POSITIVE)
-        elif grammar in ("verb", "place", "which"):
-            self.has_verb |= grammar == "verb" and bool(self.group)
-            self.trailing = bool(self.group) and (not self.joined or grammar == "verb")
-        elif grammar == "link":
-            self._settle()
-            self.has_verb, self.trailing = bool(self.group), False
-        elif self.group:
-            self._conjunction(index, grammar)
-
-    def _conjunction(self, index: int, grammar: str) -> None:
-        following = self._described(index)
-        if not following and self.trailing:  # "In the right and left bases", "stable and normal".
-            return
-        if self.trailing or not (self.waiting and self.waiting[-1].side):
-            self._settle()
-        last = self.group[-1]
-        if grammar == "and" and self.mood_used and self.mood is not None and self._opens_clause(index):
-            self._end_clause()
-            return
-        alternatives = following and following.finding and last.term.finding and not self.waiting
-        if grammar == "or" and alternatives and not self.trailing and last.term.finding != SUPPORT_DEVICES:
-            self._doubt([last])
-            self._doubt_what_follows()
-        self.trailing, self.joined = False, True
-
-    def _opens_clause(self, index: int) -> bool:
-        """Whether "and" starts a new statement, as in "no effusion is seen and heart size is normal"."""
-        return self.has_verb and any(term.grammar == "verb" for term in self._ahead(index))
-
-    def _thing(self, index: int, term: Term) -> None:
-        if self.trailing and (term.organ or term.other == "anatomy") and not self._has_own_size(index):
-            return  # A landmark: "opacity over the heart".
-        if self.has_verb:
-            self.group, self.has_verb = [], False
-        thing = Thing(term, NEGATIVE if term.cue == "gone" else self.mood, self.waiting)
-        if self.group and (self.joined or term.organ):
-            self._inherit(thing, self.group[-1])
-        self.things.append(thing)
-        self.group.append(thing)
-        self.waiting = []
-        self.mood_used = self.mood != POSITIVE or self.mood_used
-        self.trailing = self.joined = False
-
-    def _has_own_size(self, index: int) -> bool:
-        return any(term.size or term.change for term in (*self.waiting[-2:], *self._ahead(index)[:4]))
-
-    def _inherit(self, thing: Thing, previous: Thing) -> None:
-        """In "stable cardiomegaly and edema" or "normal heart and mediastinum", the first word holds for both."""
-        own = thing.modifiers
-        if not any(term.change or term.amount or term.size or term.severity for term in own):
-            organs = thing.term.organ and previous.term.organ
-            shared = (term for term in previous.modifiers if term.change or term.amount or (organs and term.size))
-            own += list(shared)[:2]
+    label: Mood
+    modifiers: list[Term]
 
 
 def find_things(terms: Sequence[Term]) -> list[Thing]:
-    return _Scan(terms).run()
+    phrases = find_phrases(terms)
+    things: list[Thing] = []
+    listed: list[Thing] = []  # The things of the list that is being read.
+    mood: Mood = POSITIVE
+    for index, phrase in enumerate(phrases):
+        joint = _joint(phrase) if index else "stop"
+        if index and _starts_statement(phrases, index, joint, mood):
+            joint, mood = "stop", POSITIVE
+        if joint not in ("and", "or", "bare") or _has_predicate(phrases[index - 1]):
+            listed = []
+        mood, modifiers, unattached = _read_head(phrase.head, mood)
+        if unattached:  # "Improved, with less edema": the first word has no thing of its own.
+            if things:
+                things[-1].modifiers += unattached
+            else:
+                things.append(Thing(NOTHING, POSITIVE, unattached))
+        thing = Thing(phrase.thing, NEGATIVE if phrase.thing.cue == "gone" else mood, modifiers)
+        listed = [*listed[-_LONGEST_LIST:], thing]
+        if phrase.tail:
+            shares_tail = joint in ("and", "or") or phrase.thing.organ or phrase.thing.other == "anatomy"
+            _read_tail(phrase.tail, listed if shares_tail else [thing])
+        if index:
+            _relate(things[-1], thing, joint, listed=len(listed) > 1)
+        things.append(thing)
+    return things
+
+
+def _joint(phrase: Phrase) -> str:
+    """How a phrase hangs on the one before it."""
+    joint = "bare"
+    for term in phrase.head:
+        if term.grammar in ("stop", "there", "with") or term.cue in ("no", "not", "aside"):
+            return "new"
+        if term.cue == "versus":
+            joint = "versus"
+        elif joint == "bare" and term.grammar in ("and", "or"):
+            joint = term.grammar
+        elif joint == "bare" and (term.grammar == "link" or term.cue in ("maybe", "suggests")):
+            joint = "link"
+    return joint
+
+
+def _has_predicate(phrase: Phrase) -> bool:
+    return any(term.grammar in ("verb", "seen") or term.cue or _states(term) for term in phrase.tail)
+
+
+def _starts_statement(phrases: Sequence[Phrase], index: int, joint: str, mood: Mood) -> bool:
+    """Whether a mood ends here although no word says so."""
+    if mood == POSITIVE or joint not in ("and", "bare", "link"):
+        return False
+    previous, phrase = phrases[index - 1], phrases[index]
+    if mood is None:  # "With a history of cancer, a nodule is seen."
+        return joint == "bare" and any(term.grammar in ("verb", "seen") for term in phrase.tail)
+    if joint == "link":  # "No effusion, possible pneumonia", unlike "no opacity that could be pneumonia".
+        return phrase.head[0].cue == "maybe" and all(term.grammar != "which" for term in previous.tail)
+    if _has_predicate(previous) or any(_states(term) for term in phrase.tail):
+        return True
+    if any(_joint(later) == "or" for later in phrases[index + 1 : index + 3]):
+        return False  # "No edema, small nodule or mass."
+    return any(_affirms(term) for term in phrase.head)
+
+
+def _states(term: Term) -> bool:
+    """A predicate that a denied thing cannot have."""
+    return bool(term.size or term.change or term.amount or term.cue == "doubted")
+
+
+def _affirms(term: Term) -> bool:
+    """People deny a "large effusion", but hardly ever a small or a stable one."""
+    return bool(term.severity in ("mild", "moderate") or term.change or term.size == "normal" or term.time == "again")
+
+
+def _read_head(head: Sequence[Term], mood: Mood) -> tuple[Mood, list[Term], list[Term]]:
+    """The mood at the thing, its modifiers, and the modifiers of any clause that ended before it."""
+    modifiers: list[Term] = []
+    unattached: list[Term] = []
+    fresh = False  # The cue that set the mood has not reached a thing yet.
+    for term in head:
+        before = mood
+        if term.grammar == "stop" or (term.grammar == "there" and not (fresh and mood != NEGATIVE)):
+            mood = POSITIVE
+        elif term.cue == "aside":
+            mood = None
+        elif mood is None:
+            continue
+        elif term.grammar == "with" and not fresh:
+            mood = POSITIVE
+        elif term.cue in ("no", "not", "gone"):
+            mood, fresh = NEGATIVE, True
+        elif term.cue and mood == POSITIVE:
+            mood, fresh = UNCERTAIN, True
+        fresh |= term.cue == "aside"
+        if modifiers and (term.grammar in ("stop", "there", "with") or term.cue in ("no", "aside")):
+            unattached += modifiers if before == POSITIVE else ()
+            modifiers = []
+        if term.modifies:
+            modifiers.append(term)
+    return mood, modifiers, unattached
+
+
+def _relate(previous: Thing, thing: Thing, joint: str, *, listed: bool) -> None:
+    """Passes on what two neighbours have in common."""
+    diseases = previous.term.finding != SUPPORT_DEVICES != thing.term.finding
+    unchanged = any(term.change == Progression.STABLE for term in previous.modifiers)  # "No change in A or B".
+    if joint == "versus" or (joint == "or" and diseases and not unchanged):
+        _doubt([previous, thing])
+    if joint in ("link", "versus", "or") and not any(term.side for term in thing.modifiers):
+        thing.modifiers += [term for term in previous.modifiers if term.side][:2]  # "Left opacity, likely atelectasis".
+    if listed and not any(term.change or term.amount or term.size or term.severity for term in thing.modifiers):
+        # "Stable cardiomegaly and edema", "normal heart and mediastinum".
+        organs = previous.term.organ and thing.term.organ
+        shared = [term for term in previous.modifiers if term.change or term.amount or (organs and term.size)]
+        thing.modifiers += shared[:2]
+
+
+def _doubt(things: Sequence[Thing]) -> None:
+    for thing in things:
+        if thing.label == POSITIVE:
+            thing.label = UNCERTAIN
+
+
+def _deny(things: Sequence[Thing]) -> None:
+    for thing in things:
+        if thing.label is not None:
+            thing.label = NEGATIVE
+
+
+def _is_sized(thing: Thing) -> bool:
+    return any(term.size for term in thing.modifiers)
+
+
+def _read_tail(tail: Sequence[Term], subjects: Sequence[Thing]) -> None:
+    if len(tail) == 1 and tail[0].cue == "no":  # A form: "Pneumothorax: no".
+        _deny(subjects)
+    denied = has_verb = False
+    for term in tail:
+        has_verb |= term.grammar == "verb"
+        if term.cue == "aside":
+            return
+        if term.grammar in ("stop", "there"):
+            denied = False
+        elif term.cue in ("no", "not") and not term.change:
+            denied = True
+        if denied:  # "Is not enlarged" denies a finding; "without progression" only the change.
+            if term.size == "large":
+                organs = [thing for thing in subjects if thing.term.organ and not _is_sized(thing)]
+                _deny(organs)
+                for organ in organs:
+                    organ.modifiers.append(term)
+            continue
+        if term.cue == "gone":
+            _deny(subjects)
+        elif term.cue == "doubted":
+            _doubt(subjects)
+        if term.modifies:
+            own = (term.side or term.severity) and not (has_verb or term.size)
+            for thing in subjects[-1:] if own else subjects:
+                thing.modifiers.append(term)
