@@ -49,6 +49,7 @@ _NAMING = frozenset({"finding", "organ", "other"})
 _MODIFYING = frozenset({"size", "side", "severity", "change", "amount", "time"})
 _WORD = re.compile(r"[a-z]+")
 _GLUED_LENGTHS = range(9, 31)
+_UNMISTAKABLE_LENGTH = 8
 
 
 def expand(pattern: str) -> Iterator[str]:
@@ -89,7 +90,10 @@ def _unglue(word: str) -> tuple[str, ...]:
     terms = _terms()
     for cut in range(4, len(word) - 3):
         first, second = terms.get(word[:cut], NOTHING), terms.get(word[cut:], NOTHING)
-        if (first.finding and second is not NOTHING) or (second.finding and first is not NOTHING):
+        # A short name may lie inside another word by chance, as "line" does in "baseline".
+        first_is_sure = first.finding and (cut >= _UNMISTAKABLE_LENGTH or second is not NOTHING)
+        second_is_sure = second.finding and (len(word) - cut >= _UNMISTAKABLE_LENGTH or first is not NOTHING)
+        if first_is_sure or second_is_sure:
             return word[:cut], word[cut:]
     return (word,)
 

@@ -113,8 +113,8 @@ def _progression(thing: Thing, looks_back: bool) -> Progression | None:
     if thing.label == NEGATIVE:  # "No new opacity" is not worse, but "the opacity has resolved" is better.
         modifiers = [term for term in modifiers if term.cue or term.change == Progression.STABLE]
     changes = [term.change for term in modifiers if term.change]
-    moved = next((change for change in changes if change != Progression.STABLE), None)
-    moved = moved or _change_of_amount(thing, modifiers, looks_back, stable=bool(changes))
+    stated = next((change for change in changes if change != Progression.STABLE), None)
+    moved = stated or _change_of_amount(thing, modifiers, looks_back, stable=bool(changes))
     if moved and thing.term.finding != SUPPORT_DEVICES:  # A new tube is care, not disease.
         return moved
     return Progression.STABLE if Progression.STABLE in changes else None

@@ -6,6 +6,7 @@ A cue in a head ("no", "possible") sets a mood, which runs forward until a new s
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from recap.core.labellers.lexicon import NOTHING, Term
 from recap.core.labellers.phrases import Phrase, find_phrases
@@ -81,11 +82,13 @@ def _starts_statement(phrases: Sequence[Phrase], index: int, joint: str, mood: M
         return joint == "bare" and any(term.grammar in ("verb", "seen") for term in phrase.tail)
     if joint == "link":  # "No effusion, possible pneumonia", unlike "no opacity that could be pneumonia".
         return phrase.head[0].cue == "maybe" and all(term.grammar != "which" for term in previous.tail)
-    if _has_predicate(previous) or any(_states(term) for term in phrase.tail):
+    if _has_predicate(previous) or any(_states(term) or term.severity for term in phrase.tail):
         return True
-    if any(_joint(later) == "or" for later in phrases[index + 1 : index + 3]):
-        return False  # "No edema, small nodule or mass."
-    return any(_affirms(term) for term in phrase.head)
+    later_joints = {_joint(later) for later in phrases[index + 1 : index + 3]}
+    if "or" in later_joints:  # "No edema, small nodule or mass."
+        return False
+    ends_list = joint == "bare" and "and" not in later_joints  # "No effusion, left atelectasis."
+    return any(_affirms(term) or (ends_list and term.side) for term in phrase.head)
 
 
 def _states(term: Term) -> bool:
@@ -103,7 +106,12 @@ def _read_head(head: Sequence[Term], mood: Mood) -> tuple[Mood, list[Term], list
     modifiers: list[Term] = []
     unattached: list[Term] = []
     fresh = False  # The cue that set the mood has not reached a thing yet.
-    for term in head:
+    for previous, term in pairwise([NOTHING, *head]):
+        if previous.grammar == "verb" and term.cue in ("gone", "doubted"):
+            # Said of something that the lexicon lacks: "the mucus plug has resolved, small effusion".
+            unattached += [*modifiers, term] if mood == POSITIVE else ()
+            modifiers = []
+            continue
         before = mood
         if term.grammar == "stop" or (term.grammar == "there" and not (fresh and mood != NEGATIVE)):
             mood = POSITIVE

@@ -34,6 +34,9 @@ CASES = {
     "Both lungs clear of consolidation": "-consolidation",
     "Consolidation is not seen, effusion is present": "-consolidation +effusion",
     "The opacity does not represent pneumonia": "+opacity -pneumonia",
+    "No effusion, left basal atelectasis": "-effusion +atelectasis",
+    "No edema, and the effusions are small": "-edema +effusion",
+    "The mucus plug has resolved, small effusion": "+effusion",
     "Pneumothorax: no": "-pneumothorax",
     # Uncertainty
     "Lingular opacity may reflect atelectasis": "+opacity ?atelectasis",
@@ -43,6 +46,7 @@ CASES = {
     "Left effusion and atelectasis, added pneumonia cannot be excluded": "+effusion +atelectasis ?pneumonia",
     "Possible tiny effusion and moderate cardiomegaly": "?effusion +heart",
     "Lingular opacity consistent with pneumonia": "+opacity +pneumonia",
+    "This is edema, less likely pneumonia": "+edema ?pneumonia",
     # History and questions
     "Please evaluate for pneumonia": "",
     "History of pneumonia, now with a lingular opacity": "+opacity",
@@ -63,6 +67,8 @@ CASES = {
     "The drain has been removed and the PICC remains in place": "+device",
     "After removal of the drain a tiny pneumothorax persists": "-device +pneumothorax",
     "The feeding tube enters the stomach and its tip is not visualized": "+device",
+    "No pneumothorax following catheter insertion": "-pneumothorax +device",
+    "Removal of the feeding tube, left drain and PICC": "-device",
     "EKG leads cross the chest": "",
     # Heart and mediastinum
     "Normal heart size, widened mediastinum": "-heart +mediastinum",
@@ -80,6 +86,7 @@ CASES = {
     "Kerley B lines and a calcified granuloma": "",
     "Loculated hydropneumothorax": "+pneumothorax +effusion",
     "Lingular atelectasis/consolidation": "+atelectasis +consolidation",
+    "Lingular atelectasis/plugging": "+atelectasis",
     "Smooth pleural thickening": "+pleura",
 }
 
