@@ -21,7 +21,7 @@ _MIMIC_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{8}){4}")
 
 
 def _clean_keeping_colons(report: str) -> str:
-    return clean_mimic(report.replace(":", f" {_COLON_WORD} ")).replace(_COLON_WORD, ":")
+    return clean_mimic(report.replace(":", _COLON_WORD)).replace(_COLON_WORD, " : ")
 
 
 _CLEANERS: dict[str, Callable[[str], str]] = {

@@ -6,7 +6,8 @@ import pytest
 
 from recap.core.metrics import meteor
 from recap.core.metrics.predictions import Prediction
-from recap.core.metrics.scoring import score
+from recap.core.metrics.scoring import Scores, score
+from recap.core.metrics.statistics import Statistics
 
 PAIRS = [
     ("the ribs are whole .", "the ribs are whole ."),
@@ -37,7 +38,7 @@ def running(pid):
     return status.exists() and status.read_text().split()[2] != "Z"
 
 
-def test_our_sums_give_the_java_programs_own_scores():
+def test_our_sums_give_the_java_programs_own_scores(tmp_path):
     scores = score(PREDICTIONS, protocol="as-is")
     if scores.statistics.meteor_unavailable:
         pytest.skip(scores.statistics.meteor_unavailable)
@@ -52,6 +53,8 @@ def test_our_sums_give_the_java_programs_own_scores():
     assert 0 < each[1] < 1
     assert score(PREDICTIONS, protocol="as-is").as_dict() == scores.as_dict()
     assert meteor._program is program
+    scores.statistics.save(tmp_path / "s.json")
+    assert Scores(Statistics.load(tmp_path / "s.json")).as_dict() == scores.as_dict()
 
 
 @pytest.mark.parametrize(
