@@ -87,6 +87,8 @@ CASES = {
     "Loculated hydropneumothorax": "+pneumothorax +effusion",
     "Lingular atelectasis/consolidation": "+atelectasis +consolidation",
     "Lingular atelectasis/plugging": "+atelectasis",
+    "A nodular opacity, not seen on the lateral view": "+lesion",
+    "A metallic density and a coronary stent": "",
     "Smooth pleural thickening": "+pleura",
 }
 
