@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from recap.cli import main
+from recap.cli import app, main
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -29,6 +29,19 @@ def real_data(shared, tmp_path_factory):
     """A folder that holds openi, iu_xray, iu_kaggle and covid, each in its publisher's layout."""
     folder = tmp_path_factory.mktemp("real_data")
     subprocess.run([sys.executable, shared / "data" / "unpack", folder], check=True, capture_output=True)
+    return folder
+
+
+def run_recap(*arguments):
+    """For fixtures that outlive a test. Errors are raised as they are."""
+    app(list(map(str, arguments)), standalone_mode=False)
+
+
+@pytest.fixture(scope="session")
+def parity_corpus(shared, tmp_path_factory):
+    source, folder = shared / "parity", tmp_path_factory.mktemp("parity_corpus")
+    labels, priors = source / "id2tag.csv", source / "temporal_ids.json"
+    run_recap("prepare", "r2gen", source, "--labels", labels, "--priors", priors, "--out", folder)
     return folder
 
 

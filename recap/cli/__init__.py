@@ -2,8 +2,11 @@
 
 import typer
 
+from graph_builder.cli import graph
+from recap.cli.models import generate, import_checkpoints, report
 from recap.cli.prepare import prepare
 from recap.cli.score import score
+from recap.cli.train import demo, run, settings, stage1, stage2
 from recap.core.console import run_command
 
 app = typer.Typer(
@@ -13,8 +16,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo)
 app.command()(prepare)
+app.command()(graph)
+app.command()(stage1)
+app.command()(stage2)
+app.command()(run)
+app.command()(generate)
 app.command()(score)
+app.command()(report)
+app.command("import")(import_checkpoints)
+app.command()(settings)
 
 
 def main() -> None:

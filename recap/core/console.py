@@ -1,5 +1,6 @@
 """What commands tell the user besides their results: notes, warnings, progress and errors, all on stderr."""
 
+import io
 import signal
 import sys
 import time
@@ -54,6 +55,8 @@ def run_command(app: Callable[[], object]) -> None:
     """Run a command line. A user's mistake ends in one message and exit status 2."""
     # Unwinding on SIGTERM lets atomic writes delete their scratch files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII locale must not lose a result.
     try:
         app()
     except RecapError as error:

@@ -23,12 +23,6 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def remove_leftovers(folder: Path) -> None:
-    """Delete what a killed process was still writing. The caller must hold the folder's lock."""
-    for leftover in list(folder.rglob(".*.partial")):
-        remove(leftover)
-
-
 @contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block completes."""

@@ -1,0 +1,71 @@
+"""Counting the graph on a corpus's training split."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from graph_builder.entities import spatial_entities, temporal_entities
+from graph_builder.graph import Head, ProgressionGraph, Relation
+from graph_builder.pmi import Cooccurrence
+from recap.core.console import progress, warn
+from recap.core.errors import RecapError, some_of
+from recap.core.labellers.rules import label_sentence, split_sentences
+from recap.core.settings.schema import GraphSettings
+from recap.core.studies.corpus import Corpus
+from recap.core.studies.observations import NO_FINDING, SUPPORT_DEVICES, observations_of
+from recap.core.studies.study import Study
+from recap.core.text.vocabulary import Vocabulary
+
+
+def count_spatial(studies: Sequence[Study], vocabulary: Vocabulary, entities: frozenset[str]) -> Cooccurrence[Head]:
+    """By sentence, so that "small" goes to the effusion that it describes and not to the rest of the report."""
+    counts: Cooccurrence[Head] = Cooccurrence()
+    # A study's images may each be a sample; its report still counts once.
+    reports = dict.fromkeys((study.patient_id, study.report) for study in studies)
+    with progress("Graph", len(reports)) as advance:
+        for _, report in reports:
+            for sentence in split_sentences(report):
+                heads = [(observation, Relation.SPATIAL) for observation in observations_of(label_sentence(sentence))]
+                counts.add(heads, entities.intersection(vocabulary.tokenize(sentence)))
+            advance()
+    return counts
+
+
+def count_temporal(studies: Sequence[Study], vocabulary: Vocabulary, entities: frozenset[str]) -> Cooccurrence[Head]:
+    """By follow-up report, since progressions are labels of the whole study."""
+    counts: Cooccurrence[Head] = Cooccurrence()
+    for study in studies:
+        if study.prior_id is not None:
+            heads = [
+                (observation, Relation.of(progression))
+                for observation in observations_of(study.labels)
+                if observation.finding not in (NO_FINDING, SUPPORT_DEVICES)
+                for progression in study.progressions
+            ]
+            counts.add(heads, entities.intersection(vocabulary.tokenize(study.report)))
+    return counts
+
+
+def build_graph(corpus: Corpus, vocabulary: Vocabulary, settings: GraphSettings) -> ProgressionGraph:
+    """Every word of the result is in `vocabulary`, since Stage 2 must be able to write it."""
+    if settings.triples is not None:
+        return _given_graph(Path(settings.triples), vocabulary, settings.top_k)
+    studies = corpus.split("train")
+    if not studies:
+        raise RecapError("The corpus has no training studies, and the graph is counted on those alone.")
+    spatial = count_spatial(studies, vocabulary, spatial_entities(vocabulary.words))
+    temporal = count_temporal(studies, vocabulary, temporal_entities(vocabulary.words))
+    words = {
+        head: spatial.ranked(head, min_pair_count=settings.min_spatial_count, min_word_count=settings.min_word_count)
+        for head in spatial.heads
+    } | {head: temporal.ranked(head, min_pair_count=settings.min_temporal_count) for head in temporal.heads}
+    graph = ProgressionGraph({head: ranked for head, ranked in words.items() if ranked}, "reports")
+    if not graph.words:
+        warn("The graph has no words. For a corpus this small, lower graph.min_spatial_count and graph.min_word_count.")
+    return graph.top(settings.top_k)
+
+
+def _given_graph(path: Path, vocabulary: Vocabulary, top_k: int) -> ProgressionGraph:
+    graph = ProgressionGraph.load(path).top(top_k)
+    if unknown := graph.words_outside(vocabulary):
+        warn(f"{path}: left out {len(unknown)} words that are not in the vocabulary: {some_of(unknown)}.")
+    return graph.within(vocabulary)

@@ -1,0 +1,47 @@
+"""`recap graph`, which is also `python -m graph_builder`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from recap.core.console import run_command
+from recap.core.settings.options import CorpusArgument, PresetOption, SetOption
+
+
+class GraphFormat(StrEnum):
+    RECAP = "recap"
+    TRIPLES = "triples"
+
+
+def graph(
+    corpus: CorpusArgument,
+    out: Annotated[Path, typer.Option(metavar="FILE.json", help="The graph file to write.")],
+    preset: PresetOption = "cpu",
+    overrides: SetOption = None,
+    file_format: Annotated[
+        GraphFormat, typer.Option("--format", help="triples writes the original's triples.json.")
+    ] = GraphFormat.RECAP,
+) -> None:
+    """Build the disease progression graph from the training reports."""
+    from graph_builder.building import build_graph
+    from recap.core.settings.loading import load_settings
+    from recap.core.studies.store import load_corpus
+    from recap.core.text.vocabulary import Vocabulary
+
+    settings = load_settings(preset, overrides or ())
+    loaded = load_corpus(corpus)
+    vocabulary = Vocabulary.build(loaded.training_reports(), cleaner=settings.cleaner, min_count=settings.min_count)
+    built = build_graph(loaded, vocabulary, settings.graph)
+    if file_format is GraphFormat.TRIPLES:
+        built.save_triples(out)
+    else:
+        built.save(out)
+    print(f"{out}: {len(built.nodes):,} nodes, {len(built.as_triples())} word lists")
+
+
+def main() -> None:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    app.command()(graph)
+    run_command(lambda: app(prog_name="python -m graph_builder"))

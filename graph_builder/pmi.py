@@ -1,0 +1,42 @@
+"""Pointwise mutual information between heads and words (Section 2.2)."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable
+from typing import Generic, TypeVar
+
+HeadT = TypeVar("HeadT", bound=Hashable)
+
+
+class Cooccurrence(Generic[HeadT]):
+    """Counts over units of text, such as sentences. A head or word counts once in a unit."""
+
+    def __init__(self) -> None:
+        self.units = 0
+        self.heads: Counter[HeadT] = Counter()
+        self.words: Counter[str] = Counter()
+        self.pairs: defaultdict[HeadT, Counter[str]] = defaultdict(Counter)
+
+    def add(self, heads: Collection[HeadT], words: Collection[str]) -> None:
+        distinct = set(words)
+        self.units += 1
+        self.words.update(distinct)
+        for head in set(heads):
+            self.heads[head] += 1
+            self.pairs[head].update(distinct)
+
+    def pmi(self, head: HeadT, word: str) -> float:
+        """log p(head, word) / (p(head) p(word))"""
+        together = self.pairs[head][word]
+        return math.log(together * self.units / (self.heads[head] * self.words[word])) if together else -math.inf
+
+    def ranked(self, head: HeadT, *, min_pair_count: int, min_word_count: int = 1) -> tuple[str, ...]:
+        """Words of positive PMI, highest first. A tie goes to the commoner word, then to the alphabet."""
+        together = self.pairs[head]
+        scores = {
+            word: self.pmi(head, word)
+            for word, count in together.items()
+            if count >= min_pair_count and self.words[word] >= min_word_count
+        }
+        positive = (word for word, score in scores.items() if score > 0)
+        return tuple(sorted(positive, key=lambda word: (-scores[word], -together[word], word)))

@@ -1,0 +1,109 @@
+"""`recap demo`, `stage1`, `stage2`, `run` and `settings`."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from recap.core.settings.options import CorpusArgument, PresetOption, SetOption
+
+if TYPE_CHECKING:
+    from recap.core.settings.schema import Settings
+    from recap.runs.steps import Run
+
+OutOption = Annotated[Path, Option(metavar="RUN", help="The run folder. An unfinished run resumes.")]
+LimitOption = Annotated[int | None, Option(metavar="N", min=1, help="A trial, on the first N studies of each split.")]
+RedoOption = Annotated[bool, Option("--redo", help="Train again any stage whose settings or inputs have changed.")]
+Stage1Option = Annotated[Path | None, Option("--stage1", metavar="RUN", help="Use this run's Stage 1.")]
+
+
+def chosen_settings(preset: str, overrides: list[str] | None, limit: int | None = None) -> "Settings":
+    from recap.core.settings.loading import load_settings
+
+    return load_settings(preset, [*(overrides or ()), *([f"limit={limit}"] if limit else [])])
+
+
+@contextmanager
+def _open_run(corpus: Path, settings: "Settings", out: Path, redo: bool, donor: Path | None = None) -> Iterator["Run"]:
+    from recap.runs.steps import Run
+
+    opened = Run(corpus, settings, out, redo=redo)
+    with opened.folder.locked():
+        if donor is not None:
+            opened.borrow_stage1(donor)
+        yield opened
+
+
+def demo(
+    out: OutOption = Path("runs/demo"),
+    overrides: SetOption = None,
+    patients: Annotated[int, Option(min=20, max=100_000, help="The size of the cohort.")] = 1500,
+    redo: RedoOption = False,
+) -> None:
+    """Draw the phantom cohort, train both stages on it, and score them. Needs no download."""
+    from recap.core.metrics.predictions import read_predictions
+    from recap.runs.demo import ensure_phantom
+    from recap.runs.summary import describe_follow_up, describe_run
+
+    chosen = chosen_settings("demo", overrides)
+    with _open_run(ensure_phantom(out, patients=patients, redo=redo), chosen, out, redo) as opened:
+        print(describe_run(opened.complete()), end="\n\n")
+        print(describe_follow_up(opened.corpus, read_predictions(opened.folder.predictions)))
+
+
+def stage1(
+    corpus: CorpusArgument,
+    out: OutOption,
+    preset: PresetOption = "cpu",
+    overrides: SetOption = None,
+    limit: LimitOption = None,
+    redo: RedoOption = False,
+) -> None:
+    """Train Stage 1, which predicts observations and progressions."""
+    with _open_run(corpus, chosen_settings(preset, overrides, limit), out, redo) as opened:
+        opened.stage1()
+        if opened.settings.ablation.uses_observations:
+            print(opened.folder.stage1)
+
+
+def stage2(
+    corpus: CorpusArgument,
+    out: OutOption,
+    preset: PresetOption = "cpu",
+    overrides: SetOption = None,
+    donor: Stage1Option = None,
+    limit: LimitOption = None,
+    redo: RedoOption = False,
+) -> None:
+    """Build the graph and train Stage 2, which writes the report. The result is RUN/model."""
+    with _open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, donor) as opened:
+        opened.stage2()
+        print(opened.folder.model)
+
+
+def run(
+    corpus: CorpusArgument,
+    out: OutOption,
+    preset: PresetOption = "cpu",
+    overrides: SetOption = None,
+    donor: Stage1Option = None,
+    limit: LimitOption = None,
+    redo: RedoOption = False,
+) -> None:
+    """Do every step not yet done: both stages, then drafts and scores of the test split."""
+    from recap.runs.summary import describe_run
+
+    with _open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, donor) as opened:
+        print(describe_run(opened.complete()))
+
+
+def settings(preset: PresetOption = "cpu", overrides: SetOption = None) -> None:
+    """Print every setting of a preset, as a TOML file that --preset accepts."""
+    import json
+
+    from recap.core.settings.loading import as_flat
+
+    for key, value in as_flat(chosen_settings(preset, overrides)).items():
+        print(f"# {key} is not set" if value is None else f"{key} = {json.dumps(value, ensure_ascii=False)}")

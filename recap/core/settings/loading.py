@@ -1,0 +1,78 @@
+"""Settings from a preset and `KEY=VALUE` overrides."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from recap.core.errors import RecapError, unknown_name
+from recap.core.files import read_text
+from recap.core.settings.schema import Settings
+
+_PRESETS = Path(__file__).parent / "presets"
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in _PRESETS.glob("*.toml"))
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """`{"graph": {"top_k": 5}}` as `{"graph.top_k": 5}`."""
+    flat: dict[str, Any] = {}
+    for key, value in tree.items():
+        flat.update(flatten(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value})
+    return flat
+
+
+def as_flat(settings: Settings) -> dict[str, Any]:
+    return flatten(settings.model_dump(mode="json"))
+
+
+def updated(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+    """A copy of `settings` with `changes`, by dotted key, checked and applied."""
+    known = as_flat(settings)
+    tree = settings.model_dump(mode="json")
+    for key, value in changes.items():
+        if key not in known:
+            raise RecapError(f"{unknown_name('setting', key, known)} `recap settings` lists them all.")
+        *sections, name = key.split(".")
+        branch = tree
+        for section in sections:
+            branch = branch[section]
+        branch[name] = value
+    try:
+        return Settings.model_validate(tree)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = ".".join(map(str, fault["loc"]))
+        given = f" cannot be {changes[key]!r}" if key in changes else ""
+        raise RecapError(f"Setting {key}{given}: {fault['msg'].removeprefix('Value error, ')}.") from None
+
+
+def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
+    """Values stay text, for the schema to convert. `null` clears an optional setting."""
+    optional = {key for key, value in as_flat(Settings()).items() if value is None}
+    changes: dict[str, Any] = {}
+    for override in overrides:
+        key, equals, value = (part.strip() for part in override.partition("="))
+        if not equals:
+            raise RecapError(f"--set {override!r} has no value. Write KEY=VALUE, as in --set stage2.epochs=5.")
+        changes[key] = None if key in optional and value.lower() in ("null", "none", "") else value
+    return changes
+
+
+def load_settings(preset: str, overrides: Iterable[str] = ()) -> Settings:
+    """`preset` is a name, or the path of a TOML file of the same form."""
+    if preset.endswith(".toml"):
+        path = Path(preset)
+    elif preset in preset_names():
+        path = _PRESETS / f"{preset}.toml"
+    else:
+        raise unknown_name("preset", preset, preset_names())
+    try:
+        values = flatten(tomllib.loads(read_text(path)))
+    except tomllib.TOMLDecodeError as error:
+        raise RecapError(f"{path} is not valid TOML: {error}.") from None
+    return updated(Settings(), values | parse_overrides(overrides))

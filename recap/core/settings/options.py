@@ -1,0 +1,15 @@
+"""Command-line parameters that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+CorpusArgument = Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by `recap prepare`.")]
+PresetOption = Annotated[
+    str, typer.Option(metavar="NAME", help="demo, cpu, paper-mimic-cxr, paper-mimic-abn, or a TOML file.")
+]
+SetOption = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeat for more. See `recap settings`."),
+]

@@ -1,0 +1,147 @@
+"""Every setting, with its type and range. The defaults are the paper's for MIMIC-CXR; presets change them."""
+
+from enum import StrEnum
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from recap.core.text.cleaners import CleanerName
+
+Share = Annotated[float, Field(ge=0, lt=1)]
+Precision = Literal["fp32", "fast"]
+Augmentation = Literal["none", "shift", "paper"]
+
+SCRATCH = "scratch"
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Ablation(StrEnum):
+    """The variants of the paper's Table 4."""
+
+    NONE = "none"
+    NO_PRR = "no_prr"  # No graph.
+    NO_PRO = "no_pro"  # No prior record, progressions or temporal edges.
+    NO_OBS = "no_obs"  # No observation tokens or graph.
+    NO_OP = "no_op"  # The image alone.
+
+    @property
+    def uses_observations(self) -> bool:
+        return self not in (Ablation.NO_OBS, Ablation.NO_OP)
+
+    @property
+    def uses_prior(self) -> bool:
+        return self not in (Ablation.NO_PRO, Ablation.NO_OP)
+
+    @property
+    def uses_graph(self) -> bool:
+        return self in (Ablation.NONE, Ablation.NO_PRO)
+
+
+class GraphSettings(Section):
+    top_k: PositiveInt = 30
+    min_word_count: PositiveInt = 50  # Sentences that must hold a word for it to be a spatial entity.
+    min_spatial_count: PositiveInt = 200  # Sentences that must hold both an observation and a word.
+    min_temporal_count: PositiveInt = 1  # Follow-ups that must hold an observation, a progression and a word.
+    triples: str | None = None  # A graph file or the original's triples.json, to use in place of counting.
+
+
+class ScratchSettings(Section):
+    """The size of the ViT that `encoder.name = "scratch"` trains from random weights."""
+
+    width: PositiveInt = 64
+    layers: PositiveInt = 3
+    heads: PositiveInt = 4
+    patch_size: PositiveInt = 8
+
+
+class EncoderSettings(Section):
+    name: str = "google/vit-base-patch16-224-in21k"  # A hub id, a folder, or "scratch".
+    image_size: PositiveInt = 224
+    pooling: Literal["pooler", "class_mean_max"] = "pooler"  # What Stage 1's heads read.
+    token_grid: PositiveInt | None = None  # Average the patches down to this many a side for Stage 2.
+    scratch: ScratchSettings = ScratchSettings()
+
+
+class TrainingSettings(Section):
+    epochs: PositiveInt = 5
+    max_steps: PositiveInt | None = None
+    batch_size: PositiveInt = 32
+    micro_batch_size: PositiveInt | None = None  # Studies in memory at once; gradients add up to the batch's.
+    learning_rate: PositiveFloat = 1e-4
+    tune_encoder: bool = True  # A frozen encoder's features are computed once.
+    encoder_learning_rate: PositiveFloat = 1e-4
+    weight_decay: NonNegativeFloat = 0.0
+    warmup_share: Share = 0.0
+    max_grad_norm: PositiveFloat = 1.0
+    validate_every: PositiveInt = 1  # Epochs. The last is always validated.
+    checkpoint_seconds: NonNegativeFloat = 300.0
+
+
+class Stage1Settings(TrainingSettings):
+    batch_size: PositiveInt = 128
+    augmentation: Augmentation = "paper"  # Applies only while the encoder is tuned.
+    detection_weight: PositiveFloat = 3.0  # The paper's alpha_d.
+    thresholds: Literal["fixed", "prevalence"] = "fixed"
+    select_by: Literal["macro_f1", "auroc"] = "macro_f1"
+
+
+class Stage2Settings(TrainingSettings):
+    epochs: PositiveInt = 10
+    encoder_learning_rate: PositiveFloat = 5e-5
+    width: PositiveInt = 768
+    heads: PositiveInt = 8
+    feed_forward_width: PositiveInt = 768
+    encoder_layers: PositiveInt = 3
+    decoder_layers: PositiveInt = 3
+    graph_layers: PositiveInt = 3
+    positions: PositiveInt = 1024
+    dropout: Share = 0.1
+    inner_dropout: Share = 0.1  # On attention weights and feed-forward activations.
+    neighbour_weight: NonNegativeFloat = 2.0  # The paper's gamma.
+    gate_loss_weight: NonNegativeFloat = 0.5  # The paper's lambda.
+    length_buckets: PositiveInt = 1  # Batches drawn together and sorted by length, to spare padding.
+    select_by: Literal["bleu_4", "loss"] = "bleu_4"
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError(f"width {self.width} is not a multiple of heads {self.heads}")
+        return self
+
+
+class GenerationSettings(Section):
+    beams: PositiveInt = 4
+    no_repeat_ngram: NonNegativeInt = 3  # 0 allows any repetition.
+    length_penalty: float = 1.0
+    batch_size: PositiveInt = 16
+
+
+class Settings(Section):
+    kind: Literal["recap"] = "recap"
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    cleaner: CleanerName = "mimic"
+    min_count: PositiveInt = 10
+    max_length: Annotated[int, Field(ge=3)] = 104
+    compatibility: bool = True  # Reproduce the accidents of the authors' program (docs/model.md).
+    ablation: Ablation = Ablation.NONE
+    precision: Precision = "fp32"
+    limit: PositiveInt | None = None  # A trial: only this many studies of each split.
+    protocol: str = "recap"  # How a run scores its test drafts.
+    labeller: str = "rules"  # Who labels them.
+    graph: GraphSettings = GraphSettings()
+    encoder: EncoderSettings = EncoderSettings()
+    stage1: Stage1Settings = Stage1Settings()
+    stage2: Stage2Settings = Stage2Settings()
+    generation: GenerationSettings = GenerationSettings()

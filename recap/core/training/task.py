@@ -1,0 +1,42 @@
+"""What a stage gives the training loop."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Validation:
+    score: float  # Higher is better.
+    metrics: Mapping[str, float | None]
+
+
+class Task(nn.Module, ABC):
+    """A model with its training and validation studies. Its submodules are what the loop trains and saves.
+
+    Losses come as sums, and their denominators apart, so that a batch gives one gradient however it is divided.
+    """
+
+    name: str
+
+    @abstractmethod
+    def lengths(self) -> Sequence[int]:
+        """One number per training study; studies of like length may share a batch."""
+
+    @abstractmethod
+    def forward(self, studies: Sequence[int], rng: np.random.Generator) -> dict[str, Tensor]:
+        """Each loss, weighted and summed over the training studies at these positions."""
+
+    @abstractmethod
+    def denominators(self, studies: Sequence[int]) -> dict[str, float]:
+        """What each sum is divided by, for a whole batch."""
+
+    @abstractmethod
+    def encoder_parameters(self) -> list[nn.Parameter]:
+        """Those that take the encoder's learning rate."""
+
+    @abstractmethod
+    def validate(self) -> Validation: ...

@@ -1,0 +1,99 @@
+"""A run folder's bookkeeping: its lock, and a record per step of what that step was given."""
+
+import hashlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from recap.core.errors import RecapError, some_of
+from recap.core.files import damage_reported, read_versioned, remove, write_versioned
+from recap.core.studies.corpus import Corpus
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class StepRecord:
+    inputs: Mapping[str, Any]  # Settings by dotted key, and hashes of data.
+    finished: bool = False
+    results: Mapping[str, Any] = field(default_factory=dict)
+
+
+def differences(before: Mapping[str, Any], now: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
+    """Empty if there are none. A setting that is younger than the record was at its default then."""
+    earlier = {key: before.get(key, defaults.get(key)) for key in now}
+    return some_of(f"{key} was {earlier[key]} and is now {now[key]}" for key in now if earlier[key] != now[key])
+
+
+def images_hash(corpus: Corpus) -> str:
+    """Of the files' sizes: it notices other images under the same names, without reading them, and survives a copy."""
+    hasher = hashlib.sha256()
+    for study in corpus.studies:
+        try:
+            hasher.update(Path(study.image).stat().st_size.to_bytes(8))
+        except OSError as error:
+            raise RecapError(
+                f"{study.image}, the image of study {study.id}: {error.strerror}. "
+                "Restore it, or run `recap prepare` again to leave the study out."
+            ) from None
+    return hasher.hexdigest()[:16]
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.manifest = path / "run.json"
+        self.graph = path / "graph.json"
+        self.stage1 = path / "stage1"
+        self.model = path / "model"
+        self.test = path / "test"
+        self.predictions = self.test / "predictions.csv"
+        self.metrics = self.test / "metrics.json"
+        self.statistics = self.test / "statistics.json"
+
+    def checkpoints(self, step: str) -> Path:
+        return self.path / "checkpoints" / step
+
+    def discard_checkpoints(self, step: str) -> None:
+        remove(self.checkpoints(step))
+        with suppress(OSError):  # It may hold another step's.
+            self.checkpoints(step).parent.rmdir()
+
+    def _record_path(self, step: str) -> Path:
+        return self.path / "steps" / f"{step}.json"
+
+    def record(self, step: str) -> StepRecord | None:
+        path = self._record_path(step)
+        if not path.is_file():
+            return None
+        stored = read_versioned(path, version=FORMAT_VERSION)
+        with damage_reported(path):
+            return StepRecord(dict(stored["inputs"]), stored["finished"], dict(stored["results"]))
+
+    def write_record(self, step: str, record: StepRecord) -> None:
+        write_versioned(self._record_path(step), asdict(record), version=FORMAT_VERSION)
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        if self.path.exists() and not self.path.is_dir():
+            raise RecapError(f"{self.path} is a file, and a run is a folder. Name a new folder.")
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            raise RecapError(
+                f"Another command is writing to {self.path}. Wait for it, or name another --out."
+            ) from None
+        try:
+            # What a killed process was still writing.
+            for place in ("", "steps/", "test/", "model/", "checkpoints/*/"):
+                for leftover in self.path.glob(f"{place}.*.[0-9]*.partial"):
+                    remove(leftover)
+            yield
+        finally:
+            lock.release()

@@ -1,0 +1,102 @@
+"""Loading and saving transformers' vision models. A missing tensor is an error, never a random start."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+
+from recap.core.errors import RecapError, some_of
+from recap.core.settings.schema import EncoderSettings
+
+# transformers' models are untyped for mypy; they are torch modules with a `config`.
+Backbone = Any
+
+
+@dataclass(frozen=True)
+class Normalisation:
+    mean: tuple[float, ...] = (0.5, 0.5, 0.5)
+    std: tuple[float, ...] = (0.5, 0.5, 0.5)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """transformers' bars and load reports would bury our own messages."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+def load_backbone(name: str, *, needs_pooler: bool, exact: bool = False) -> Backbone:
+    """`name` is a hub id or a folder. Unless `exact`, it may hold more than the encoder, such as a classifier."""
+    from transformers import AutoModel
+
+    try:
+        with _quiet():
+            model, report = AutoModel.from_pretrained(
+                name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+            )
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise RecapError(
+            f"The vision encoder {name} cannot be loaded: {str(error).splitlines()[0].rstrip('.')}. "
+            "It must be a folder with config.json and weights, or the id of a model that huggingface.co can serve here."
+        ) from None
+    missing = sorted(key for key in report["missing_keys"] if needs_pooler or not key.startswith("pooler."))
+    if missing:
+        cure = "Set encoder.pooling=class_mean_max" if missing[0].startswith("pooler.") else "Copy it again"
+        raise RecapError(f"The vision encoder {name} lacks {some_of(missing, 3)}. {cure}.")
+    if exact and report["unexpected_keys"]:
+        raise RecapError(f"The vision encoder {name} has unexpected tensors: {some_of(report['unexpected_keys'], 3)}.")
+    if not hasattr(model.config, "patch_size") or not hasattr(model.config, "hidden_size"):
+        raise RecapError(f"{name} is a {model.config.model_type} model. encoder.name must be a vision transformer.")
+    return model
+
+
+def save_backbone(model: Backbone, folder: Path) -> None:
+    with _quiet():
+        model.save_pretrained(folder)
+
+
+def scratch_backbone(settings: EncoderSettings) -> Backbone:
+    from transformers import ViTConfig, ViTModel
+
+    size = settings.scratch
+    if size.width % size.heads:
+        raise RecapError(f"encoder.scratch.width {size.width} is not a multiple of encoder.scratch.heads {size.heads}.")
+    config = ViTConfig(
+        image_size=settings.image_size,
+        patch_size=size.patch_size,
+        hidden_size=size.width,
+        intermediate_size=2 * size.width,
+        num_hidden_layers=size.layers,
+        num_attention_heads=size.heads,
+    )
+    return ViTModel(config)
+
+
+def published_normalisation(name: str) -> Normalisation:
+    """Read from the processor's file, because transformers' image processors need torchvision."""
+    from transformers.utils import cached_file
+
+    try:
+        processor = json.loads(Path(cached_file(name, "preprocessor_config.json")).read_text(encoding="utf-8"))
+    except OSError:
+        if Path(name).is_dir():
+            return Normalisation()
+        raise RecapError(f"The preprocessor_config.json of {name} cannot be fetched. Check the connection.") from None
+    default = Normalisation()
+    return Normalisation(
+        tuple(processor.get("image_mean", default.mean)), tuple(processor.get("image_std", default.std))
+    )

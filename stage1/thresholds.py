@@ -1,0 +1,102 @@
+"""From the heads' probabilities to decisions.
+
+Shapes: B studies, F follow-ups among them.
+"""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from recap.core.files import damage_reported, read_versioned, write_versioned
+from recap.core.studies.observations import FINDINGS, PROGRESSIONS, Observation, Progression
+from stage1.heads import DETECTED, HeadTargets
+
+FORMAT_VERSION = 1
+_NEVER = 1.0  # No probability exceeds it.
+_ENOUGH_POSITIVES = 10
+
+
+@dataclass(frozen=True)
+class Probabilities:
+    detection: np.ndarray  # [B, 14]; No Finding's is 1.
+    classification: np.ndarray  # [B, 14]
+    progression: np.ndarray  # [F, 3]
+
+    @property
+    def positive(self) -> np.ndarray:
+        """The paper's p(o) = p_d(o) · p_c(o)."""
+        return self.detection * self.classification
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """A probability must exceed its threshold.
+
+    Under `per_head`, the original's rule, a finding must be detected and then classified as present. Under `joint`,
+    it is present if the product passes, and otherwise stated as absent if detected.
+    """
+
+    rule: Literal["per_head", "joint"] = "per_head"
+    detection: tuple[float, ...] = (0.5,) * len(FINDINGS)
+    positive: tuple[float, ...] = (0.5,) * len(FINDINGS)
+    progression: tuple[float, ...] = (0.5,) * len(PROGRESSIONS)
+
+    def observations(self, probabilities: Probabilities) -> list[tuple[Observation, ...]]:
+        detected = probabilities.detection > self.detection
+        detected[:, DETECTED] = True
+        if self.rule == "per_head":
+            positive = probabilities.classification > self.positive
+        else:
+            positive = probabilities.positive > self.positive
+            # No training report has No Finding beside a disease. Devices, next to last, do not count as one.
+            positive[:, -1] &= ~positive[:, :-2].any(axis=1)
+            detected |= positive
+        return [
+            tuple(Observation(FINDINGS[index], bool(present[index])) for index in np.flatnonzero(mentioned))
+            for mentioned, present in zip(detected, positive, strict=True)
+        ]
+
+    def progressions(self, probabilities: Probabilities) -> list[tuple[Progression, ...]]:
+        passed = probabilities.progression > self.progression
+        return [tuple(PROGRESSIONS[index] for index in np.flatnonzero(row)) for row in passed]
+
+    def save(self, path: Path) -> None:
+        write_versioned(path, asdict(self), version=FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, path: Path) -> "Thresholds":
+        stored = read_versioned(path, version=FORMAT_VERSION)
+        with damage_reported(path):
+            return cls(stored["rule"], *(tuple(stored[name]) for name in ("detection", "positive", "progression")))
+
+
+def match_prevalence(probabilities: Probabilities, validation: HeadTargets, training: HeadTargets) -> Thresholds:
+    """Thresholds at which each label is predicted on validation as often as it occurs.
+
+    At 0.5 a rare finding is never predicted, and the threshold of best F1 overfits a handful of positives.
+    """
+
+    def per_label(scores: np.ndarray, name: str) -> tuple[float, ...]:
+        on_validation, on_training = getattr(validation, name).cpu().numpy(), getattr(training, name).cpu().numpy()
+        return tuple(_threshold(*columns) for columns in zip(scores.T, on_validation.T, on_training.T, strict=True))
+
+    return Thresholds(
+        rule="joint",
+        detection=per_label(probabilities.detection, "mentioned"),
+        positive=per_label(probabilities.positive, "positive"),
+        progression=per_label(probabilities.progression, "progression"),
+    )
+
+
+def _threshold(scores: np.ndarray, on_validation: np.ndarray, on_training: np.ndarray) -> float:
+    if not on_training.any():
+        return _NEVER
+    if not len(scores):
+        return 0.5
+    enough = on_validation.sum() >= _ENOUGH_POSITIVES
+    rate = on_validation.mean() if enough else np.concatenate([on_validation, on_training]).mean()
+    passing = max(1, round(float(rate) * len(scores)))
+    descending = np.append(np.sort(scores)[::-1], 0.0)
+    return float(descending[passing - 1] + descending[passing]) / 2

@@ -1,0 +1,143 @@
+"""The decoder, which reads the prior record through the gate alpha (Section 3.3, "Concise Report Decoding").
+
+Shapes: B studies, F follow-ups among them, T positions, D width.
+
+In beam search T counts a study's beams in place of its positions. Only self-attention tells the two apart, so beams
+share their study's keys and values. First visits never enter the prior branch.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+
+from recap.core.settings.schema import Stage2Settings
+from stage2.encoders import Encoded
+from stage2.layers import Attention, FeedForward, Memory, Positions
+
+
+@dataclass(frozen=True)
+class DecoderMemory:
+    """Each layer's keys and values of both encoders."""
+
+    current: Sequence[Memory]  # Of B studies.
+    prior: Sequence[Memory]  # Of F follow-ups; empty if there are none.
+    follow_ups: Tensor  # [F], their positions among the B.
+
+    def select(self, studies: Tensor) -> "DecoderMemory":
+        """`studies` holds ascending positions."""
+        kept = torch.isin(self.follow_ups, studies).nonzero()[:, 0]
+        return DecoderMemory(
+            [memory.select(studies) for memory in self.current],
+            [memory.select(kept) for memory in self.prior] if len(kept) else [],
+            torch.searchsorted(studies, self.follow_ups[kept]),
+        )
+
+
+@dataclass(frozen=True)
+class Decoded:
+    states: Tensor  # [B, T, D]
+    prior_gate: Tensor  # [B, T], the last layer's alpha; zero for first visits.
+
+
+class SelfAttentionCache:
+    """One layer's keys and values of the tokens so far, a row per beam."""
+
+    def __init__(self) -> None:
+        self.memory: Memory | None = None
+
+    def extend(self, new: Memory) -> Memory:
+        if self.memory is not None:
+            new = Memory(torch.cat([self.memory.keys, new.keys], 2), torch.cat([self.memory.values, new.values], 2))
+        self.memory = new
+        return new
+
+    def reorder(self, rows: Tensor) -> None:
+        if self.memory is not None:
+            self.memory = Memory(self.memory.keys.index_select(0, rows), self.memory.values.index_select(0, rows))
+
+
+class PriorBranch(nn.Module):
+    def __init__(self, settings: Stage2Settings) -> None:
+        super().__init__()
+        self.attention = Attention(settings)
+        self.norm = nn.LayerNorm(settings.width)
+        self.gate = nn.Linear(settings.width, 1)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, states: Tensor, prior: Memory) -> tuple[Tensor, Tensor]:
+        """h = alpha · h^p + (1 − alpha) · h^c, and alpha. The branch has no residual connection."""
+        from_prior = self.norm(self.dropout(self.attention(states, prior)).to(states.dtype))
+        alpha = self.gate(states).to(states.dtype).sigmoid()
+        return torch.lerp(states, from_prior, alpha), alpha[..., 0]
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, settings: Stage2Settings, *, reads_prior: bool) -> None:
+        super().__init__()
+        self.self_attention = Attention(settings)
+        self.self_norm = nn.LayerNorm(settings.width)
+        self.current_attention = Attention(settings)
+        self.current_norm = nn.LayerNorm(settings.width)
+        self.prior_branch = PriorBranch(settings) if reads_prior else None
+        self.feed_forward = FeedForward(settings)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def _attend_to_self(self, states: Tensor, cache: SelfAttentionCache | None) -> Tensor:
+        if cache is None:
+            return self.self_attention(states, self.self_attention.remember(states), causal=True)
+        beams = states.flatten(0, 1)[:, None]  # [B · T, 1, D]
+        return self.self_attention(beams, cache.extend(self.self_attention.remember(beams))).view_as(states)
+
+    def forward(
+        self,
+        states: Tensor,
+        current: Memory,
+        prior: Memory | None,
+        follow_ups: Tensor,
+        cache: SelfAttentionCache | None,
+    ) -> Decoded:
+        states = self.self_norm(states + self.dropout(self._attend_to_self(states, cache)))
+        states = self.current_norm(states + self.dropout(self.current_attention(states, current)))
+        gate = states.new_zeros(states.shape[:2])
+        if prior is not None and self.prior_branch is not None:
+            mixed, alpha = self.prior_branch(states.index_select(0, follow_ups), prior)
+            states, gate = states.index_copy(0, follow_ups, mixed), gate.index_copy(0, follow_ups, alpha)
+        return Decoded(self.feed_forward(states), gate)
+
+
+class GatedDecoder(nn.Module):
+    def __init__(self, settings: Stage2Settings, *, reads_prior: bool) -> None:
+        super().__init__()
+        self.positions = Positions(settings)
+        self.layers = nn.ModuleList(
+            DecoderLayer(settings, reads_prior=reads_prior) for _ in range(settings.decoder_layers)
+        )
+
+    def remember(self, current: Encoded, prior: Encoded | None, follow_ups: Tensor) -> DecoderMemory:
+        layers = cast(Sequence[DecoderLayer], self.layers)
+        branches = [layer.prior_branch for layer in layers if layer.prior_branch is not None]
+        return DecoderMemory(
+            [layer.current_attention.remember(current.states, current.mask) for layer in layers],
+            [] if prior is None else [branch.attention.remember(prior.states, prior.mask) for branch in branches],
+            follow_ups,
+        )
+
+    def forward(self, inputs: Tensor, memory: DecoderMemory) -> Decoded:
+        """All positions at once, from embedded `inputs` [B, T, D]."""
+        return self._run(self.positions(inputs), memory, [None] * len(self.layers))
+
+    def step(
+        self, inputs: Tensor, position: int, memory: DecoderMemory, caches: Sequence[SelfAttentionCache]
+    ) -> Decoded:
+        """One position of every beam, from its last token, embedded: [B, beams, D]."""
+        return self._run(self.positions(inputs.flatten(0, 1)[:, None], position).view_as(inputs), memory, caches)
+
+    def _run(self, states: Tensor, memory: DecoderMemory, caches: Sequence[SelfAttentionCache | None]) -> Decoded:
+        for depth, (layer, cache) in enumerate(zip(self.layers, caches, strict=True)):
+            prior = memory.prior[depth] if memory.prior else None
+            decoded = layer(states, memory.current[depth], prior, memory.follow_ups, cache)
+            states = decoded.states
+        return decoded

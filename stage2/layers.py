@@ -1,0 +1,95 @@
+"""The transformer blocks of Stage 2: BART's, post-norm, with ReLU.
+
+Shapes: B studies, T queries, S keys, D width, H heads. In a mask, True means that the key may be attended to.
+"""
+
+from dataclasses import dataclass
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from recap.core.settings.schema import Stage2Settings
+
+_POSITION_OFFSET = 2  # BART leaves the first two rows of its position table unused.
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What an attention reads, projected once."""
+
+    keys: Tensor  # [B, H, S, D / H]
+    values: Tensor  # [B, H, S, D / H]
+    mask: Tensor | None = None  # [B, 1, 1, S]
+
+    def select(self, rows: Tensor) -> "Memory":
+        return Memory(self.keys[rows], self.values[rows], None if self.mask is None else self.mask[rows])
+
+
+class Attention(nn.Module):
+    def __init__(self, settings: Stage2Settings) -> None:
+        super().__init__()
+        self.heads, self.dropout = settings.heads, settings.inner_dropout
+        self.query = nn.Linear(settings.width, settings.width)
+        self.key = nn.Linear(settings.width, settings.width)
+        self.value = nn.Linear(settings.width, settings.width)
+        self.output = nn.Linear(settings.width, settings.width)
+
+    def _split_heads(self, states: Tensor) -> Tensor:
+        return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+    def remember(self, states: Tensor, mask: Tensor | None = None) -> Memory:
+        """`states` is [B, S, D] and `mask` is [B, S]."""
+        keys, values = self._split_heads(self.key(states)), self._split_heads(self.value(states))
+        return Memory(keys, values, None if mask is None else mask[:, None, None])
+
+    def forward(self, states: Tensor, memory: Memory, *, causal: bool = False) -> Tensor:
+        attended = functional.scaled_dot_product_attention(
+            self._split_heads(self.query(states)),
+            memory.keys,
+            memory.values,
+            attn_mask=memory.mask,
+            dropout_p=self.dropout if self.training else 0.0,
+            is_causal=causal,
+        )
+        return self.output(attended.transpose(1, 2).flatten(2))
+
+
+class FeedForward(nn.Module):
+    """Includes its residual connection and norm."""
+
+    def __init__(self, settings: Stage2Settings) -> None:
+        super().__init__()
+        self.expand = nn.Linear(settings.width, settings.feed_forward_width)
+        self.contract = nn.Linear(settings.feed_forward_width, settings.width)
+        self.norm = nn.LayerNorm(settings.width)
+        self.inner_dropout, self.dropout = nn.Dropout(settings.inner_dropout), nn.Dropout(settings.dropout)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return self.norm(states + self.dropout(self.contract(self.inner_dropout(self.expand(states).relu()))))
+
+
+class Positions(nn.Module):
+    """Adds learned positions to a stack's input, and normalises it."""
+
+    def __init__(self, settings: Stage2Settings) -> None:
+        super().__init__()
+        self.table = nn.Embedding(settings.positions + _POSITION_OFFSET, settings.width)
+        self.norm = nn.LayerNorm(settings.width)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, inputs: Tensor, start: int = 0) -> Tensor:
+        first = start + _POSITION_OFFSET
+        return self.dropout(self.norm(inputs + self.table.weight[first : first + inputs.shape[1]]))
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, settings: Stage2Settings) -> None:
+        super().__init__()
+        self.self_attention = Attention(settings)
+        self.self_norm = nn.LayerNorm(settings.width)
+        self.feed_forward = FeedForward(settings)
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        attended = self.self_attention(states, self.self_attention.remember(states, mask))
+        return self.feed_forward(self.self_norm(states + self.dropout(attended)))

@@ -1,0 +1,90 @@
+"""Both stages together, and the folder that holds all that inference needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import torch
+
+from graph_builder.graph import ProgressionGraph
+from recap.core.files import atomic_folder
+from recap.core.settings.schema import Settings
+from recap.core.settings.stored import SETTINGS_FILE, find_model, read_model_settings, write_model_settings
+from recap.core.text.vocabulary import Vocabulary
+from recap.core.training.devices import autocast, default_device, device_of
+from recap.core.training.weights import load_weights, write_tensors
+from stage1.encoder import VisionEncoder
+from stage1.image_sources import ImageRef, ImageSource, LiveImages, RememberedImages
+from stage1.predictor import Assessment, ObservationPredictor
+from stage2.inputs import Case
+from stage2.writer import ReportWriter
+
+
+@dataclass(frozen=True)
+class Written:
+    text: str  # Cleaned tokens.
+    assessment: Assessment | None  # None under an ablation without Stage 1.
+
+
+class RecapModel:
+    def __init__(self, predictor: ObservationPredictor | None, writer: ReportWriter) -> None:
+        self.predictor, self.writer, self.settings = predictor, writer, writer.settings
+
+    @property
+    def has_one_encoder(self) -> bool:
+        return self.predictor is None or self.predictor.encoder is self.writer.encoder
+
+    @torch.no_grad()
+    def draft(self, cases: Sequence[Case], images: ImageSource | None = None) -> list[Written]:
+        """Stage 1 fills in each case's observations and progressions; Stage 2 writes.
+
+        `images` may supply the features of Stage 2's encoder.
+        """
+        if not self.settings.ablation.uses_prior:
+            cases = [replace(case, prior=None) for case in cases]
+        priors = {row: case.prior.image for row, case in enumerate(cases) if case.prior is not None}
+        needed: list[ImageRef] = [*(case.image for case in cases), *priors.values()]
+        assessments: Sequence[Assessment | None] = [None] * len(cases)
+        with autocast(self.settings.precision, device_of(self.writer)):
+            features = RememberedImages(images or LiveImages(self.writer.encoder), needed)
+            if self.predictor is not None:
+                own = features if self.has_one_encoder else RememberedImages(LiveImages(self.predictor.encoder), needed)
+                summary = own(needed).summary
+                assessments = found = self.predictor.assess(summary[: len(cases)], summary[len(cases) :], list(priors))
+                cases = [
+                    replace(case, observations=assessment.observations, progressions=assessment.progressions)
+                    for case, assessment in zip(cases, found, strict=True)
+                ]
+            texts = self.writer.write(cases, features)
+        return [Written(*pair) for pair in zip(texts, assessments, strict=True)]
+
+    def save(self, folder: Path) -> None:
+        with atomic_folder(folder, marker=SETTINGS_FILE) as scratch:
+            write_model_settings(scratch, self.settings)
+            self.writer.vocabulary.save(scratch / "vocabulary.json")
+            if self.writer.graph is not None:
+                self.writer.graph.save(scratch / "graph.json")
+            if self.predictor is not None:
+                self.predictor.save(scratch / "stage1")
+            if self.predictor is None or not self.has_one_encoder:
+                self.writer.encoder.save(scratch / "stage2" / "encoder")
+            write_tensors(scratch / "stage2" / "network.safetensors", self.writer.network.state_dict())
+
+    @classmethod
+    def load(cls, folder: Path, settings: Settings | None = None) -> "RecapModel":
+        """`settings`, if given, are the folder's own with changes to how it decodes."""
+        folder = find_model(folder)
+        settings = settings or read_model_settings(folder)
+        ablation, device = settings.ablation, default_device()
+        vocabulary = Vocabulary.load(folder / "vocabulary.json")
+        graph = ProgressionGraph.load(folder / "graph.json") if ablation.uses_graph else None
+        predictor = None
+        if ablation.uses_observations:
+            predictor = ObservationPredictor.load(folder / "stage1", settings.encoder).to(device)
+        if predictor is not None and not settings.stage2.tune_encoder:
+            encoder = predictor.encoder
+        else:
+            encoder = VisionEncoder.load(folder / "stage2" / "encoder", settings.encoder)
+        writer = ReportWriter(encoder, vocabulary, graph, settings)
+        load_weights(writer.network, folder / "stage2" / "network.safetensors")
+        return cls(predictor, writer.to(device).eval())

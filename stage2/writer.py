@@ -1,0 +1,65 @@
+"""A Stage 2: its vision encoder, network, vocabulary and graph."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from graph_builder.graph import ProgressionGraph
+from recap.core.errors import RecapError
+from recap.core.settings.schema import Settings
+from recap.core.studies.observations import FINDINGS
+from recap.core.text.vocabulary import Vocabulary
+from recap.core.training.devices import device_of
+from stage1.encoder import VisionEncoder
+from stage1.image_sources import ImageSource
+from stage2.inputs import Case, InputBuilder, pad
+from stage2.mixture import Mixture
+from stage2.network import Context, ReportNetwork
+from stage2.search import Hypothesis, beam_search
+
+
+def check_positions(settings: Settings, image_tokens: int) -> None:
+    needed = image_tokens + max(settings.max_length, 1 + len(FINDINGS))
+    if needed > settings.stage2.positions:
+        raise RecapError(
+            f"{image_tokens} image tokens and a report of max_length {settings.max_length} need {needed} positions, but "
+            f"stage2.positions is {settings.stage2.positions}. Lower max_length or encoder.token_grid."
+        )
+
+
+class ReportWriter(nn.Module):
+    def __init__(
+        self, encoder: VisionEncoder, vocabulary: Vocabulary, graph: ProgressionGraph | None, settings: Settings
+    ) -> None:
+        super().__init__()
+        check_positions(settings, encoder.token_count)
+        self.encoder, self.vocabulary, self.graph, self.settings = encoder, vocabulary, graph, settings
+        self.inputs = InputBuilder(vocabulary, graph, settings)
+        self.network = ReportNetwork(
+            settings,
+            vocabulary_size=len(vocabulary),
+            node_count=len(graph.nodes) if graph else 0,
+            image_width=encoder.width,
+        )
+
+    def encode(self, cases: Sequence[Case], images: ImageSource) -> Context:
+        inputs = self.inputs(cases, device_of(self.network))
+        return self.network.encode(inputs, images(inputs.images).tokens)
+
+    def read(self, cases: Sequence[Case], reports: Sequence[str], images: ImageSource) -> tuple[Mixture, Tensor]:
+        """Teacher forcing: the distribution at each token of `reports`, and those tokens."""
+        rows = [self.vocabulary.encode_target(report, self.settings.max_length) for report in reports]
+        targets = pad(rows, device_of(self.network))
+        return self.network(self.encode(cases, images), targets), targets
+
+    @torch.no_grad()
+    def search(self, cases: Sequence[Case], images: ImageSource) -> list[Hypothesis]:
+        context = self.encode(cases, images)
+        return beam_search(self.network, context, self.settings.generation, max_length=self.settings.max_length)
+
+    def write(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
+        """A draft for each case, as cleaned tokens."""
+        size = self.settings.generation.batch_size
+        batches = (self.search(cases[start : start + size], images) for start in range(0, len(cases), size))
+        return [self.vocabulary.decode(hypothesis.ids) for batch in batches for hypothesis in batch]
