@@ -52,13 +52,15 @@ def build_graph(corpus: Corpus, vocabulary: Vocabulary, settings: GraphSettings)
     studies = corpus.split("train")
     if not studies:
         raise RecapError("The corpus has no training studies, and the graph is counted on those alone.")
-    spatial = count_spatial(studies, vocabulary, spatial_entities(vocabulary.words))
+    source = corpus.provenance.entities
+    candidates = vocabulary.words if source == "reports" else filter(vocabulary.__contains__, corpus.spatial_entities)
+    spatial = count_spatial(studies, vocabulary, spatial_entities(candidates))
     temporal = count_temporal(studies, vocabulary, temporal_entities(vocabulary.words))
     words = {
         head: spatial.ranked(head, min_pair_count=settings.min_spatial_count, min_word_count=settings.min_word_count)
         for head in spatial.heads
     } | {head: temporal.ranked(head, min_pair_count=settings.min_temporal_count) for head in temporal.heads}
-    graph = ProgressionGraph({head: ranked for head, ranked in words.items() if ranked}, "reports")
+    graph = ProgressionGraph({head: ranked for head, ranked in words.items() if ranked}, source)
     if not graph.words:
         warn("The graph has no words. For a corpus this small, lower graph.min_spatial_count and graph.min_word_count.")
     return graph.top(settings.top_k)

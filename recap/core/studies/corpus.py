@@ -31,6 +31,7 @@ class Provenance:
     labels: str  # Who labelled the reports: a labeller's name, or "file:<name>".
     priors: str = "none"  # How priors were found.
     progressions: str = "none"
+    entities: str = "reports"  # Where the graph's spatial entities come from; or "radgraph".
     findings: tuple[str, ...] = FINDINGS  # Those that can occur, and that clinical scores average over.
     synthetic: bool = False
     details: Mapping[str, Any] = field(default_factory=dict)  # Options and counts of the reader.
@@ -43,6 +44,7 @@ class Corpus:
     exclusions: Sequence[Exclusion] = ()
     # Training reports, by id, of studies excluded for their image alone. Published vocabularies count them.
     imageless_training_reports: Mapping[str, str] = field(default_factory=dict)
+    spatial_entities: tuple[str, ...] = ()  # RadGraph's, for the training reports, where `provenance.entities` says so.
 
     @cached_property
     def by_id(self) -> dict[str, Study]:
@@ -71,4 +73,5 @@ class Corpus:
             row = (study.id, study.patient_id, study.split, names, study.report, study.labels, history)
             hasher.update(json.dumps(row).encode())
         hasher.update(json.dumps(sorted(self.imageless_training_reports.items())).encode())
+        hasher.update(" ".join(self.spatial_entities).encode())
         return hasher.hexdigest()[:16]

@@ -68,14 +68,20 @@ def load_corpus(folder: Path) -> Corpus:
     with damage_reported(folder / MANIFEST):
         provenance = Provenance(**{**manifest["provenance"], "findings": tuple(manifest["provenance"]["findings"])})
         exclusions = [Exclusion(**exclusion) for exclusion in manifest["exclusions"]]
-        content_hash = manifest["content_hash"]
+        content_hash, entities = manifest["content_hash"], tuple(manifest.get("spatial_entities", ()))
     for name in (STUDIES, IMAGELESS_REPORTS):
         if not (folder / name).is_file():
             raise RecapError(f"{folder} has no {name}. Copy the whole corpus again, or rerun `recap prepare`.")
     with damage_reported(folder / IMAGELESS_REPORTS):
         imageless = dict(read_versioned(folder / IMAGELESS_REPORTS, version=FORMAT_VERSION)["reports"])
     studies = read_studies(folder / STUDIES, home=folder)
-    corpus = Corpus(studies=studies, provenance=provenance, exclusions=exclusions, imageless_training_reports=imageless)
+    corpus = Corpus(
+        studies=studies,
+        provenance=provenance,
+        exclusions=exclusions,
+        imageless_training_reports=imageless,
+        spatial_entities=entities,
+    )
     if corpus.content_hash != content_hash:
         raise RecapError(
             f"{folder} is damaged or was edited: its studies do not match the content hash in {MANIFEST}. "
@@ -94,6 +100,7 @@ def _write(corpus: Corpus, folder: Path, *, home: Path) -> None:
         "counts": split_counts(corpus),
         "exclusion_counts": dict(Counter(exclusion.reason for exclusion in corpus.exclusions)),
         "exclusions": [asdict(exclusion) for exclusion in corpus.exclusions],
+        "spatial_entities": corpus.spatial_entities,
     }
     with atomic_file(folder / STUDIES) as scratch:
         write_studies(corpus.studies, scratch, home=home)
