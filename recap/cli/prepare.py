@@ -1,39 +1,68 @@
 """`recap prepare`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
+_FORMATS = "csv, openi, iu-kaggle, r2gen, chexpert-plus, mimic-cxr, mimic-abn, longitudinal-mimic or ms-cxr-t"
+
 
 def prepare(
-    format_name: Annotated[str, Argument(metavar="FORMAT", help="The data set's layout: r2gen.")],
-    source: Annotated[Path, Argument(metavar="SOURCE", help="annotation.json, or the folder that holds it.")],
+    format_name: Annotated[str, Argument(metavar="FORMAT", help=f"The data set's layout: {_FORMATS}.")],
+    source: Annotated[Path, Argument(metavar="SOURCE", help="The download's folder, or its main file.")],
     out: Annotated[Path, Option(metavar="CORPUS", help="A new or empty folder, or a corpus to replace.")],
     labels: Annotated[
-        Path | None, Option(metavar="FILE", help="A table of id and the 14 findings, such as id2tag.csv.")
+        Path | None, Option(metavar="FILE", help="The 14 findings of each study, from CheXbert, CheXpert or MIMIC.")
     ] = None,
     priors: Annotated[
         Path | None, Option(metavar="FILE", help="Each follow-up's prior, as in temporal_ids.json.")
     ] = None,
-    images: Annotated[
-        Path | None, Option(metavar="FOLDER", help="Where image paths start. [default: SOURCE/images]")
+    images: Annotated[Path | None, Option(metavar="FOLDER", help="The images, if they lie apart from SOURCE.")] = None,
+    reports: Annotated[Path | None, Option(metavar="PATH", help="MIMIC's reports, zipped or not.")] = None,
+    column: Annotated[
+        list[str] | None, Option(metavar="FIELD=HEADER", help="The table's header for a field. May be repeated.")
     ] = None,
-    labeller: Annotated[str, Option(metavar="NAME", help="Labels the reports where no file does.")] = "rules",
+    sections: Annotated[
+        str | None, Option(metavar="NAMES", help="The text to learn: findings, impression or findings+impression.")
+    ] = None,
+    unit: Annotated[str | None, Option(metavar="study|image", help="One sample a study, or one an image.")] = None,
+    labeller: Annotated[
+        str, Option(metavar="NAME", help="Labels the reports where no file does: rules, chexbert or chexbert:PATH.")
+    ] = "rules",
+    scene_graphs: Annotated[
+        Path | None, Option(metavar="PATH", help="Take priors and progressions from Chest ImaGenome.")
+    ] = None,
+    radgraph: Annotated[Path | None, Option(metavar="FILE", help="Take spatial entities from RadGraph.")] = None,
+    date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read a date such as 03/04/2020.")] = None,
 ) -> None:
     """Turn a data set into a corpus, which the other commands read."""
-    from recap.core.errors import unknown_name
-    from recap.core.readers.builder import build_corpus
-    from recap.core.readers.r2gen import read_r2gen
+    from recap.core.readers.options import ReaderOptions, parse_section_names
+    from recap.core.readers.preparing import prepare_corpus
+    from recap.core.readers.tables import parse_columns
     from recap.core.studies.store import check_replaceable, replace_corpus
     from recap.core.studies.summary import summarise
 
-    readers = {"r2gen": read_r2gen}
-    reader = readers.get(format_name.lower())
-    if reader is None:
-        raise unknown_name("format", format_name, readers)
+    options = ReaderOptions(
+        images=images,
+        reports=reports,
+        priors=priors,
+        scene_graphs=scene_graphs,
+        columns=parse_columns(column or ()),
+        sections=None if sections is None else parse_section_names(sections),
+        unit=_one_of("--unit", unit, ("study", "image")),
+        date_order=_one_of("--date-order", date_order, ("dmy", "mdy")),
+    )
     check_replaceable(out)
-    corpus = build_corpus(reader(source, images=images, priors=priors), labels=labels, labeller=labeller)
+    corpus = prepare_corpus(format_name, source, options, labels=labels, labeller=labeller, radgraph=radgraph)
     replace_corpus(corpus, out)
     print(summarise(corpus))
     print(f"Wrote {out} (content hash {corpus.content_hash}).")
+
+
+def _one_of(flag: str, value: str | None, choices: tuple[str, ...]) -> Any:
+    from recap.core.errors import unknown_name
+
+    if value is not None and value.lower() not in choices:
+        raise unknown_name(flag, value, choices)
+    return value and value.lower()

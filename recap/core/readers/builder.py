@@ -63,7 +63,7 @@ def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = 
         unit=source.unit,
         labels=labelled_by or reader.name,
         priors=source.priors,
-        progressions=_fill_progressions(records.values(), given_by=source.priors),
+        progressions=_fill_progressions(records.values(), given_by=source.progressions or source.priors),
         details={"notes": {description: count for description, count in notes.items() if count}},
     )
     names = [field.name for field in fields(Study)]

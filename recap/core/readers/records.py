@@ -15,12 +15,13 @@ class Record:
 
     id: str
     origin: str  # The file and row, for messages.
-    split: str
+    split: str | None  # None has the builder split by patient.
     images: tuple[StudyImage, ...]
-    report: str
+    report: str  # If empty, the study can still be a prior, with the impression or findings in `sections`.
     patient_id: str | None = None
+    study_id: str | None = None  # Shared by the samples of one study when the unit is the image.
     sections: Mapping[str, str] = field(default_factory=dict)
-    time: str | None = None
+    time: str | None = None  # ISO 8601 without a zone, as precise as the source: 2020, 2020-03-04T05:06:07.5.
     order: float | None = None
     prior_id: str | None = None
     prior_only: bool = False
@@ -41,5 +42,6 @@ class Source:
     sections: str = "findings"
     unit: str = "study"
     labels: str | None = None  # Who labelled the records, if they come with labels.
-    priors: str = "none"
+    priors: str = "none"  # "time" or "order" has the builder link them. Anything else names who set `prior_id`.
+    progressions: str | None = None  # Who stated the records' progressions, if not whoever named the priors.
     notes: Mapping[str, int] = field(default_factory=dict)  # Counts of oddities that exclude nothing, by description.

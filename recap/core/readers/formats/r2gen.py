@@ -7,19 +7,22 @@ from pathlib import Path
 from recap.core.errors import RecapError, some_of
 from recap.core.files import read_json
 from recap.core.readers.cells import json_fields, json_id, name_key, parse_split
+from recap.core.readers.options import ReaderOptions
 from recap.core.readers.prior_file import PriorLink, read_prior_file
 from recap.core.readers.records import Record, Source
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.study import SPLITS, StudyImage
 
+ACCEPTS = frozenset({"images", "priors"})
+
 _SHAPE = '{"train": [{"id": "ID", "report": "TEXT", "image_path": ["FILE"]}], "val": [...], "test": [...]}'
 _OWN_FIELDS = frozenset({"id", "report", "imagepath", "subjectid", "split"})
 
 
-def read_r2gen(source: Path, *, images: Path | None = None, priors: Path | None = None) -> Source:
+def read(source: Path, options: ReaderOptions) -> Source:
     """`source` is the annotation file or its folder."""
-    annotation = _find_annotation(source)
-    image_folder = (images or annotation.parent / "images").resolve()
+    annotation, priors = _find_annotation(source), options.priors
+    image_folder = (options.images or annotation.parent / "images").resolve()
     entries = list(_read_annotation(annotation, image_folder))
     records = [entry for entry in entries if isinstance(entry, Record)]
     notes = {}

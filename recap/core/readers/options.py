@@ -1,0 +1,53 @@
+"""What the user tells a format's reader."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Literal
+
+from recap.core.errors import RecapError, unknown_name
+
+Unit = Literal["study", "image"]
+DateOrder = Literal["dmy", "mdy"]
+
+TARGET_SECTIONS = ("findings", "impression")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReaderOptions:
+    """Each field is an option of `recap prepare`. None leaves the choice to the format."""
+
+    images: Path | None = None
+    reports: Path | None = None
+    priors: Path | None = None
+    scene_graphs: Path | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    sections: tuple[str, ...] | None = None
+    unit: Unit | None = None
+    date_order: DateOrder | None = None
+    seed: int = 0  # Of the split by patient, which the builder makes: no format needs to accept it.
+
+    def given(self) -> list[str]:
+        """The fields that the user set, and that a format must therefore accept."""
+        return [option.name for option in fields(self) if option.name != "seed" and getattr(self, option.name)]
+
+
+def flag_of(option: str) -> str:
+    return "--column" if option == "columns" else f"--{option.replace('_', '-')}"
+
+
+def parse_section_names(value: str) -> tuple[str, ...]:
+    """The value of `--sections`, such as `findings+impression` or `findings,impression`."""
+    names = tuple(dict.fromkeys(re.findall(r"[^\s,+;]+", value.lower())))
+    if not names:
+        raise RecapError("--sections is empty. Give findings, impression or findings+impression.")
+    for name in names:
+        if name not in TARGET_SECTIONS:
+            raise unknown_name("section", name, TARGET_SECTIONS)
+    return names
+
+
+def target_of(sections: Mapping[str, str], names: tuple[str, ...]) -> str:
+    """The text to learn: those of the named sections that the report has, in the order named."""
+    return " ".join(text for name in names if (text := sections.get(name)))

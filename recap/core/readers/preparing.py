@@ -1,0 +1,31 @@
+"""From a download to a corpus, in one call."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from recap.core.errors import RecapError
+from recap.core.readers.builder import build_corpus
+from recap.core.readers.formats import read_source
+from recap.core.readers.options import ReaderOptions
+from recap.core.studies.corpus import Corpus
+
+
+def prepare_corpus(
+    format_name: str,
+    source: Path,
+    options: ReaderOptions,
+    *,
+    labels: Path | None = None,
+    labeller: str = "rules",
+    radgraph: Path | None = None,
+) -> Corpus:
+    for path in (labels, radgraph):  # These are read last, minutes from now.
+        if path is not None and not path.exists():
+            raise RecapError(f"{path} does not exist. Check the path.")
+    corpus = build_corpus(read_source(format_name, source, options), labels=labels, labeller=labeller)
+    if radgraph is None:
+        return corpus
+    from recap.core.readers.radgraph import read_spatial_entities
+
+    entities = read_spatial_entities(radgraph, corpus.split("train"))
+    return replace(corpus, spatial_entities=entities, provenance=replace(corpus.provenance, entities="radgraph"))
