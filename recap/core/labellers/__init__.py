@@ -1,9 +1,11 @@
 """Labellers read the 14 observations from reports."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Protocol
 
-from recap.core.errors import unknown_name
+from recap.core.errors import RecapError, unknown_name
+from recap.core.labellers.chexbert.labeller import ChexbertLabeller
 from recap.core.labellers.rules import RuleLabeller
 from recap.core.studies.observations import Labels
 
@@ -16,13 +18,15 @@ class Labeller(Protocol):
     def label(self, reports: Sequence[str]) -> list[Labels]: ...
 
 
-_LABELLERS: dict[str, Callable[[], Labeller]] = {"rules": RuleLabeller}
-
-
 def load_labeller(name: str = "rules") -> Labeller:
-    """Also takes the versioned name that a corpus or a signature records."""
-    if name == RuleLabeller.name:
+    """`rules` (also by its versioned name), `chexbert` from the hub, or `chexbert:PATH`."""
+    if name in ("rules", RuleLabeller.name):
         return RuleLabeller()
-    if name not in _LABELLERS:
-        raise unknown_name("labeller", name, _LABELLERS)
-    return _LABELLERS[name]()
+    kind, colon, path = name.partition(":")
+    if kind.lower() != "chexbert":
+        raise unknown_name("labeller", name, ("rules", "chexbert", "chexbert:PATH"))
+    if colon and not path:
+        raise RecapError(
+            "The labeller 'chexbert:' names no checkpoint. Write chexbert:PATH, or chexbert for the hub's."
+        )
+    return ChexbertLabeller(Path(path).expanduser() if path else None)
