@@ -1,5 +1,6 @@
 """`recap prepare`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -40,7 +41,7 @@ def prepare(
     from recap.core.readers.options import ReaderOptions, parse_section_names
     from recap.core.readers.preparing import prepare_corpus
     from recap.core.readers.tables import parse_columns
-    from recap.core.studies.store import check_replaceable, replace_corpus
+    from recap.core.studies.store import check_replaceable, replace_corpus, unpacking_place
     from recap.core.studies.summary import summarise
 
     options = ReaderOptions(
@@ -54,8 +55,10 @@ def prepare(
         date_order=_one_of("--date-order", date_order, ("dmy", "mdy")),
     )
     check_replaceable(out)
-    corpus = prepare_corpus(format_name, source, options, labels=labels, labeller=labeller, radgraph=radgraph)
-    replace_corpus(corpus, out)
+    with unpacking_place(out) as unpacked:
+        options = replace(options, unpack_to=unpacked)
+        corpus = prepare_corpus(format_name, source, options, labels=labels, labeller=labeller, radgraph=radgraph)
+        replace_corpus(corpus, out, unpacked=unpacked)
     print(summarise(corpus))
     print(f"Wrote {out} (content hash {corpus.content_hash}).")
 

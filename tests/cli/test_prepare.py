@@ -123,7 +123,7 @@ def test_progressions_come_from_the_file_else_from_the_report(prepare):
 def test_impossible_priors_are_cut_and_counted(prepare):
     train = [*map(row, "abcdef"), row("g", subject_id=1), row("h", subject_id=2), row("empty", "")]
     priors = links(a="a", b="c", c="b", d="nowhere", e="empty", f="t", g="h", empty="h", stranger="a")
-    corpus = prepare({"train": train, "test": [row("t", subject_id=1)]}, priors=priors)
+    corpus = prepare({"train": train, "test": [row("t", subject_id=3)]}, priors=priors)
     assert [study.prior_id for study in corpus.studies] == [None] * 9
     assert dict(reasons(corpus)) == {
         "a": "prior is the study itself",
@@ -138,7 +138,7 @@ def test_impossible_priors_are_cut_and_counted(prepare):
     assert corpus.by_id["e"].patient_id == "2"
     assert corpus.provenance.details["notes"] == {
         "entries of priors for studies that are not in annotation.json": 1,
-        "patients in more than one split": 1,
+        "samples read from an image of unknown view": 9,
     }
 
 

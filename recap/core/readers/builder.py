@@ -1,56 +1,91 @@
-"""From any format's records to a corpus. Every step is linear, and whatever it leaves out becomes an Exclusion."""
+"""From any format's records to a corpus. Whatever a step leaves out becomes an Exclusion."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 
 from recap.core.console import progress
 from recap.core.errors import RecapError, some_of
-from recap.core.images.loading import MissingImageError, check_image
 from recap.core.labellers import Labeller, load_labeller
 from recap.core.labellers.comparisons import read_progressions
+from recap.core.readers.history import link_priors
 from recap.core.readers.label_file import read_label_file
 from recap.core.readers.links import cut_dangling_links, cut_impossible_links, name_patients
 from recap.core.readers.records import Record, Source
+from recap.core.readers.screening import check_images, records_by_id, report_fault, text_as_prior
+from recap.core.readers.splitting import draw_splits, stated_splits
 from recap.core.studies.corpus import Corpus, Exclusion, Provenance
 from recap.core.studies.observations import Labels
-from recap.core.studies.study import Study, StudyImage
-
-MAX_REPORT_CHARACTERS = 20_000
+from recap.core.studies.study import Study, View
 
 _REPORTS_AT_ONCE = 512
-_WORD = re.compile(r"[^\W_]")
-_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell these; UTF-8 cannot.
 
 
-def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = "rules") -> Corpus:
+class _Roster:
+    """The records that are still in, and why the others are not."""
+
+    def __init__(self, entries: Iterable[Record | Exclusion]) -> None:
+        self.exclusions: list[Exclusion] = []
+        self.records = records_by_id(entries, self.exclusions)
+        self.removed: dict[str, Record] = {}
+        self._reserves: dict[str, int] = {}  # No targets, but perhaps priors. The value is the exclusion's index.
+
+    def targets(self) -> list[Record]:
+        return [record for record in self.records.values() if not record.prior_only]
+
+    def remove(self, faults: Iterable[Exclusion]) -> None:
+        for fault in list(faults):
+            self.removed[fault.id] = self.records.pop(fault.id)
+            if self._reserves.pop(fault.id, None) is None:  # One reason a study.
+                self.exclusions.append(fault)
+
+    def demote(self, faults: Iterable[Exclusion]) -> None:
+        """These are never trained on or scored. Those with some text wait to see if they are someone's prior."""
+        for fault in list(faults):
+            record = self.records[fault.id]
+            if text := text_as_prior(record):
+                record.report, record.prior_only, record.prior_id = text, True, None
+                self._reserves[fault.id] = len(self.exclusions)
+                self.exclusions.append(fault)
+            else:
+                self.remove([fault])
+
+    def dismiss_unneeded_reserves(self) -> None:
+        needed = {record.prior_id for record in self.records.values()}
+        for study_id, index in self._reserves.items():
+            if study_id in needed:
+                fault = self.exclusions[index]
+                self.exclusions[index] = replace(fault, reason=f"{fault.reason} (study kept as a prior only)")
+            else:
+                del self.records[study_id]
+
+
+def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = "rules", seed: int = 0) -> Corpus:
     """`labels` is a label file. `labeller` labels the reports that neither it nor the source does."""
     reader = load_labeller(labeller)
-    exclusions: list[Exclusion] = []
-    records = _by_id(source.records, exclusions)
+    roster = _Roster(source.records)
+    records = roster.records
     # Before any study goes, so that one left out of the middle of a history does not split its patient in two.
     cut_links = list(cut_impossible_links(records))
     name_patients(records)
 
-    _exclude(records, exclusions, filter(None, map(_report_fault, records.values())))
+    roster.demote(filter(None, map(report_fault, records.values())))
     if labels is not None:
-        _exclude(records, exclusions, _take_labels(records, labels))
-    imageless, lost_images = _check_images(records, source.image_folder)
-    imageless_reports = {
-        record.id: record.report
-        for record in (records[exclusion.id] for exclusion in imageless)
-        if record.split == "train" and not record.prior_only
-    }
-    _exclude(records, exclusions, imageless)
-    if all(record.prior_only for record in records.values()):
-        raise _nothing_usable(source, exclusions)
-    cut_links += cut_dangling_links(records, {exclusion.id for exclusion in exclusions})
-    exclusions += [exclusion for exclusion in lost_images + cut_links if exclusion.id in records]
+        roster.demote(_take_labels(records, labels))
+    imageless, lost_images = check_images(records, source.image_folder)
+    roster.remove(imageless)
+    if not roster.targets():
+        raise _nothing_usable(source, roster.exclusions)
 
-    notes = {**source.notes, "patients in more than one split": _patients_across_splits(records.values())}
+    notes = {**source.notes, **_settle_splits(roster, seed=seed, from_training=source.completes_splits)}
+    if source.priors in ("time", "order"):
+        notes |= link_priors(records.values(), roster.removed.values(), by=source.priors)
+    cut_links += cut_dangling_links(records, {exclusion.id for exclusion in roster.exclusions})
+    roster.dismiss_unneeded_reserves()
+    notes |= _count_views(roster.targets())
+
     unlabelled = [record for record in records.values() if record.labels is None]
     labelled_by = source.labels if labels is None else f"file:{labels.name}"
     if labelled_by:
@@ -70,80 +105,67 @@ def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = 
     return Corpus(
         studies=[Study(**{name: getattr(record, name) for name in names}) for record in records.values()],
         provenance=provenance,
-        exclusions=exclusions,
-        imageless_training_reports=imageless_reports,
+        exclusions=roster.exclusions + [fault for fault in lost_images + cut_links if fault.id in records],
+        imageless_training_reports={
+            record.id: record.report
+            for record in (roster.removed[fault.id] for fault in imageless)
+            if record.split == "train" and not record.prior_only
+        },
     )
 
 
-def _by_id(entries: Iterable[Record | Exclusion], exclusions: list[Exclusion]) -> dict[str, Record]:
-    records: dict[str, Record] = {}
-    for entry in entries:
-        if isinstance(entry, Exclusion):
-            exclusions.append(entry)
-        elif _HALF_CHARACTER.search("".join((entry.id, entry.report, *entry.extra.values()))):
-            exclusions.append(Exclusion(entry.origin, "bad row", "its text is not valid Unicode"))
-        elif (first := records.setdefault(entry.id, entry)) is not entry:
-            exclusions.append(Exclusion(entry.id, "duplicate id", f"{entry.origin}; kept {first.origin}"))
-    return records
+def _settle_splits(roster: _Roster, *, seed: int, from_training: bool) -> dict[str, int]:
+    """Put all of each patient's records, removed ones too, in one split. Returns notes."""
+    targets = roster.targets()
+    stated = stated_splits(targets)
+    strays = [
+        (record, stated[record.patient]) for record in targets if record.split not in (None, stated[record.patient])
+    ]
+    roster.demote(Exclusion(r.id, f"in {r.split}, but its patient is in {split}", r.origin) for r, split in strays)
+    drawn = draw_splits(stated, seed=seed, from_training=from_training)
+    splits = stated | drawn
+    for record in roster.records.values():
+        record.split = splits.get(record.patient) or record.split or "train"
+    for record in roster.removed.values():
+        if record.split in (None, "train"):  # Its report may count towards the vocabulary.
+            record.split = splits.get(record.patient, record.split)
+    notes = {"patients whom the source puts in more than one split": len({record.patient for record, _ in strays})}
+    moves = Counter(
+        f"training patients moved to {split}, which the source lacks (seed {seed})"
+        if stated[patient]
+        else f"patients whose split was drawn (seed {seed})"
+        for patient, split in drawn.items()
+    )
+    return notes | moves
 
 
-def _exclude(records: dict[str, Record], exclusions: list[Exclusion], faults: Iterable[Exclusion]) -> None:
-    for fault in list(faults):
-        del records[fault.id]
-        exclusions.append(fault)
-
-
-def _report_fault(record: Record) -> Exclusion | None:
-    if len(record.report) > MAX_REPORT_CHARACTERS:
-        return Exclusion(record.id, f"report over {MAX_REPORT_CHARACTERS:,} characters", record.origin)
-    return None if _WORD.search(record.report) else Exclusion(record.id, "empty report", record.origin)
+def _count_views(targets: Iterable[Record]) -> dict[str, int]:
+    views, several = Counter[View](), 0
+    for record in targets:
+        views[record.images[0].view] += 1
+        several += len(record.images) > 1
+    return {
+        "studies with several images (the model reads the first)": several,
+        "samples read from a lateral view": views[View.LATERAL],
+        "samples read from an image of unknown view": views[View.UNKNOWN],
+    }
 
 
 def _take_labels(records: Mapping[str, Record], path: Path) -> list[Exclusion]:
     """A study that the file lacks is excluded, so that all references have one labeller. A mere prior is not."""
     labels_by_id = read_label_file(path)
-    if records and labels_by_id.keys().isdisjoint(records):
+    if records and not any(r.id in labels_by_id or r.study_id in labels_by_id for r in records.values()):
         raise RecapError(
             f"{path} labels none of the studies. Its ids: {some_of(labels_by_id, 2) or 'none'}. "
             f"The studies' ids: {some_of(records, 2)}. Name the labels of this data set, or leave --labels out."
         )
     for record in records.values():
-        record.labels = labels_by_id.get(record.id)
+        record.labels = labels_by_id.get(record.id) or labels_by_id.get(record.study_id or "")
     return [
         Exclusion(record.id, "not in the label file", path.name)
         for record in records.values()
         if record.labels is None and not record.prior_only
     ]
-
-
-def _check_images(records: Mapping[str, Record], folder: Path) -> tuple[list[Exclusion], list[Exclusion]]:
-    """The studies whose first image is unusable, and the later images that the others have lost."""
-    imageless, lost = [], []
-    with progress("Checking images", len(records)) as advance:
-        for record in records.values():
-            advance()
-            if fault := _image_fault(record.images[0]) if record.images else ("image missing", record.origin):
-                imageless.append(Exclusion(record.id, *fault))
-                continue
-            faults = {image: fault for image in record.images[1:] if (fault := _image_fault(image))}
-            lost += [Exclusion(record.id, f"later {reason} (study kept)", why) for reason, why in faults.values()]
-            record.images = tuple(image for image in record.images if image not in faults)
-    if records and len(imageless) == len(records):
-        raise RecapError(
-            f"None of the {len(records):,} studies has a readable image in {folder}. The first: {imageless[0].reason}: "
-            f"{imageless[0].detail.removesuffix('.')}. Name the folder that image paths start from with --images."
-        )
-    return imageless, lost
-
-
-def _image_fault(image: StudyImage) -> tuple[str, str] | None:
-    try:
-        check_image(image.path)
-    except MissingImageError:
-        return "image missing", image.path
-    except RecapError as error:
-        return "image unreadable", str(error)
-    return None
 
 
 def _nothing_usable(source: Source, exclusions: list[Exclusion]) -> RecapError:
@@ -152,11 +174,6 @@ def _nothing_usable(source: Source, exclusions: list[Exclusion]) -> RecapError:
     counts = ", ".join(f"{reason}: {count:,}" for reason, count in Counter(e.reason for e in exclusions).items())
     first = exclusions[0]
     return RecapError(f"{source.path} has no usable study ({counts}). Start with {first.id} ({first.detail}).")
-
-
-def _patients_across_splits(records: Iterable[Record]) -> int:
-    splits = Counter(patient for patient, _ in {(record.patient_id, record.split) for record in records})
-    return sum(count > 1 for count in splits.values())
 
 
 def _label(records: list[Record], labeller: Labeller) -> None:

@@ -10,6 +10,7 @@ from recap.core.studies.observations import NEGATIVE, POSITIVE, UNCERTAIN
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _LABEL = re.compile(r"([+-]?[01])(?:[.,]0*)?(?:e[+-]?0+)?")
 _BLANKS = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"})
 _LABELS = {1: POSITIVE, 0: NEGATIVE, -1: UNCERTAIN}
@@ -36,6 +37,21 @@ def clean_id(value: str) -> str:
 def is_rounded_id(value: str) -> bool:
     """`1.23E+11` has lost digits that nothing can restore."""
     return _ROUNDED_NUMBER.fullmatch(value) is not None
+
+
+def is_blank(value: str) -> bool:
+    """Empty, or what pandas, R and databases write for that."""
+    return len(value) < 5 and value.lower() in _BLANKS
+
+
+def parse_number(value: str) -> float | None:
+    """A day or visit number, with a decimal point or comma. `1,200` is twelve hundred."""
+    value = "".join(value.replace("\N{MINUS SIGN}", "-").split())
+    try:
+        number = float(value.replace(",", "" if _THOUSANDS.fullmatch(value) else "."))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
 
 
 def parse_label(value: str) -> int | None:

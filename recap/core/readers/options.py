@@ -16,7 +16,7 @@ TARGET_SECTIONS = ("findings", "impression")
 
 @dataclass(frozen=True, kw_only=True)
 class ReaderOptions:
-    """Each field is an option of `recap prepare`. None leaves the choice to the format."""
+    """The options of `recap prepare`. None leaves the choice to the format."""
 
     images: Path | None = None
     reports: Path | None = None
@@ -26,11 +26,14 @@ class ReaderOptions:
     sections: tuple[str, ...] | None = None
     unit: Unit | None = None
     date_order: DateOrder | None = None
-    seed: int = 0  # Of the split by patient, which the builder makes: no format needs to accept it.
+    # These two are not the user's, so no format needs to accept them.
+    seed: int = 0  # Of the split by patient.
+    unpack_to: Path | None = None  # For images that come in an archive; `replace_corpus` moves them into the corpus.
 
     def given(self) -> list[str]:
         """The fields that the user set, and that a format must therefore accept."""
-        return [option.name for option in fields(self) if option.name != "seed" and getattr(self, option.name)]
+        names = [option.name for option in fields(self) if option.name not in ("seed", "unpack_to")]
+        return [name for name in names if getattr(self, name)]
 
 
 def flag_of(option: str) -> str:

@@ -22,7 +22,9 @@ def prepare_corpus(
     for path in (labels, radgraph):  # These are read last, minutes from now.
         if path is not None and not path.exists():
             raise RecapError(f"{path} does not exist. Check the path.")
-    corpus = build_corpus(read_source(format_name, source, options), labels=labels, labeller=labeller)
+    corpus = build_corpus(
+        read_source(format_name, source, options), labels=labels, labeller=labeller, seed=options.seed
+    )
     if radgraph is None:
         return corpus
     from recap.core.readers.radgraph import read_spatial_entities

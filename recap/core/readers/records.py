@@ -30,6 +30,10 @@ class Record:
     finding_progressions: Mapping[str, Progression] = field(default_factory=dict)
     extra: Mapping[str, str] = field(default_factory=dict)
 
+    @property
+    def patient(self) -> str:
+        return self.patient_id or self.id
+
 
 @dataclass(frozen=True, kw_only=True)
 class Source:
@@ -44,4 +48,5 @@ class Source:
     labels: str | None = None  # Who labelled the records, if they come with labels.
     priors: str = "none"  # "time" or "order" has the builder link them. Anything else names who set `prior_id`.
     progressions: str | None = None  # Who stated the records' progressions, if not whoever named the priors.
+    completes_splits: bool = False  # If val or test is empty, training patients are drawn to fill it.
     notes: Mapping[str, int] = field(default_factory=dict)  # Counts of oddities that exclude nothing, by description.

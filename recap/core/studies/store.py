@@ -3,12 +3,14 @@
 import os
 import shutil
 from collections import Counter
-from dataclasses import asdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from recap.core.errors import RecapError
-from recap.core.files import atomic_file, atomic_folder, damage_reported, read_versioned, write_versioned
+from recap.core.files import atomic_file, atomic_folder, damage_reported, read_versioned, remove, write_versioned
 from recap.core.studies.corpus import Corpus, Exclusion, Provenance
 from recap.core.studies.study import SPLITS
 
@@ -17,6 +19,7 @@ FORMAT_VERSION = 1
 MANIFEST = "corpus.json"
 STUDIES = "studies.parquet"
 IMAGELESS_REPORTS = "imageless_reports.json"
+UNPACKED_IMAGES = "unpacked_images"
 
 
 def split_counts(corpus: Corpus) -> dict[str, dict[str, int]]:
@@ -49,14 +52,35 @@ def check_replaceable(folder: Path) -> None:
         raise RecapError(f"{folder} exists and is not a corpus. Name a new or empty folder.") from None
 
 
-def replace_corpus(corpus: Corpus, folder: Path) -> None:
-    """Like `save_corpus`, but all files change at once or not at all, and only a corpus is ever replaced."""
+@contextmanager
+def unpacking_place(folder: Path) -> Iterator[Path]:
+    """Where images can wait, on the disk of the corpus `folder`, until `replace_corpus` moves them in."""
+    folder = folder.resolve()
+    waiting = folder.with_name(f".{folder.name}.{os.getpid()}.unpacked")
+    try:
+        yield waiting / UNPACKED_IMAGES
+    finally:
+        remove(waiting)
+
+
+def replace_corpus(corpus: Corpus, folder: Path, *, unpacked: Path | None = None) -> None:
+    """Like `save_corpus`, but all files change at once or not at all, and only a corpus is ever replaced.
+
+    `unpacked` is an `unpacking_place`, used or not.
+    """
     check_replaceable(folder)
     with atomic_folder(folder, marker=MANIFEST) as scratch:
         if folder.exists():
             # Links carry the stages' caches over at no cost, and leave the old folder whole until the swap.
             shutil.copytree(folder, scratch, symlinks=True, copy_function=_link_or_copy, dirs_exist_ok=True)
-        _write(corpus, scratch, home=folder)
+        home = folder
+        if unpacked is not None and unpacked.is_dir():
+            remove(scratch / UNPACKED_IMAGES)
+            unpacked.rename(scratch / UNPACKED_IMAGES)
+            home = unpacked.parent
+            faults = [replace(e, detail=e.detail.replace(f"{home}{os.sep}", "")) for e in corpus.exclusions]
+            corpus = replace(corpus, exclusions=faults)
+        _write(corpus, scratch, home=home)
 
 
 def load_corpus(folder: Path) -> Corpus:
@@ -91,7 +115,7 @@ def load_corpus(folder: Path) -> Corpus:
 
 
 def _write(corpus: Corpus, folder: Path, *, home: Path) -> None:
-    """`home` is where the files will lie in the end."""
+    """Images under `home` will lie in the corpus."""
     from recap.core.studies.parquet import write_studies
 
     manifest: dict[str, Any] = {

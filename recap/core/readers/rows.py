@@ -1,0 +1,81 @@
+"""From a table with one row an image to one record a study, or one an image."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from recap.core.errors import RecapError, some_of
+from recap.core.readers.options import Unit
+from recap.core.readers.records import Record
+from recap.core.readers.tables import Table
+from recap.core.readers.views import frontal_first
+from recap.core.studies.corpus import Exclusion
+
+_SHARED_FIELDS = ("patient_id", "report", "split", "order", "labels")
+
+
+def find_table(source: Path, pattern: str) -> Path:
+    """`source` itself, or the one file in it whose name matches, in any case and gzipped or not."""
+    if not source.is_dir():
+        return source
+    found = sorted(path for path in source.iterdir() if Path(path.name.lower().removesuffix(".gz")).match(pattern))
+    if len(found) != 1:
+        cause = f"several tables ({some_of(path.name for path in found)})" if found else f"no {pattern}"
+        raise RecapError(f"{source} has {cause}. Name the file itself.")
+    return found[0]
+
+
+def image_path(folder: Path, cell: str) -> str:
+    # Joining strings is several times faster than joining paths.
+    return os.path.normpath(os.path.join(folder, cell.replace("\\", "/")))  # noqa: PTH118
+
+
+def ragged_rows(table: Table) -> list[Exclusion]:
+    detail = f"it does not have the header's {len(table.headers)} cells"
+    return [Exclusion(f"{table.path.name}, line {line}", "bad row", detail) for line in table.ragged_lines]
+
+
+def merge_rows(rows: Iterable[Record | Exclusion], unit: Unit | None) -> Iterator[Record | Exclusion]:
+    """Rows with one id are a study's images. Studies come in the order of their ids, so sorting a table is harmless."""
+    studies = defaultdict(list)
+    for row in rows:
+        if isinstance(row, Exclusion):
+            yield row
+        else:
+            studies[row.id].append(row)
+    for study_id in sorted(studies):
+        yield from _merge(studies.pop(study_id), unit)
+
+
+def samples_of(study: Record, unit: Unit | None) -> list[Record]:
+    """The study, or its images as ID_1, ID_2 and so on."""
+    if unit != "image" or not study.images:
+        return [study]
+    return [
+        replace(study, id=f"{study.id}_{number}", study_id=study.id, images=(image,))
+        for number, image in enumerate(study.images, 1)
+    ]
+
+
+def _merge(rows: list[Record], unit: Unit | None) -> Iterator[Record | Exclusion]:
+    images = frontal_first(image for row in rows for image in row.images)
+    study = next(row for row in rows if row.images[:1] == images[:1])
+    for name in _SHARED_FIELDS if len(rows) > 1 else ():
+        values = {getattr(row, name) for row in rows} - {None, ""}
+        if len(values) > 1:
+            origins = "; ".join(row.origin for row in rows[:5])
+            yield Exclusion(study.id, f"rows of one study differ in {name}", origins)
+            return
+        if values:  # Merged cells leave all but one row blank.
+            setattr(study, name, values.pop())
+    if not study.patient_id:
+        yield Exclusion(study.id, "bad row", f"{study.origin}: it has no patient id")
+        return
+    study.sections = study.sections or next((row.sections for row in rows if row.sections), {})
+    study.time = min((row.time for row in rows if row.time), default=None)
+    study.images = frontal_first({image.path: image for image in reversed(images)}.values())
+    if len(study.images) < len(images):
+        yield Exclusion(study.id, "image listed twice (study kept)", study.origin)
+    yield from samples_of(study, unit)
