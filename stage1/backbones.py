@@ -12,6 +12,7 @@ from safetensors import SafetensorError
 
 from recap.core.errors import RecapError, some_of
 from recap.core.settings.schema import EncoderSettings
+from recap.core.training.kernels import attend, use_quick_linears
 
 # transformers' models are untyped for mypy; they are torch modules with a `config`.
 Backbone = Any
@@ -64,6 +65,21 @@ def load_backbone(name: str, *, needs_pooler: bool, exact: bool = False) -> Back
     return model
 
 
+def _attention(
+    module: torch.nn.Module, queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, *_: Any, **options: Any
+) -> tuple[torch.Tensor, None]:
+    return attend(queries, keys, values, dropout_rate=options.get("dropout", 0.0)).transpose(1, 2).contiguous(), None
+
+
+def use_quick_kernels(model: Backbone) -> None:
+    from transformers import AttentionInterface
+
+    use_quick_linears(model)
+    if model.config.model_type in ("vit", "dinov2"):  # Their attention is unmasked and has the usual scale.
+        AttentionInterface.register("recap", _attention)
+        model.config._attn_implementation = "recap"
+
+
 def save_backbone(model: Backbone, folder: Path) -> None:
     with _quiet():
         model.save_pretrained(folder)
@@ -83,7 +99,10 @@ def scratch_backbone(settings: EncoderSettings) -> Backbone:
         num_hidden_layers=size.layers,
         num_attention_heads=size.heads,
     )
-    return ViTModel(config)
+    model = ViTModel(config)
+    # At transformers' 0.02, positions are lost beside the patches' content, and a short training never finds them.
+    torch.nn.init.normal_(model.embeddings.position_embeddings, std=0.2)
+    return model
 
 
 def published_normalisation(name: str) -> Normalisation:

@@ -21,6 +21,7 @@ from stage1.backbones import (
     published_normalisation,
     save_backbone,
     scratch_backbone,
+    use_quick_kernels,
 )
 
 FORMAT_VERSION = 1
@@ -42,6 +43,7 @@ class VisionEncoder(nn.Module):
         config = backbone.config
         if config.model_type == "vit" and config.image_size != settings.image_size:
             raise RecapError(f"The encoder reads {config.image_size} pixels a side. Set encoder.image_size to that.")
+        use_quick_kernels(backbone)
         self.backbone = backbone
         self.settings = settings
         self.normalisation = normalisation

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from recap.core.settings.schema import Stage2Settings
+from recap.core.training.kernels import Dropout, Linear
 from stage2.encoders import Encoded
 from stage2.layers import Attention, FeedForward, Memory, Positions
 
@@ -64,8 +65,8 @@ class PriorBranch(nn.Module):
         super().__init__()
         self.attention = Attention(settings)
         self.norm = nn.LayerNorm(settings.width)
-        self.gate = nn.Linear(settings.width, 1)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.gate = Linear(settings.width, 1)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, states: Tensor, prior: Memory) -> tuple[Tensor, Tensor]:
         """h = alpha · h^p + (1 − alpha) · h^c, and alpha. The branch has no residual connection."""
@@ -83,7 +84,7 @@ class DecoderLayer(nn.Module):
         self.current_norm = nn.LayerNorm(settings.width)
         self.prior_branch = PriorBranch(settings) if reads_prior else None
         self.feed_forward = FeedForward(settings)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def _attend_to_self(self, states: Tensor, cache: SelfAttentionCache | None) -> Tensor:
         if cache is None:

@@ -14,6 +14,10 @@ from torch import Tensor
 from graph_builder.graph import WORD_RELATIONS, Relation
 from graph_builder.subgraph import Subgraph
 from recap.core.text.vocabulary import PAD_ID
+from recap.core.training.kernels import linear
+
+# Sizes are rounded up to a multiple of this, since a CPU's matrix kernels are compiled anew for each shape they meet.
+_SIZE_STEP = 16
 
 
 @dataclass(frozen=True)
@@ -60,13 +64,16 @@ class RelationPairs:
     def of(cls, relations: np.ndarray, nodes: np.ndarray, relation_count: int, device: torch.device) -> "RelationPairs":
         span = int(nodes.max(initial=0)) + 1
         pairs, of_edge = np.unique(relations.astype(np.int64) * span + nodes, return_inverse=True)
-        grouped = [_long(pairs[pairs // span == relation] % span, device) for relation in range(relation_count)]
-        return cls(grouped, _long(of_edge, device))
+        groups = [pairs[pairs // span == relation] % span for relation in range(relation_count)]
+        padding_before = np.cumsum([0, *(_round_up(len(group)) - len(group) for group in groups)])
+        return cls(
+            [_long(_padded(group), device) for group in groups], _long(of_edge + padding_before[relations], device)
+        )
 
     def transform(self, states: Tensor, matrices: Tensor) -> Tensor:
         """`states[node] @ matrices[relation]` for each pair."""
         by_relation = zip(self.nodes, matrices.unbind(), strict=True)
-        return torch.cat([states.index_select(0, nodes) @ matrix for nodes, matrix in by_relation])
+        return torch.cat([linear(states.index_select(0, nodes), matrix.T) for nodes, matrix in by_relation])
 
 
 @dataclass(frozen=True)
@@ -84,8 +91,8 @@ class GraphBatch:
 
     @classmethod
     def of(cls, subgraphs: Sequence[IndexedSubgraph], device: torch.device) -> "GraphBatch":
-        most_edges = max(1, *(len(part.word_edges) for part in subgraphs))
-        most_words = max(1, *(len(part.candidate_nodes) for part in subgraphs))
+        most_edges = _round_up(max(1, *(len(part.word_edges) for part in subgraphs)))
+        most_words = _round_up(max(1, *(len(part.candidate_nodes) for part in subgraphs)))
         averaging = np.zeros((len(subgraphs), most_edges, most_words), np.float32)
         candidate_nodes = np.zeros((len(subgraphs), most_words), np.int64)
         candidate_tokens = np.full_like(candidate_nodes, PAD_ID)
@@ -103,7 +110,7 @@ class GraphBatch:
         sources, relations, destinations = np.concatenate(edges).T
         observations, word_relations, words = np.concatenate(word_edges).T
         return cls(
-            node_ids=_long(np.concatenate([part.node_ids for part in subgraphs]), device),
+            node_ids=_long(_padded(np.concatenate([part.node_ids for part in subgraphs])), device),
             senders=RelationPairs.of(relations, sources, len(Relation), device),
             receivers=_long(destinations, device),
             edge_observations=RelationPairs.of(word_relations, observations, len(WORD_RELATIONS), device),
@@ -114,6 +121,15 @@ class GraphBatch:
             candidate_tokens=_long(candidate_tokens, device),
             gate_open=torch.tensor([part.gate_open for part in subgraphs], device=device),
         )
+
+
+def _round_up(size: int) -> int:
+    return size + -size % _SIZE_STEP
+
+
+def _padded(indices: np.ndarray) -> np.ndarray:
+    """With zeros, whose results nothing reads."""
+    return np.concatenate([indices, np.zeros(_round_up(len(indices)) - len(indices), indices.dtype)])
 
 
 def _long(array: np.ndarray, device: torch.device) -> Tensor:

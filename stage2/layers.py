@@ -6,9 +6,9 @@ Shapes: B studies, T queries, S keys, D width, H heads. In a mask, True means th
 from dataclasses import dataclass
 
 from torch import Tensor, nn
-from torch.nn import functional
 
 from recap.core.settings.schema import Stage2Settings
+from recap.core.training.kernels import Dropout, Linear, attend
 
 _POSITION_OFFSET = 2  # BART leaves the first two rows of its position table unused.
 
@@ -29,27 +29,27 @@ class Attention(nn.Module):
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__()
         self.heads, self.dropout = settings.heads, settings.inner_dropout
-        self.query = nn.Linear(settings.width, settings.width)
-        self.key = nn.Linear(settings.width, settings.width)
-        self.value = nn.Linear(settings.width, settings.width)
-        self.output = nn.Linear(settings.width, settings.width)
+        self.query = Linear(settings.width, settings.width)
+        self.key = Linear(settings.width, settings.width)
+        self.value = Linear(settings.width, settings.width)
+        self.output = Linear(settings.width, settings.width)
 
     def _split_heads(self, states: Tensor) -> Tensor:
         return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
     def remember(self, states: Tensor, mask: Tensor | None = None) -> Memory:
         """`states` is [B, S, D] and `mask` is [B, S]."""
-        keys, values = self._split_heads(self.key(states)), self._split_heads(self.value(states))
+        keys, values = (self._split_heads(project(states)).contiguous() for project in (self.key, self.value))
         return Memory(keys, values, None if mask is None else mask[:, None, None])
 
     def forward(self, states: Tensor, memory: Memory, *, causal: bool = False) -> Tensor:
-        attended = functional.scaled_dot_product_attention(
+        attended = attend(
             self._split_heads(self.query(states)),
             memory.keys,
             memory.values,
-            attn_mask=memory.mask,
-            dropout_p=self.dropout if self.training else 0.0,
-            is_causal=causal,
+            memory.mask,
+            dropout_rate=self.dropout if self.training else 0.0,
+            causal=causal,
         )
         return self.output(attended.transpose(1, 2).flatten(2))
 
@@ -59,10 +59,10 @@ class FeedForward(nn.Module):
 
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__()
-        self.expand = nn.Linear(settings.width, settings.feed_forward_width)
-        self.contract = nn.Linear(settings.feed_forward_width, settings.width)
+        self.expand = Linear(settings.width, settings.feed_forward_width)
+        self.contract = Linear(settings.feed_forward_width, settings.width)
         self.norm = nn.LayerNorm(settings.width)
-        self.inner_dropout, self.dropout = nn.Dropout(settings.inner_dropout), nn.Dropout(settings.dropout)
+        self.inner_dropout, self.dropout = Dropout(settings.inner_dropout), Dropout(settings.dropout)
 
     def forward(self, states: Tensor) -> Tensor:
         return self.norm(states + self.dropout(self.contract(self.inner_dropout(self.expand(states).relu()))))
@@ -75,7 +75,7 @@ class Positions(nn.Module):
         super().__init__()
         self.table = nn.Embedding(settings.positions + _POSITION_OFFSET, settings.width)
         self.norm = nn.LayerNorm(settings.width)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, inputs: Tensor, start: int = 0) -> Tensor:
         first = start + _POSITION_OFFSET
@@ -88,7 +88,7 @@ class EncoderLayer(nn.Module):
         self.self_attention = Attention(settings)
         self.self_norm = nn.LayerNorm(settings.width)
         self.feed_forward = FeedForward(settings)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         attended = self.self_attention(states, self.self_attention.remember(states, mask))

@@ -12,14 +12,13 @@ from torch.nn import functional
 
 from recap.core.settings.schema import Settings
 from recap.core.text.vocabulary import PAD_ID, START_ID
+from recap.core.training.kernels import Linear, linear
 from stage2.decoder import Decoded, DecoderMemory, GatedDecoder, SelfAttentionCache
 from stage2.encoders import Encoded, RecordEncoder
 from stage2.inputs import Inputs
 from stage2.mixture import Mixture
 from stage2.reasoning import GraphMemory, ProgressionReasoner
 from stage2.rgcn import GraphEncoder
-
-_INITIAL_DEVIATION = 0.02
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class ReportNetwork(nn.Module):
         # One table serves both encoders, the decoder and the output layer.
         self.embedding = nn.Embedding(vocabulary_size, stage.width)
         self.output_bias = nn.Parameter(torch.zeros(vocabulary_size))
-        self.image_projection = nn.Identity() if image_width == stage.width else nn.Linear(image_width, stage.width)
+        self.image_projection = nn.Identity() if image_width == stage.width else Linear(image_width, stage.width)
         self.observation_encoder = RecordEncoder(stage)
         self.progression_encoder = RecordEncoder(stage) if ablation.uses_prior else None
         self.decoder = GatedDecoder(stage, reads_prior=ablation.uses_prior)
@@ -49,9 +48,12 @@ class ReportNetwork(nn.Module):
         self.reasoner = ProgressionReasoner(stage) if ablation.uses_graph else None
         for name, parameter in self.named_parameters():
             if parameter.ndim > 1:
-                nn.init.normal_(parameter, std=_INITIAL_DEVIATION)
+                nn.init.normal_(parameter, std=stage.initial_deviation)
             elif name.endswith("bias"):
                 nn.init.zeros_(parameter)
+        if isinstance(self.image_projection, nn.Linear):
+            # Image tokens have unit variance. At that size they would drown the positions that tell left from right.
+            nn.init.normal_(self.image_projection.weight, std=stage.initial_deviation / image_width**0.5)
 
     def _encode_record(self, encoder: RecordEncoder, image_tokens: Tensor, ids: Tensor) -> Encoded:
         return encoder(self.image_projection(image_tokens), self.embedding(ids), ids != PAD_ID)
@@ -77,6 +79,6 @@ class ReportNetwork(nn.Module):
         return self._mix(self.decoder.step(self.embedding(last), position, context.decoder, caches), context)
 
     def _mix(self, decoded: Decoded, context: Context) -> Mixture:
-        logits = functional.linear(decoded.states, self.embedding.weight, self.output_bias)
+        logits = linear(decoded.states, self.embedding.weight, self.output_bias)
         choice = self.reasoner(decoded.states, context.graph) if self.reasoner and context.graph else None
         return Mixture(logits, choice, decoded.prior_gate, clamped=self.compatibility)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from graph_builder.graph import WORD_RELATIONS
 from recap.core.settings.schema import Stage2Settings
 from recap.core.text.vocabulary import PAD_ID
+from recap.core.training.kernels import linear
 from stage2.graph_batch import GraphBatch
 
 # Finite, so that a study without candidates gets a softmax of numbers; its closed gate then discards it.
@@ -56,7 +57,7 @@ class ProgressionReasoner(nn.Module):
         keys = keys + words.transform(nodes, self.word_weights).index_select(0, words.of_edge)
         studies, edges, candidates = graph.averaging.shape
         padded = keys.new_zeros(studies * edges, keys.shape[1]).index_copy(0, graph.edge_slots, keys)
-        word_keys = nodes.index_select(0, graph.candidate_nodes.flatten()) @ self.self_weight
+        word_keys = linear(nodes.index_select(0, graph.candidate_nodes.flatten()), self.self_weight.T)
         return GraphMemory(
             edge_keys=padded.unflatten(0, (studies, edges)),
             word_keys=word_keys.unflatten(0, (studies, candidates)),

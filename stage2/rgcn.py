@@ -9,6 +9,7 @@ from torch_geometric.nn import MessagePassing
 
 from graph_builder.graph import Relation
 from recap.core.settings.schema import Stage2Settings
+from recap.core.training.kernels import Dropout, Linear
 from stage2.graph_batch import GraphBatch
 
 
@@ -22,8 +23,8 @@ class RelationalLayer(MessagePassing):
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__(aggr="mean")
         self.relation_weights = nn.Parameter(torch.zeros(len(Relation), settings.width, settings.width))  # [in, out]
-        self.self_loop = nn.Linear(settings.width, settings.width, bias=False)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.self_loop = Linear(settings.width, settings.width, bias=False)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, states: Tensor, graph: GraphBatch) -> Tensor:
         sent = graph.senders.transform(states, self.relation_weights).float()

@@ -107,6 +107,7 @@ class Stage2Settings(TrainingSettings):
     decoder_layers: PositiveInt = 3
     graph_layers: PositiveInt = 3
     positions: PositiveInt = 1024
+    initial_deviation: PositiveFloat = 0.02  # BART's, for width 768; a narrow network learns sooner from more.
     dropout: Share = 0.1
     inner_dropout: Share = 0.1  # On attention weights and feed-forward activations.
     neighbour_weight: NonNegativeFloat = 2.0  # The paper's gamma.

@@ -1,0 +1,106 @@
+"""Linear layers, attention and dropout that take the quickest route on a CPU, and torch's usual one elsewhere.
+
+Shapes: B batch, H heads, T queries, S keys. docs/performance.md has the measurements behind each choice.
+"""
+
+import math
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+# oneDNN compiles a kernel for each new shape, which a product with fewer multiplications does not repay.
+_WORTH_ONEDNN = 2**24
+_SHORT_SEQUENCE = 128
+
+
+@cache
+def prefers_onednn() -> bool:
+    """torch sends fp32 products to Intel's MKL, which runs at half of oneDNN's speed on AMD's processors."""
+    details = Path("/proc/cpuinfo")
+    amd = details.exists() and "AuthenticAMD" in details.read_text()
+    return amd and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+
+
+def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(inputs, weight)
+        return _onednn(inputs, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+        inputs, weight = ctx.saved_tensors
+        rows = gradient.reshape(-1, len(weight))
+        for_inputs, for_weight, for_bias = ctx.needs_input_grad
+        return (
+            _onednn(gradient, weight.T) if for_inputs else None,
+            _onednn(rows.T, inputs.reshape(len(rows), -1).T) if for_weight else None,
+            rows.sum(dim=0) if for_bias else None,
+        )
+
+
+def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    plain_fp32 = (
+        inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    )
+    if plain_fp32 and inputs.numel() * len(weight) >= _WORTH_ONEDNN and prefers_onednn():
+        return _OneDnnLinear.apply(inputs, weight, bias)
+    return functional.linear(inputs, weight, bias)
+
+
+class Linear(nn.Linear):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return linear(inputs, self.weight, self.bias)
+
+
+def use_quick_linears(model: nn.Module) -> None:
+    """For a model that another library built. Its tensors and their names stay as they are."""
+    for module in model.modules():
+        if type(module) is nn.Linear:
+            module.__class__ = Linear
+
+
+def dropout(inputs: Tensor, rate: float) -> Tensor:
+    if not rate:
+        return inputs
+    if not inputs.is_cpu:
+        return functional.dropout(inputs, rate)
+    # torch draws a whole random number per element. Sixteen bits are plenty, so one draw can serve four.
+    draws = torch.empty(math.ceil(inputs.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
+    kept = draws.view(torch.int16)[: inputs.numel()].view(inputs.shape) >= int(rate * 2**16) - 2**15
+    return inputs * kept * (1 / (1 - rate))
+
+
+class Dropout(nn.Dropout):
+    def forward(self, inputs: Tensor) -> Tensor:
+        return dropout(inputs, self.p if self.training else 0.0)
+
+
+def attend(
+    queries: Tensor,
+    keys: Tensor,
+    values: Tensor,
+    mask: Tensor | None = None,
+    *,
+    dropout_rate: float = 0.0,
+    causal: bool = False,
+) -> Tensor:
+    """Scaled dot-product attention, [B, H, T, ·]. In `mask`, True means that the key may be attended to."""
+    # On a CPU the fused kernel wins only in fp32 on long sequences; its bfloat16 gradient is several times slower.
+    long = queries.dtype == torch.float32 and queries.shape[-2] > _SHORT_SEQUENCE and not dropout_rate
+    if long or not queries.is_cpu:
+        return functional.scaled_dot_product_attention(queries, keys, values, mask, dropout_rate, causal)
+    scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
+    if causal:
+        mask = torch.ones(scores.shape[-2:], dtype=torch.bool).tril()
+    if mask is not None:
+        scores += scores.new_zeros(mask.shape).masked_fill_(~mask, -math.inf)
+    return dropout(scores.softmax(dim=-1), dropout_rate) @ values
