@@ -1,6 +1,7 @@
 """The one image loader, for training and inference alike."""
 
 import os
+import re
 import stat
 import struct
 from collections.abc import Iterator
@@ -14,11 +15,12 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from recap.core.errors import RecapError
-
-MAX_PIXELS = 64_000_000  # A full-size detector has about 18 million.
+from recap.core.images.limits import check_size
 
 # How a file starts, its decoder, and the marker that ends it. Names are not trusted, and no other decoder is reachable.
 _FORMATS = ((b"\x89PNG\r\n\x1a\n", PngImageFile, b"IEND\xaeB`\x82"), (b"\xff\xd8\xff", JpegImageFile, b"\xff\xd9"))
+# Without its preamble, DICOM starts with an early element of group 2 or 8, in either byte order.
+_DICOM = re.compile(rb".{128}DICM|[\x02\x08]\0.\0|\0\x08\0.[A-Z]{2}", re.DOTALL)
 _DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error)
 
 
@@ -30,10 +32,14 @@ def load_image(source: str | Path | Image.Image) -> Image.Image:
     """An upright 8-bit image of mode L or RGB. One that is so already keeps every pixel."""
     if isinstance(source, Image.Image):
         name = getattr(source, "filename", "") or "The image"
-        _check_size(source, name)
+        check_size(*source.size, name)
         with _damage_reported(name):
             return _to_eight_bits(ImageOps.exif_transpose(source), name)
     with _open(source) as stream, _damage_reported(source):
+        if _is_dicom(stream):
+            from recap.core.images.dicom import read_dicom
+
+            return Image.fromarray(read_dicom(stream, source))
         image, _ = _read_header(stream, source)
         return _to_eight_bits(ImageOps.exif_transpose(image), source)
 
@@ -41,6 +47,11 @@ def load_image(source: str | Path | Image.Image) -> Image.Image:
 def check_image(path: str | Path) -> None:
     """Raise what `load_image` would, as far as the file's two ends show: cheap enough for a whole data set."""
     with _open(path) as stream, _damage_reported(path):
+        if _is_dicom(stream):
+            from recap.core.images.dicom import check_dicom
+
+            check_dicom(stream, path)
+            return
         image, end_marker = _read_header(stream, path)
         stream.seek(-len(end_marker), os.SEEK_END)
         if stream.read() != end_marker:
@@ -70,22 +81,21 @@ def _damage_reported(name: str | Path) -> Iterator[None]:
         raise RecapError(f"{name} is damaged or cut short ({error}). Copy or export the image again.") from None
 
 
+def _is_dicom(stream: BinaryIO) -> bool:
+    start = stream.read(132)
+    stream.seek(0)
+    return _DICOM.match(start) is not None
+
+
 def _read_header(stream: BinaryIO, name: str | Path) -> tuple[Image.Image, bytes]:
     start = stream.read(8)
     stream.seek(0)
     for signature, decoder, end_marker in _FORMATS:
         if start.startswith(signature):
             image = decoder(stream)
-            _check_size(image, name)
+            check_size(*image.size, name)
             return image, end_marker
-    raise RecapError(f"{name} is not a PNG or JPEG image. Export it as one.")
-
-
-def _check_size(image: Image.Image, name: str | Path) -> None:
-    if not 0 < image.width * image.height <= MAX_PIXELS:
-        raise RecapError(
-            f"{name} has {image.width:,} x {image.height:,} pixels; the limit is {MAX_PIXELS:,} in all. Resize it."
-        )
+    raise RecapError(f"{name} is not a PNG, JPEG or DICOM image. Export it as one.")
 
 
 def _to_eight_bits(image: Image.Image, name: str | Path) -> Image.Image:

@@ -87,7 +87,7 @@ def test_bad_files_are_named_with_their_cause(tmp_path, read):
         "header.png": "cut short",
         "huge.png": "limit is 64,000,000",
         "empty.png": "is empty",
-        "page.png": "not a PNG or JPEG",
+        "page.png": "not a PNG, JPEG or DICOM",
         "folder.png": "is a folder",
         "absent.png": "does not exist",
     }

@@ -1,0 +1,133 @@
+"""Reads a single-frame DICOM image. Messages repeat no attribute that could name the patient."""
+
+import os
+import struct
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BytesIO
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from pydicom import Dataset, dcmread, uid
+from pydicom.pixels import apply_color_lut, pixel_array
+
+from recap.core.errors import RecapError
+from recap.core.images.greyscale import to_grey
+from recap.core.images.isolation import decode_apart
+from recap.core.images.limits import MAX_DICOM_BYTES, check_size
+
+_GREY = ("MONOCHROME1", "MONOCHROME2")
+_COLOUR = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
+_PALETTE = "PALETTE COLOR"
+_DECODERS = {
+    **dict.fromkeys(uid.UncompressedTransferSyntaxes, ""),
+    uid.RLELossless: "pydicom",
+    **dict.fromkeys((uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEG2000Lossless, uid.JPEG2000), "pillow"),
+    **dict.fromkeys((uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEGLSNearLossless), "gdcm"),
+}
+_PIXEL_DATA_TAGS = (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")  # Little- and big-endian.
+_ITEM_TAG, _END_TAG = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
+_END_OF_JPEG = b"\xff\xd9"
+
+
+def check_dicom(stream: BinaryIO, name: str | Path) -> None:
+    """Reads the header, and sees that the file is as long as it says. Decodes nothing."""
+    with _damage_reported(name):
+        _read_header(stream, name)
+
+
+def read_dicom(stream: BinaryIO, name: str | Path) -> np.ndarray:
+    """8-bit pixels as a viewer shows them, [height, width] or [height, width, 3]."""
+    with _damage_reported(name):
+        syntax = _read_header(stream, name)
+        stream.seek(0)
+        content = stream.read()
+        dataset = dcmread(BytesIO(content), force=True)
+        dataset.file_meta.TransferSyntaxUID = syntax
+        decoder = _DECODERS[syntax]
+        if decoder == "gdcm" and _END_OF_JPEG not in dataset.PixelData:  # GDCM would make up the rest.
+            raise EOFError
+        stored = decode_apart(content) if decoder == "gdcm" else pixel_array(dataset, decoding_plugin=decoder)
+        if stored.shape[:2] != (dataset.Rows, dataset.Columns) or stored.ndim != 2 + (dataset.SamplesPerPixel > 1):
+            raise ValueError
+        if dataset.PhotometricInterpretation in _GREY:
+            return to_grey(stored, dataset)
+        if dataset.PhotometricInterpretation == _PALETTE:
+            colours = apply_color_lut(stored, dataset)[..., :3]
+            return (colours >> 8 if colours.max() > 0xFF else colours).astype(np.uint8)
+        return (stored >> (dataset.BitsStored - 8)).astype(np.uint8)
+
+
+@contextmanager
+def _damage_reported(name: str | Path) -> Iterator[None]:
+    try:
+        with warnings.catch_warnings(action="ignore"):  # pydicom quotes each attribute that it finds odd.
+            yield
+    except RecapError:
+        raise
+    except Exception:  # pydicom and its decoders answer damage with a dozen classes of error.
+        raise RecapError(f"{name} is a damaged DICOM file, or is cut short. Copy or export the image again.") from None
+
+
+def _read_header(stream: BinaryIO, name: str | Path) -> uid.UID:
+    """Refuses what cannot be shown, and returns the transfer syntax."""
+    size = stream.seek(0, os.SEEK_END)
+    if size > MAX_DICOM_BYTES:
+        raise RecapError(f"{name} has {size:,} bytes; the limit is {MAX_DICOM_BYTES:,}. Export a single radiograph.")
+    stream.seek(0)
+    header = dcmread(stream, stop_before_pixels=True, force=True)
+    syntax = header.file_meta.get("TransferSyntaxUID") or _bare_syntax(header)
+    if syntax == uid.DeflatedExplicitVRLittleEndian:
+        stream.seek(0)
+        has_pixels = "PixelData" in dcmread(stream, force=True)
+    else:
+        has_pixels = stream.read(4) in _PIXEL_DATA_TAGS
+    if not has_pixels:
+        raise RecapError(f"{name} is a DICOM file without pixel data: no image, or one cut short. Name a radiograph.")
+    check_size(header.Columns, header.Rows, name)
+    if fault := _unsupported(header, syntax):
+        raise RecapError(f"{name} {fault}. Export one uncompressed frame of 8 to 16 bits, or a PNG.")
+    if not syntax.is_deflated:
+        stream.seek(4 if header.original_encoding[0] else 8, os.SEEK_CUR)  # Past the element's type and length.
+        end = _end_of_fragments(stream) if syntax.is_encapsulated else stream.tell() + _bytes_of_pixels(header)
+        if end > size:
+            raise EOFError
+    return syntax
+
+
+def _bare_syntax(header: Dataset) -> uid.UID:
+    """Old archives store the data set alone, and pydicom tells its encoding from the first element."""
+    implicit, little_endian = header.original_encoding
+    if implicit:
+        return uid.ImplicitVRLittleEndian
+    return uid.ExplicitVRLittleEndian if little_endian else uid.ExplicitVRBigEndian
+
+
+def _unsupported(header: Dataset, syntax: uid.UID) -> str | None:
+    if (frames := int(header.get("NumberOfFrames") or 1)) > 1:
+        return f"has {frames:,} frames"
+    if header.BitsAllocated not in (8, 16) or not 8 <= header.BitsStored <= header.BitsAllocated:
+        return f"has pixels of {header.BitsStored} bits, stored in {header.BitsAllocated}"
+    photometric = header.PhotometricInterpretation
+    if photometric not in {1: (*_GREY, _PALETTE), 3: _COLOUR}.get(header.SamplesPerPixel, ()):
+        return f"has an unsupported colour model ({photometric!r:.20}, {header.SamplesPerPixel} samples a pixel)"
+    if syntax not in _DECODERS or (syntax == uid.JPEGExtended12Bit and header.BitsStored > 8):
+        return f"has an unsupported compression ({syntax.name})"
+    return None
+
+
+def _bytes_of_pixels(header: Dataset) -> int:
+    samples = 2 if header.PhotometricInterpretation == "YBR_FULL_422" else header.SamplesPerPixel
+    return header.Rows * header.Columns * samples * header.BitsAllocated // 8
+
+
+def _end_of_fragments(stream: BinaryIO) -> int:
+    while True:
+        tag, length = struct.unpack("<4sI", stream.read(8))
+        if tag == _END_TAG:
+            return stream.tell()
+        if tag != _ITEM_TAG:
+            raise ValueError
+        stream.seek(length, os.SEEK_CUR)

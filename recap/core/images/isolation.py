@@ -1,0 +1,88 @@
+"""Runs GDCM in a process of its own, because it answers some damaged files by aborting.
+
+The process is this file run as a script. It serves one file after another, and ends when its input closes.
+"""
+
+import atexit
+import os
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from io import BytesIO
+from typing import IO
+
+import numpy as np
+
+_SECONDS_TO_DECODE = 120
+_LENGTH_BYTES = 8
+
+
+def _send(pipe: IO[bytes], content: bytes) -> None:
+    pipe.write(len(content).to_bytes(_LENGTH_BYTES) + content)
+    pipe.flush()
+
+
+def _receive(pipe: IO[bytes]) -> bytes:
+    """Empty if the other end has gone."""
+    return pipe.read(int.from_bytes(pipe.read(_LENGTH_BYTES)))
+
+
+class _Decoder:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def decode(self, content: bytes) -> np.ndarray:
+        with self._lock:
+            if self._process is None or self._process.poll() is not None:
+                pipe, command = subprocess.PIPE, [sys.executable, "-P", __file__]
+                self._process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL)
+            assert self._process.stdin and self._process.stdout
+            watchdog = threading.Timer(_SECONDS_TO_DECODE, self._process.kill)
+            watchdog.start()
+            try:
+                _send(self._process.stdin, content)
+                return np.load(BytesIO(_receive(self._process.stdout)))
+            except BaseException:
+                self.stop()  # Even after an interruption, the next file must not get this one's pixels.
+                raise
+            finally:
+                watchdog.cancel()
+
+    def stop(self) -> None:
+        if process := self._process:
+            self._process = None
+            with suppress(OSError), process:
+                process.kill()
+
+
+_decoders: dict[int, _Decoder] = {}  # By process id: a forked data loader must not share its parent's pipes.
+
+
+def decode_apart(content: bytes) -> np.ndarray:
+    """The stored values of a DICOM file. Raises EOFError or OSError if the decoder fails."""
+    return _decoders.setdefault(os.getpid(), _Decoder()).decode(content)
+
+
+@atexit.register
+def _stop() -> None:
+    if decoder := _decoders.get(os.getpid()):
+        decoder.stop()
+
+
+def _serve() -> None:
+    replies = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # GDCM prints.
+
+    from pydicom import dcmread
+    from pydicom.pixels import pixel_array
+
+    while content := _receive(sys.stdin.buffer):
+        reply = BytesIO()
+        np.save(reply, pixel_array(dcmread(BytesIO(content), force=True), decoding_plugin="gdcm"))
+        _send(replies, reply.getvalue())
+
+
+if __name__ == "__main__":
+    _serve()
