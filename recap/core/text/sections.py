@@ -37,7 +37,7 @@ _BODY_PART = re.compile(
 # A header opens a line or, if in capitals, follows a sentence. Its bounded length keeps the search linear.
 _HEADER = re.compile(
     r"(?:^[ \t]*+(?P<opening>[A-Za-z][A-Za-z ()/,-]{0,79}+)|(?<=[.\s]) ?(?P<inner>FINDINGS|IMPRESSION|CONCLUSION)):"
-    r"|^[ \t]*+(?P<alone>(?i:findings|impression))[ \t]*+$",
+    r"|^[ \t]*+(?P<alone>FINDINGS|Findings|IMPRESSION|Impression)[ \t]*+$",
     re.MULTILINE,
 )
 _BLANK_LINE = re.compile(r"\n[ \t]*+\n")

@@ -1,0 +1,1 @@
+"""What MIMIC-CXR and the data sets drawn from it share."""

@@ -1,0 +1,33 @@
+"""StudyDate and StudyTime."""
+
+import datetime
+import math
+
+from recap.core.readers.cells import clean_id
+
+
+def study_time(date: str, clock: str) -> str | None:
+    """ISO 8601, or None without a date. The clock is HHMMSS saved as a number: 4512.5 is 00:45:12.5.
+
+    Raises ValueError for what is neither blank nor valid.
+    """
+    if not date:
+        return None
+    day = datetime.date.fromisoformat(clean_id(date).replace("/", "-"))
+    if not clock:
+        return day.isoformat()
+    if ":" in clock:
+        return datetime.datetime.combine(day, datetime.time.fromisoformat(clock.zfill(8))).isoformat()
+    number = float(clock.replace(",", "."))
+    if not math.isfinite(number):
+        raise ValueError(clock)
+    whole, milliseconds = divmod(round(number * 1000), 1000)
+    time = datetime.time(whole // 10_000, whole // 100 % 100, whole % 100, milliseconds * 1000)
+    return datetime.datetime.combine(day, time).isoformat()
+
+
+def is_later(time: str | None, other: str | None) -> bool:
+    """False unless both are known. A date alone is not later or earlier than any time of that day."""
+    if time is None or other is None:
+        return False
+    return time[:10] > other[:10] or ("T" in time and "T" in other and time > other)
