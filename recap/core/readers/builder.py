@@ -7,11 +7,11 @@ from functools import cache
 from pathlib import Path
 
 from recap.core.console import progress
-from recap.core.errors import RecapError, some_of
+from recap.core.errors import RecapError
 from recap.core.labellers import Labeller, load_labeller
 from recap.core.labellers.comparisons import read_progressions
 from recap.core.readers.history import link_priors
-from recap.core.readers.label_file import read_label_file
+from recap.core.readers.label_file import match_labels
 from recap.core.readers.links import cut_dangling_links, cut_impossible_links, name_patients
 from recap.core.readers.records import Record, Source
 from recap.core.readers.screening import check_images, records_by_id, report_fault, text_as_prior
@@ -52,14 +52,17 @@ class _Roster:
             else:
                 self.remove([fault])
 
-    def dismiss_unneeded_reserves(self) -> None:
+    def dismiss_unneeded_priors(self) -> int:
+        """Returns how many of them the source offered as history only. The others are exclusions already."""
         needed = {record.prior_id for record in self.records.values()}
+        unneeded = [record.id for record in self.records.values() if record.prior_only and record.id not in needed]
+        for study_id in unneeded:
+            del self.records[study_id]
         for study_id, index in self._reserves.items():
             if study_id in needed:
                 fault = self.exclusions[index]
                 self.exclusions[index] = replace(fault, reason=f"{fault.reason} (study kept as a prior only)")
-            else:
-                del self.records[study_id]
+        return sum(study_id not in self._reserves for study_id in unneeded)
 
 
 def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = "rules", seed: int = 0) -> Corpus:
@@ -73,7 +76,7 @@ def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = 
 
     roster.demote(filter(None, map(report_fault, records.values())))
     if labels is not None:
-        roster.demote(_take_labels(records, labels))
+        roster.demote(_take_labels(records, labels, source.sections))
     imageless, lost_images = check_images(records, source.image_folder)
     roster.remove(imageless)
     if not roster.targets():
@@ -83,7 +86,7 @@ def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = 
     if source.priors in ("time", "order"):
         notes |= link_priors(records.values(), roster.removed.values(), by=source.priors)
     cut_links += cut_dangling_links(records, {exclusion.id for exclusion in roster.exclusions})
-    roster.dismiss_unneeded_reserves()
+    notes["studies offered as history only that are nobody's prior"] = roster.dismiss_unneeded_priors()
     notes |= _count_views(roster.targets())
 
     unlabelled = [record for record in records.values() if record.labels is None]
@@ -151,16 +154,11 @@ def _count_views(targets: Iterable[Record]) -> dict[str, int]:
     }
 
 
-def _take_labels(records: Mapping[str, Record], path: Path) -> list[Exclusion]:
+def _take_labels(records: Mapping[str, Record], path: Path, sections: str) -> list[Exclusion]:
     """A study that the file lacks is excluded, so that all references have one labeller. A mere prior is not."""
-    labels_by_id = read_label_file(path)
-    if records and not any(r.id in labels_by_id or r.study_id in labels_by_id for r in records.values()):
-        raise RecapError(
-            f"{path} labels none of the studies. Its ids: {some_of(labels_by_id, 2) or 'none'}. "
-            f"The studies' ids: {some_of(records, 2)}. Name the labels of this data set, or leave --labels out."
-        )
+    labels_by_id = match_labels(path, records.values(), sections=sections)
     for record in records.values():
-        record.labels = labels_by_id.get(record.id) or labels_by_id.get(record.study_id or "")
+        record.labels = labels_by_id.get(record.id)
     return [
         Exclusion(record.id, "not in the label file", path.name)
         for record in records.values()
