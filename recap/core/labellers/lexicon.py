@@ -45,6 +45,15 @@ class _Node:
     following: dict[str, "_Node"] = field(default_factory=dict)
 
 
+@dataclass(frozen=True, slots=True)
+class _Sense:
+    """An entry of senses.toml."""
+
+    near: frozenset[str]
+    unless: frozenset[str]
+    means: Term
+
+
 _NAMING = frozenset({"finding", "organ", "other"})
 _MODIFYING = frozenset({"size", "side", "severity", "change", "amount", "time"})
 _WORD = re.compile(r"[a-z]+")
@@ -58,15 +67,30 @@ def expand(pattern: str) -> Iterator[str]:
     return (" ".join("".join(parts).split()) for parts in product(*choices))
 
 
+def _phrases(patterns: str) -> frozenset[str]:
+    return frozenset(phrase for pattern in patterns.split(",") for phrase in expand(pattern) if phrase)
+
+
+def _read(name: str) -> dict[str, Any]:
+    return tomllib.loads(files(__package__).joinpath(name).read_text(encoding="utf-8"))
+
+
+@cache
+def _senses() -> dict[str, _Sense]:
+    return {
+        word: _Sense(_phrases(entry["near"]), _phrases(entry["unless"]), _terms()[entry["means"]])
+        for entry in _read("senses.toml")["sense"]
+        for word in _phrases(entry["words"])
+    }
+
+
 @cache
 def _terms() -> dict[str, Term]:
-    tables = tomllib.loads(files(__package__).joinpath("lexicon.toml").read_text(encoding="utf-8"))
     meanings: dict[str, dict[str, Any]] = defaultdict(dict)
-    for name, table in tables.items():
+    for name, table in _read("lexicon.toml").items():
         for value, patterns in table.items():
-            for pattern in patterns.split(","):
-                for phrase in filter(None, expand(pattern)):
-                    meanings[phrase][name] = Progression[value.upper()] if name == "change" else value
+            for phrase in _phrases(patterns):
+                meanings[phrase][name] = Progression[value.upper()] if name == "change" else value
     return {
         phrase: Term(**meaning, names=not _NAMING.isdisjoint(meaning), modifies=not _MODIFYING.isdisjoint(meaning))
         for phrase, meaning in meanings.items()
@@ -100,7 +124,7 @@ def _unglue(word: str) -> tuple[str, ...]:
 
 def find_terms(sentence: str) -> list[Term]:
     """The longest phrase wins. Unknown words and punctuation count for nothing."""
-    trie = _trie()
+    trie, senses = _trie(), _senses()
     words: list[str] = []
     for word in _WORD.findall(sentence.lower()):
         if word not in trie and len(word) in _GLUED_LENGTHS:
@@ -108,16 +132,18 @@ def find_terms(sentence: str) -> list[Term]:
         else:
             words.append(word)
     words.append("")  # Ends every phrase.
-    terms = []
+    terms, context = [], set(words)
     start, count = 0, len(words) - 1
     while start < count:
-        term, node = NOTHING, trie.get(words[start])
+        term, node, sense = NOTHING, trie.get(words[start]), senses.get(words[start])
         start = end = start + 1
         while node:
             if node.term:
-                term, start = node.term, end
+                term, sense, start = node.term, sense if end == start else None, end
             node = node.following.get(words[end])
             end += 1
+        if sense and not sense.near.isdisjoint(context) and sense.unless.isdisjoint(context):
+            term = sense.means
         if term is not NOTHING:
             terms.append(term)
     return terms

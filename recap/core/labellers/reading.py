@@ -58,9 +58,7 @@ def _mentions(thing: Thing, progression: Progression | None) -> Iterator[Mention
     term, label = thing.term, thing.label
     if term.organ:
         label = _organ_label(thing, progression)
-    elif term.finding == "Edema" and any(
-        modifier.size == "normal" and not modifier.change for modifier in thing.modifiers
-    ):
+    elif term.other == "vessels" and any(modifier.size == "normal" for modifier in thing.modifiers):
         label = NEGATIVE  # "Vascular prominence is within normal limits."
     for finding in (term.finding, term.also, term.organ):
         if finding and label is not None:

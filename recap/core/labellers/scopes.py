@@ -188,6 +188,9 @@ def _read_tail(tail: Sequence[Term], subjects: Sequence[Thing]) -> None:
             _deny(subjects)
         elif term.cue == "doubted":
             _doubt(subjects)
+        elif term.cue == "unseen":
+            for thing in subjects:
+                thing.label = None
         if term.modifies:
             own = (term.side or term.severity) and not (has_verb or term.size)
             for thing in subjects[-1:] if own else subjects:

@@ -90,6 +90,23 @@ CASES = {
     "A nodular opacity, not seen on the lateral view": "+lesion",
     "A metallic density and a coronary stent": "",
     "Smooth pleural thickening": "+pleura",
+    "Heart and vascular engorgement seem normal": "-heart -edema",
+    "Slight edema, otherwise normal": "+edema",
+    "The heart is obscured by a large effusion": "+effusion",
+    "Heart size is normal to slightly enlarged": "?heart",
+    "A parapneumonic effusion": "+effusion",
+    "The pneumothorax is no longer discernible": "-pneumothorax",
+    "Hairline fractures can be missed": "",
+    "A skin fold mimics a pneumothorax": "",
+    # Words that the rest of the sentence explains
+    "The third sternal wire is fractured": "",
+    "Sternal wires and a fractured rib": "+fracture",
+    "Collapse of a midthoracic vertebra": "",
+    "A nodule in the thyroid": "",
+    "A round lesion in the lingula": "+lesion",
+    "A lytic rib lesion over the left lung": "",
+    "Tiny pleural effusion versus thickening": "?effusion ?pleura",
+    "Fluid tracks along the major fissure": "+effusion",
 }
 
 
