@@ -1,0 +1,1 @@
+"""What a corpus holds, for a person to check before training on it."""
