@@ -2,10 +2,10 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import PurePath
 from typing import Any
 
 from recap.core.errors import unknown_name
@@ -68,7 +68,7 @@ class Corpus:
         """Covers all that training and scoring read, and is the same wherever the data set lies."""
         hasher = hashlib.sha256()
         for study in self.studies:
-            names = [PurePath(image.path).name for image in study.images]
+            names = [os.path.basename(image.path) for image in study.images]  # noqa: PTH119
             history = (study.prior_id, study.prior_only, study.progressions, sorted(study.finding_progressions.items()))
             row = (study.id, study.patient_id, study.split, names, study.report, study.labels, history)
             hasher.update(json.dumps(row).encode())

@@ -1,9 +1,11 @@
 """studies.parquet: one row a study."""
 
+import gc
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -56,28 +58,46 @@ def write_studies(studies: Sequence[Study], path: Path, *, home: Path) -> None:
 
 def read_studies(path: Path, *, home: Path) -> list[Study]:
     root = str(home.resolve())
-    shared_labels: dict[Labels, Labels] = {}
-
-    def image(stored: dict[str, str]) -> StudyImage:
-        # Joining strings is several times faster than joining paths.
-        return StudyImage(os.path.join(root, stored["path"]), View(stored["view"]))  # noqa: PTH118
-
-    def study(row: dict[str, Any]) -> Study:
-        labels = tuple(row["labels"])
-        row.update(
-            labels=shared_labels.setdefault(labels, labels),
-            images=tuple(map(image, row["images"])),
-            progressions=tuple(map(Progression, row["progressions"])),
-            finding_progressions={finding: Progression(value) for finding, value in row["finding_progressions"]},
-            sections=dict(row["sections"]),
-            extra=dict(row["extra"]),
-        )
-        return Study(**row)
-
-    with path.open("rb") as stream, damage_reported(path):
+    with path.open("rb") as stream, damage_reported(path), _collector_paused():
         try:
             file = pq.ParquetFile(stream, page_checksum_verification=True)
             batches = file.iter_batches(_ROWS_AT_ONCE, columns=_SCHEMA.names, use_threads=False)
-            return [study(row) for batch in batches for row in batch.to_pylist()]
+            return [study for batch in batches for study in _studies(batch, root)]
         except (pa.ArrowException, OSError):
             raise RecapError(f"{path} is damaged or cut short. Copy it again, or rerun `recap prepare`.") from None
+
+
+def _studies(batch: pa.RecordBatch, root: str) -> list[Study]:
+    shared: dict[Labels, Labels] = {}
+    columns = {name: batch[name].to_pylist() for name in _SCHEMA.names if not pa.types.is_nested(batch[name].type)}
+    columns["labels"] = [shared.setdefault(row, row) for row in map(tuple, batch["labels"].to_pylist())]
+    columns["progressions"] = [tuple(map(Progression, row)) for row in batch["progressions"].to_pylist()]
+    for name in ("sections", "extra"):
+        columns[name] = list(map(dict, _pairs(batch[name])))
+    columns["finding_progressions"] = [
+        {finding: Progression(value) for finding, value in row} for row in _pairs(batch["finding_progressions"])
+    ]
+    # Joining strings is several times faster than joining paths.
+    columns["images"] = [
+        tuple(StudyImage(os.path.join(root, path), View(view)) for path, view in row)  # noqa: PTH118
+        for row in _pairs(batch["images"])
+    ]
+    return [Study(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
+
+
+def _pairs(column: pa.Array) -> Iterator[list[tuple[str, str]]]:
+    """Each row of a map, or of a list of two-field structs. Converting the flat fields at once is much the fastest."""
+    entries = list(zip(*(field.to_pylist() for field in column.values.flatten()), strict=True))
+    return (entries[start:end] for start, end in pairwise(column.offsets.to_pylist()))
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Studies form no cycles, so scanning millions of new objects for some is wasted time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
