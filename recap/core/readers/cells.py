@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +12,7 @@ _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_FULL_WIDTH_DIGITS = {0xFF10 + digit: str(digit) for digit in range(10)}
 _LABEL = re.compile(r"([+-]?[01])(?:[.,]0*)?(?:e[+-]?0+)?")
 _BLANKS = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"})
 _LABELS = {1: POSITIVE, 0: NEGATIVE, -1: UNCERTAIN}
@@ -24,12 +26,12 @@ _SPLITS = {
 @lru_cache(maxsize=1024)
 def name_key(name: str) -> str:
     """What is left of a name without its case, spacing and punctuation: `Patient ID` and `patient_id` agree."""
-    return _NOT_ALPHANUMERIC.sub("", name).casefold()
+    return _NOT_ALPHANUMERIC.sub("", unicodedata.normalize("NFKC", name)).casefold()
 
 
 def clean_id(value: str) -> str:
     """`123.0` is the id 123 after a spreadsheet or pandas has seen it. Leading zeros stay."""
-    value = value.strip()
+    value = value.strip().translate(_FULL_WIDTH_DIGITS)
     whole = _WHOLE_NUMBER.fullmatch(value)
     return whole[1] if whole else value
 

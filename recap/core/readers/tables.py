@@ -79,9 +79,9 @@ def read_table(
     """Read a delimited text file, whose header is the row that names the `required` fields.
 
     A field is found under its own name, in any case and spacing, or under the header that `columns` gives for it. Pass
-    `columns`, even empty, only if the command has `--column`: messages then suggest it. Fields named `id` or `*_id`
-    lose a spreadsheet's `.0`. A row of the wrong width is an error, unless the caller sets `skip_ragged` and reports
-    `Table.ragged_lines` itself.
+    `columns`, even empty, only if the command has `--column`: messages then suggest it. The fields `id`, `uid` and
+    `*_id` lose a spreadsheet's `.0`. A row of the wrong width is an error, unless the caller sets `skip_ragged` and
+    reports `Table.ragged_lines` itself.
     """
     wanted = {field: field for field in (*required, *optional)}
     for given, header in (columns or {}).items():
@@ -212,7 +212,7 @@ def _fit(
 
 def _with_clean_ids(path: Path, rows: list[Row], positions: Mapping[str, int]) -> list[Row]:
     for field, index in positions.items():
-        if field == "id" or field.endswith("_id"):
+        if field in ("id", "uid") or field.endswith("_id"):
             for row in rows:
                 if is_rounded_id(row.cells[index]):
                     raise RecapError(

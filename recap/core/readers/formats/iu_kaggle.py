@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from recap.core.readers.cells import clean_id, is_blank
+from recap.core.readers.cells import is_blank
 from recap.core.readers.options import TARGET_SECTIONS, ReaderOptions, target_of
 from recap.core.readers.records import Record, Source
 from recap.core.readers.rows import find_table, image_path, ragged_rows, samples_of
@@ -29,14 +29,14 @@ def read(source: Path, options: ReaderOptions) -> Source:
     folder = next(filter(Path.is_dir, folders), root)
     images = defaultdict(set)
     for row in projections.rows:
-        images[clean_id(row["uid"])].add(StudyImage(image_path(folder, row["filename"]), parse_view(row["projection"])))
+        images[row["uid"]].add(StudyImage(image_path(folder, row["filename"]), parse_view(row["projection"])))
 
     def records() -> Iterator[Record | Exclusion]:
         yield from ragged_rows(reports) + ragged_rows(projections)
-        for uid in sorted(images.keys() - {clean_id(row["uid"]) for row in reports.rows}):
+        for uid in sorted(images.keys() - {row["uid"] for row in reports.rows}):
             yield Exclusion(f"CXR{uid}", "no report", projections.path.name)
-        for row in sorted(reports.rows, key=lambda row: clean_id(row["uid"])):
-            uid, origin = clean_id(row["uid"]), f"{path.name}, line {row.line}"
+        for row in sorted(reports.rows, key=lambda row: row["uid"]):
+            uid, origin = row["uid"], f"{path.name}, line {row.line}"
             if is_blank(uid):
                 yield Exclusion(origin, "bad row", "it has no uid")
                 continue
