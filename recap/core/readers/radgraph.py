@@ -1,4 +1,4 @@
-"""Spatial entities from RadGraph's annotations of MIMIC-CXR (RECAP, Section 3.1)."""
+"""Spatial entities from RadGraph's annotations of MIMIC-CXR (RECAP, Section 2.2)."""
 
 import re
 from collections import Counter

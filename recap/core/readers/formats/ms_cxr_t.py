@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from recap.core.errors import RecapError
+from recap.core.readers.cells import name_key
 from recap.core.readers.mimic.places import find_files
 from recap.core.readers.mimic.release import release_near
 from recap.core.readers.mimic.reports import find_reports, read_reports
@@ -81,7 +82,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
 
 def _progressions(row: Row) -> dict[str, Progression] | None:
     """None if a value is unknown."""
-    stated = {finding: row[column].lower() for column, finding in _COLUMNS.items() if row[column]}
+    stated = {finding: name_key(row[column]) for column, finding in _COLUMNS.items() if row[column]}
     if not set(stated.values()) <= _PROGRESSIONS.keys():
         return None
     return {finding: _PROGRESSIONS[value] for finding, value in stated.items()}

@@ -9,7 +9,7 @@ from pathlib import Path
 MAX_DEPTH = 5  # wget leaves a release at physionet.org/files/mimic-cxr-jpg/2.1.0.
 
 _PATIENT_GROUP = re.compile(r"p\d\d")
-_RELATED = re.compile(r"mimic.?cxr|physionet|reports?$|jpg$", re.IGNORECASE)
+_RELATED = re.compile(r"mimic.?cxr|physionet\.org$|reports?$|jpg$", re.IGNORECASE)
 
 
 def subfolders(folder: Path) -> list[Path]:

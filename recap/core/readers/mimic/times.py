@@ -2,8 +2,13 @@
 
 import datetime
 import math
+import re
 
 from recap.core.readers.cells import clean_id
+
+_BLANKS = ("", "nan", "na", "n/a", "null")
+_NOT_A_DIGIT = re.compile(r"\D")
+_DIGIT_GROUPING = re.compile(r"\s|[.,](?=\d{3}[.,])")
 
 
 def study_time(date: str, clock: str) -> str | None:
@@ -11,14 +16,14 @@ def study_time(date: str, clock: str) -> str | None:
 
     Raises ValueError for what is neither blank nor valid.
     """
-    if not date:
+    if date.lower() in _BLANKS:
         return None
-    day = datetime.date.fromisoformat(clean_id(date).replace("/", "-"))
-    if not clock:
+    day = datetime.date.fromisoformat(_NOT_A_DIGIT.sub("", clean_id(date)))
+    if clock.lower() in _BLANKS:
         return day.isoformat()
     if ":" in clock:
         return datetime.datetime.combine(day, datetime.time.fromisoformat(clock.zfill(8))).isoformat()
-    number = float(clock.replace(",", "."))
+    number = float(_DIGIT_GROUPING.sub("", clock).replace(",", "."))
     if not math.isfinite(number):
         raise ValueError(clock)
     whole, milliseconds = divmod(round(number * 1000), 1000)
