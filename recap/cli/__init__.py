@@ -3,8 +3,11 @@
 import typer
 
 from graph_builder.cli import graph
+from recap.cli.inspect import inspect
+from recap.cli.label import label
 from recap.cli.models import generate, import_checkpoints, report
 from recap.cli.prepare import prepare
+from recap.cli.reproduce import reproduce
 from recap.cli.score import score
 from recap.cli.train import demo, run, settings, stage1, stage2
 from recap.core.console import run_command
@@ -18,10 +21,13 @@ app = typer.Typer(
 )
 app.command()(demo)
 app.command()(prepare)
+app.command()(inspect)
+app.command()(label)
 app.command()(graph)
 app.command()(stage1)
 app.command()(stage2)
 app.command()(run)
+app.command()(reproduce)
 app.command()(generate)
 app.command()(score)
 app.command()(report)
