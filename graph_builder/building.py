@@ -30,18 +30,25 @@ def count_spatial(studies: Sequence[Study], vocabulary: Vocabulary, entities: fr
     return counts
 
 
-def count_temporal(studies: Sequence[Study], vocabulary: Vocabulary, entities: frozenset[str]) -> Cooccurrence[Head]:
-    """By follow-up report, since progressions are labels of the whole study."""
+def count_temporal(
+    studies: Sequence[Study], vocabulary: Vocabulary, entities: frozenset[str], *, by_sentence: bool = False
+) -> Cooccurrence[Head]:
+    """Over follow-ups. By report, as in the original, one finding's "worse" also counts for another that improved."""
     counts: Cooccurrence[Head] = Cooccurrence()
     for study in studies:
-        if study.prior_id is not None:
+        if study.prior_id is None:
+            continue
+        known = study.finding_progressions if by_sentence else {}
+        for text in split_sentences(study.report) if by_sentence else [study.report]:
             heads = [
                 (observation, Relation.of(progression))
-                for observation in observations_of(study.labels)
+                for observation in observations_of(label_sentence(text) if by_sentence else study.labels)
                 if observation.finding not in (NO_FINDING, SUPPORT_DEVICES)
                 for progression in study.progressions
+                if known.get(observation.finding, progression) == progression
             ]
-            counts.add(heads, entities.intersection(vocabulary.tokenize(study.report)))
+            if heads or not by_sentence:
+                counts.add(heads, entities.intersection(vocabulary.tokenize(text)))
     return counts
 
 
@@ -55,7 +62,8 @@ def build_graph(corpus: Corpus, vocabulary: Vocabulary, settings: GraphSettings)
     source = corpus.provenance.entities
     candidates = vocabulary.words if source == "reports" else filter(vocabulary.__contains__, corpus.spatial_entities)
     spatial = count_spatial(studies, vocabulary, spatial_entities(candidates))
-    temporal = count_temporal(studies, vocabulary, temporal_entities(vocabulary.words))
+    by_sentence = settings.temporal_unit == "sentence"
+    temporal = count_temporal(studies, vocabulary, temporal_entities(vocabulary.words), by_sentence=by_sentence)
     words = {
         head: spatial.ranked(head, min_pair_count=settings.min_spatial_count, min_word_count=settings.min_word_count)
         for head in spatial.heads

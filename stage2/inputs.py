@@ -97,7 +97,8 @@ class InputBuilder:
         observation_ids = self.vocabulary.encode_observations(case.observations, follow_up=case.prior is not None)
         if not (ablation.uses_observations or ablation.uses_prior):
             observation_ids = []
-        prior_ids = case.prior and self.vocabulary.encode_prior(case.prior.report, self.settings.max_length)
+        limit = self.settings.max_length
+        prior_ids = None if case.prior is None else self.vocabulary.encode_prior(case.prior.report, limit)
         part = self.subgraph_of(case)
         if part is None:
             return observation_ids, prior_ids, None

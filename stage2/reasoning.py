@@ -43,7 +43,7 @@ class GraphChoice:
 class ProgressionReasoner(nn.Module):
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__()
-        width, self.neighbour_weight = settings.width, settings.neighbour_weight
+        width, self.neighbour_weight, self.scale = settings.width, settings.neighbour_weight, settings.reasoning_scale
         # Each matrix takes a node's state to a key: [in, out].
         self.observation_weights = nn.Parameter(torch.zeros(len(WORD_RELATIONS), width, width))
         self.word_weights = nn.Parameter(torch.zeros(len(WORD_RELATIONS), width, width))
@@ -52,6 +52,7 @@ class ProgressionReasoner(nn.Module):
 
     def remember(self, nodes: Tensor, graph: GraphBatch) -> GraphMemory:
         """`nodes` is [N, D], from the R-GCN."""
+        nodes = nodes * self.scale
         observations, words = graph.edge_observations, graph.edge_words
         keys = observations.transform(nodes, self.observation_weights).index_select(0, observations.of_edge)
         keys = keys + words.transform(nodes, self.word_weights).index_select(0, words.of_edge)

@@ -1,6 +1,8 @@
 """Training Stage 2 on gold observations, and choosing its epoch on validation with Stage 1's predicted ones."""
 
 import copy
+import math
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,6 +40,18 @@ def predicted_case(corpus: Corpus, study: Study, assessment: Assessment | None) 
     return Case(study.image, prior, assessment.observations, assessment.progressions)
 
 
+def repeat_rare(studies: Sequence[Study], rare_share: float) -> list[Study]:
+    """Each study √(rare_share / the share of its rarest finding) times, and at least once.
+
+    A decoder that meets a finding in one report of a hundred learns to pass over its observation.
+    """
+    present = [[each for each in observations_of(study.labels) if each.positive] for study in studies]
+    counts = Counter(observation for observations in present for observation in observations)
+    rarest = (min((counts[each] for each in observations), default=len(studies)) for observations in present)
+    repeats = (max(1, round(math.sqrt(rare_share * len(studies) / count))) for count in rarest)
+    return [study for study, times in zip(studies, repeats, strict=True) for _ in range(times)]
+
+
 @torch.no_grad()
 def mean_nll(writer: ReportWriter, cases: Sequence[Case], reports: Sequence[str], images: ImageSource) -> float:
     """Per token of `reports`."""
@@ -58,7 +72,7 @@ class Stage2Task(Task):
         object.__setattr__(self, "writer", writer)
         self.network, self.images = writer.network, images
         self.corpus, self.settings, self.val_cases = corpus, writer.settings, val_cases
-        self.train_studies = corpus.split("train")[: self.settings.limit]
+        self.train_studies = repeat_rare(corpus.split("train")[: self.settings.limit], self.settings.stage2.rare_share)
         self.val_reports = [study.report for study in corpus.split("val")[: self.settings.limit]]
         self.target_lengths = [len(self._target(study.report)) for study in self.train_studies]
 

@@ -23,7 +23,7 @@ def check_positions(settings: Settings, image_tokens: int) -> None:
     needed = image_tokens + max(settings.max_length, 1 + len(FINDINGS))
     if needed > settings.stage2.positions:
         raise RecapError(
-            f"{image_tokens} image tokens and a report of max_length {settings.max_length} need {needed} positions, but "
+            f"{image_tokens} image tokens and max_length {settings.max_length} need {needed} positions, but "
             f"stage2.positions is {settings.stage2.positions}. Lower max_length or encoder.token_grid."
         )
 

@@ -8,7 +8,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from recap import phantom
 from recap.cli import app, main
+from tests.tiny import tiny_options
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -42,6 +44,22 @@ def parity_corpus(shared, tmp_path_factory):
     source, folder = shared / "parity", tmp_path_factory.mktemp("parity_corpus")
     labels, priors = source / "id2tag.csv", source / "temporal_ids.json"
     run_recap("prepare", "r2gen", source, "--labels", labels, "--priors", priors, "--out", folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def phantom_corpus(tmp_path_factory):
+    """A small phantom's corpus folder."""
+    folder = tmp_path_factory.mktemp("phantom") / "corpus"
+    phantom.write_corpus(folder, patients=50, seed=3)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_run(phantom_corpus, tmp_path_factory):
+    """A finished run of the tiny settings. Tests that write to it take a copy."""
+    folder = tmp_path_factory.mktemp("tiny") / "run"
+    run_recap("run", phantom_corpus, *tiny_options(), "--out", folder)
     return folder
 
 

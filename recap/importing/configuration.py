@@ -74,5 +74,5 @@ def vit_config(folder: Path, name: str) -> dict[str, Any]:
         return ViTConfig.from_pretrained(name).to_dict()
     except (OSError, ValueError):
         raise RecapError(
-            f"The architecture of the checkpoint's ViT, {name!r}, was not found. Put its config.json in {folder / 'vit'}."
+            f"The architecture of the ViT {name!r} was not found. Put its config.json in {folder / 'vit'}."
         ) from None

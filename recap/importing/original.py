@@ -37,9 +37,7 @@ def import_original(folder: Path, corpus: Corpus | None = None, overrides: Itera
     vit = vit_config(folder, str(config.get("pretrained_visual_extractor", Settings().encoder.name)))
     settings = imported_settings(config, config_path, vit, overrides)
     if not settings.stage2.tune_encoder or settings.ablation != Settings().ablation:
-        raise RecapError(
-            "stage2.tune_encoder and ablation describe how a model was trained; an import cannot set them."
-        )
+        raise RecapError("stage2.tune_encoder and ablation describe training; an import cannot set them.")
 
     stage1_path, stage2_path = (tensors.checkpoint_path(folder / stage) for stage in ("stage1", "stage2"))
     stage1, stage2 = tensors.read_checkpoint(stage1_path), tensors.read_checkpoint(stage2_path)

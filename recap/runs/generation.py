@@ -1,4 +1,4 @@
-"""Drafts for the studies of a corpus. Nothing here reads a study's own report or labels, except to copy the reference."""
+"""Drafts for the studies of a corpus. A study's own report is only copied, as the reference."""
 
 from collections.abc import Sequence
 from pathlib import Path

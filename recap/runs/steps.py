@@ -1,4 +1,4 @@
-"""The steps of a run. Each is skipped if it finished with the same settings and inputs, and resumed if it did not finish.
+"""The steps of a run. Each is skipped if it finished with the same settings and inputs, and otherwise resumed.
 
 Trained weights are never replaced unasked: if their settings differ, the command stops and names the difference. The
 cheap steps name it and run again.

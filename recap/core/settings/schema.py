@@ -53,7 +53,8 @@ class GraphSettings(Section):
     top_k: PositiveInt = 30
     min_word_count: PositiveInt = 50  # Sentences that must hold a word for it to be a spatial entity.
     min_spatial_count: PositiveInt = 200  # Sentences that must hold both an observation and a word.
-    min_temporal_count: PositiveInt = 1  # Follow-ups that must hold an observation, a progression and a word.
+    min_temporal_count: PositiveInt = 1  # Units that must hold an observation, a progression and a word.
+    temporal_unit: Literal["report", "sentence"] = "report"  # Within which temporal words are counted.
     triples: str | None = None  # A graph file or the original's triples.json, to use in place of counting.
 
 
@@ -111,7 +112,9 @@ class Stage2Settings(TrainingSettings):
     dropout: Share = 0.1
     inner_dropout: Share = 0.1  # On attention weights and feed-forward activations.
     neighbour_weight: NonNegativeFloat = 2.0  # The paper's gamma.
+    reasoning_scale: PositiveFloat = 1.0  # Multiplies PrR's scores before tanh, which otherwise soon saturates.
     gate_loss_weight: NonNegativeFloat = 0.5  # The paper's lambda.
+    rare_share: Share = 0.0  # Studies with a finding rarer than this are repeated within an epoch.
     length_buckets: PositiveInt = 1  # Batches drawn together and sorted by length, to spare padding.
     select_by: Literal["bleu_4", "loss"] = "bleu_4"
 

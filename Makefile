@@ -1,0 +1,81 @@
+# `make demo` and `make test` need nothing else. With a data set on disk:
+#   make all FORMAT=r2gen SOURCE=data/iu_xray LABELS=data/iu_xray/id2tag.csv PRESET=cpu RUN=runs/iu
+
+PYTHON ?= python3
+FORMAT ?= r2gen
+PRESET ?= cpu
+RUN ?= runs/$(PRESET)
+CORPUS ?= $(RUN)/corpus
+# SET takes KEY=VALUE pairs, separated by spaces. PREPARE_ARGS and RUN_ARGS are passed on as they are.
+
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+
+# One shell word, whatever the path holds. A leading ~/ is expanded, since not every shell does that after an = sign.
+quote = '$(subst ','\'',$(if $(filter ~/%,$(firstword $(1))),$(subst ~/,$(HOME)/,$(1)),$(1)))'
+option = $(if $(2),$(1) $(call quote,$(2)))
+given = $(filter-out file,$(origin $(1)))
+OVERRIDES = $(foreach pair,$(SET),--set $(call quote,$(pair)))
+SETTINGS = --preset $(call quote,$(PRESET)) $(OVERRIDES)
+STEP = $(call quote,$(CORPUS)) $(SETTINGS) --out $(call quote,$(RUN)) $(RUN_ARGS)
+
+.PHONY: help install demo corpus graph stage1 stage2 evaluate all reproduce test lint format
+.NOTPARALLEL:
+
+help:
+	@sed -n 's/^\([a-z0-9]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F '|' '{printf "make %-10s %s\n", $$1, $$2}'
+
+install: $(INSTALLED) ## Build .venv with the tested versions
+
+$(INSTALLED): setup.cfg constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install ## Train and score on the phantom cohort, with no download
+	$(BIN)/recap demo --out $(call quote,$(if $(call given,RUN),$(RUN),runs/demo)) $(OVERRIDES) $(RUN_ARGS)
+
+corpus: install ## Read SOURCE, in FORMAT, into CORPUS
+ifdef SOURCE
+	$(BIN)/recap prepare $(call quote,$(FORMAT)) $(call quote,$(SOURCE)) --out $(call quote,$(CORPUS)) \
+		$(call option,--labels,$(LABELS)) $(PREPARE_ARGS)
+else
+	@test -f $(call quote,$(CORPUS)/corpus.json) || { \
+		echo "Error: there is no corpus in "$(call quote,$(CORPUS))". Give SOURCE=FOLDER, or try make demo." >&2; exit 2; }
+endif
+
+graph: corpus ## Build the progression graph
+	$(BIN)/recap graph $(call quote,$(CORPUS)) $(SETTINGS) --out $(call quote,$(RUN)/graph.json)
+
+stage1: corpus ## Train Stage 1
+	$(BIN)/recap stage1 $(STEP)
+
+stage2: stage1 ## Train Stage 2
+	$(BIN)/recap stage2 $(STEP)
+
+evaluate: corpus ## Draft and score the test split, after any step not yet done
+	$(BIN)/recap run $(STEP)
+
+all: evaluate ## From SOURCE to scored reports
+
+reproduce: install ## The paper's experiment on MIMIC-CXR (docs/mimic.md)
+	@test -n $(call quote,$(SOURCE)) || { echo "Error: give SOURCE=, the MIMIC-CXR-JPG folder." >&2; exit 2; }
+	$(BIN)/recap reproduce $(call quote,$(SOURCE)) --out $(call quote,$(if $(call given,RUN),$(RUN),runs/reproduce)) \
+		--corpus $(call quote,$(if $(call given,RUN)$(call given,CORPUS),$(CORPUS),runs/reproduce/corpus)) \
+		$(call option,--reports,$(REPORTS)) $(call option,--scene-graphs,$(SCENE_GRAPHS)) \
+		$(call option,--radgraph,$(RADGRAPH)) $(if $(CHEXBERT),--labeller chexbert:$(call quote,$(CHEXBERT))) \
+		$(call option,--checkpoint,$(CHECKPOINT)) $(if $(call given,PRESET),--preset $(call quote,$(PRESET))) \
+		$(OVERRIDES) $(PREPARE_ARGS) $(RUN_ARGS)
+
+test: install ## Run the tests
+	$(BIN)/python -m pytest
+
+lint: install ## Style, types and layers
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: install ## Format the code
+	$(BIN)/ruff check --fix --select I .
+	$(BIN)/ruff format .

@@ -1,0 +1,44 @@
+import pytest
+
+from recap.core.errors import RecapError
+from recap.core.settings.loading import load_settings, preset_names
+
+
+@pytest.mark.parametrize("preset", preset_names())
+def test_printed_settings_load_as_the_same_preset(cli, tmp_path, preset):
+    (tmp_path / "mine.toml").write_text(cli("settings", "--preset", preset).out)
+    settings = load_settings(preset)
+    assert load_settings(str(tmp_path / "mine.toml")) == settings
+    paper = preset.startswith("paper")
+    assert (settings.compatibility, settings.cleaner == "mimic", settings.stage1.thresholds == "fixed") == (paper,) * 3
+
+
+def test_the_paper_presets_differ_where_the_paper_does():
+    cxr, abn = load_settings("paper-mimic-cxr"), load_settings("paper-mimic-abn")
+    assert (cxr.min_count, cxr.max_length, cxr.stage1.epochs, cxr.stage2.epochs) == (10, 104, 5, 10)
+    assert (abn.min_count, abn.max_length, abn.stage1.epochs, abn.stage2.epochs) == (3, 64, 10, 5)
+
+
+def test_overrides_take_their_settings_type():
+    overrides = ["stage2.learning_rate=1e-3", "compatibility=True", "encoder.token_grid=null", " ablation = none"]
+    settings = load_settings("cpu", overrides)
+    assert (settings.stage2.learning_rate, settings.compatibility, settings.encoder.token_grid) == (0.001, True, None)
+    assert settings.ablation == "none"
+
+
+@pytest.mark.parametrize(
+    ("preset", "override", "message"),
+    [
+        ("cpus", "seed=1", "Did you mean 'cpu'"),
+        ("cpu", "stage2.epoch=3", "Did you mean 'stage2.epochs'"),
+        ("cpu", "top_k=3", "graph.top_k"),
+        ("cpu", "stage2.epochs=many", "stage2.epochs cannot be 'many'"),
+        ("cpu", "stage2.epochs=0", "greater than 0"),
+        ("cpu", "stage2.learning_rate=nan", "finite"),
+        ("cpu", "stage2.heads=7", "not a multiple"),
+        ("cpu", "seed", "KEY=VALUE"),
+    ],
+)
+def test_mistakes_are_named(preset, override, message):
+    with pytest.raises(RecapError, match=message):
+        load_settings(preset, [override])

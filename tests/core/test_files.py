@@ -1,0 +1,42 @@
+import pytest
+
+from recap.core.errors import RecapError
+from recap.core.files import atomic_file, atomic_folder, decode_text, read_versioned, write_versioned
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = tmp_path / "file.txt"
+    path.write_text("old")
+    with pytest.raises(KeyboardInterrupt), atomic_file(path) as scratch:
+        scratch.write_text("half of the ne")
+        raise KeyboardInterrupt
+    assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("file.txt", "old")]
+
+
+def test_an_interrupted_folder_leaves_the_old_one(tmp_path):
+    with atomic_folder(tmp_path / "model", marker="mark") as scratch:
+        (scratch / "mark").write_text("old")
+    with pytest.raises(KeyboardInterrupt), atomic_folder(tmp_path / "model", marker="mark") as scratch:
+        (scratch / "mark").write_text("new")
+        raise KeyboardInterrupt
+    assert [each.name for each in tmp_path.iterdir()] == ["model"]
+    assert (tmp_path / "model" / "mark").read_text() == "old"
+
+
+def test_a_strangers_folder_is_never_replaced(tmp_path):
+    (tmp_path / "thesis.tex").write_text("years of work")
+    with pytest.raises(RecapError, match="new or empty folder"), atomic_folder(tmp_path, marker="mark"):
+        pass
+    assert (tmp_path / "thesis.tex").exists()
+
+
+def test_a_newer_format_is_refused(tmp_path):
+    write_versioned(tmp_path / "file.json", {"value": 1}, version=2)
+    assert read_versioned(tmp_path / "file.json", version=2)["value"] == 1
+    with pytest.raises(RecapError, match="Upgrade recap"):
+        read_versioned(tmp_path / "file.json", version=1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
+def test_text_reads_the_same_in_any_usual_encoding(encoding):
+    assert decode_text("Café sign, 3×4 mm.".encode(encoding)) == "Café sign, 3×4 mm."

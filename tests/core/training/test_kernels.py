@@ -1,0 +1,36 @@
+import pytest
+import torch
+from torch.nn import functional
+
+from recap.core.training import kernels
+
+
+def values_and_gradients(function, *inputs):
+    output = function(*inputs)
+    return [output, *torch.autograd.grad((output * torch.linspace(-1, 1, output.shape[-1])).sum(), inputs)]
+
+
+def test_linear_equals_torchs(monkeypatch):
+    monkeypatch.setattr(kernels, "prefers_onednn", torch.backends.mkldnn.is_available)
+    monkeypatch.setattr(kernels, "_WORTH_ONEDNN", 1)
+    torch.manual_seed(0)
+    inputs = [torch.randn(shape, requires_grad=True) for shape in ((3, 5, 8), (6, 8), (6,))]
+    ours, theirs = (values_and_gradients(function, *inputs) for function in (kernels.linear, functional.linear))
+    torch.testing.assert_close(ours, theirs)
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_equals_torchs(causal):
+    torch.manual_seed(0)
+    inputs = [torch.randn(2, 3, 5, 4, requires_grad=True) for _ in range(3)]
+    mask = None if causal else (torch.arange(5) < torch.tensor([[3], [5]]))[:, None, None]
+    ours = values_and_gradients(lambda *qkv: kernels.attend(*qkv, mask, causal=causal), *inputs)
+    theirs = values_and_gradients(lambda *qkv: functional.scaled_dot_product_attention(*qkv, mask, 0, causal), *inputs)
+    torch.testing.assert_close(ours, theirs)
+
+
+def test_dropout_drops_its_rate_and_keeps_the_mean():
+    torch.manual_seed(0)
+    dropped = kernels.dropout(torch.ones(333, 301), 0.25)
+    assert (dropped == 0).float().mean() == pytest.approx(0.25, abs=0.005)
+    assert dropped.mean() == pytest.approx(1, abs=0.01)

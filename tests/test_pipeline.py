@@ -1,0 +1,119 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+from PIL import Image
+
+import recap
+from recap import Pipeline, RecapError
+from recap.core.metrics.predictions import read_predictions
+from recap.core.studies.observations import FINDINGS
+from recap.core.studies.store import load_corpus
+
+
+@pytest.fixture(scope="module")
+def pipeline(tiny_run, tmp_path_factory):
+    """Loaded from a copy of the model folder alone."""
+    return Pipeline.from_pretrained(shutil.copytree(tiny_run / "model", tmp_path_factory.mktemp("moved") / "elsewhere"))
+
+
+@pytest.fixture(scope="module")
+def corpus(phantom_corpus):
+    return load_corpus(phantom_corpus)
+
+
+@pytest.fixture(scope="module")
+def pair(corpus):
+    study = next(study for study in corpus.split("test") if study.prior_id)
+    return study, corpus.prior_of(study)
+
+
+def test_a_moved_model_gives_each_study_the_runs_draft(pipeline, corpus, tiny_run):
+    for prediction in read_predictions(tiny_run / "test" / "predictions.csv"):
+        study = corpus.by_id[prediction.id]
+        prior = corpus.prior_of(study)
+        history = {"prior_image": prior.image, "prior_report": prior.report} if prior else {}
+        draft = pipeline.report(study.image, **history)
+        assert (draft.raw_report, draft.follow_up) == (prediction.hypothesis, prediction.follow_up)
+
+
+def test_a_pil_image_gives_the_same_draft_as_its_file(pipeline, pair):
+    with Image.open(pair[0].image) as image:
+        assert pipeline.report(image) == pipeline.report(pair[0].image)
+
+
+def test_the_command_prints_the_pipelines_draft(cli, pipeline, tiny_run, pair, tmp_path):
+    study, prior = pair
+    (tmp_path / "prior.txt").write_text(prior.report, encoding="utf-16")
+    arguments = [
+        "report",
+        tiny_run,
+        study.image,
+        "--prior-image",
+        prior.image,
+        "--prior-report",
+        tmp_path / "prior.txt",
+    ]
+    draft = pipeline.report(study.image, prior_image=prior.image, prior_report=prior.report)
+    assert cli(*arguments).out == f"{draft.report}\n\n{draft.notice}\n"
+    assert cli(*arguments, "--format", "json", "--out", tmp_path / "draft.json").status == 0
+    written = json.loads((tmp_path / "draft.json").read_text())
+    assert written == draft.as_dict()
+    assert [each["name"] for each in written["observations"]] == list(FINDINGS)
+    assert all(each.keys() >= {"status", "probability"} for each in written["observations"])
+
+
+@pytest.mark.parametrize(
+    ("report", "with_image", "message"),
+    [("No edema.", False, "prior image is missing"), (None, True, "prior report is missing"), (" ", True, "empty")],
+)
+def test_half_a_prior_is_refused(pipeline, pair, report, with_image, message):
+    with pytest.raises(RecapError, match=message):
+        pipeline.report(pair[0].image, prior_image=pair[1].image if with_image else None, prior_report=report)
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda model: edit(model / "settings.json", format_version=99), "Upgrade recap"),
+        (lambda model: edit(model / "settings.json", kind="other"), "newer recap"),
+        (lambda model: edit(model / "vocabulary.json", words=["edema"]), "wrong shape"),
+        (lambda model: (model / "settings.json").unlink(), "is not a model"),
+        (lambda model: (model / "graph.json").unlink(), "graph.json"),
+        (lambda model: (model / "stage2" / "network.safetensors").write_bytes(b"cut"), "network.safetensors"),
+        (lambda model: (model / "stage1" / "encoder" / "model.safetensors").write_bytes(b"cut"), "encoder"),
+        (shutil.rmtree, "does not exist"),
+    ],
+)
+def test_a_bad_model_gets_one_message(cli, tiny_run, pair, tmp_path, damage, message):
+    damage(shutil.copytree(tiny_run / "model", tmp_path / "model"))
+    outcome = cli("report", tmp_path / "model", pair[0].image)
+    assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1)
+    assert message in outcome.err
+
+
+@pytest.mark.parametrize("content", [None, b"", b"not an image"])
+def test_a_bad_image_gets_one_message(cli, tiny_run, tmp_path, content):
+    if content is not None:
+        (tmp_path / "chest.png").write_bytes(content)
+    outcome = cli("report", tiny_run, tmp_path / "chest.png")
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1) and "chest.png" in outcome.err
+
+
+def test_generate_changes_decoding_alone(cli, tiny_run, phantom_corpus, tmp_path):
+    assert cli("generate", tiny_run, phantom_corpus, "--out", tmp_path / "p.csv").status == 0
+    assert (tmp_path / "p.csv").read_bytes() == (tiny_run / "test" / "predictions.csv").read_bytes()
+    outcome = cli("generate", tiny_run, phantom_corpus, "--set", "stage2.width=8", "--out", tmp_path / "p.csv")
+    assert outcome.status == 2 and "fixed by training" in outcome.err
+
+
+def test_public_names_resolve_and_the_cli_and_scorer_load_without_torch():
+    assert [getattr(recap, name).__name__ for name in recap.__all__] == recap.__all__
+    check = "import sys, recap, recap.cli, recap.core.metrics.scoring; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
