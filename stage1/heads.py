@@ -12,6 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from recap.core.studies.observations import FINDINGS, POSITIVE, PROGRESSIONS, UNCERTAIN
 from recap.core.studies.study import Study
+from stage1.standardiser import Standardiser
 
 DETECTED = len(FINDINGS) - 1  # No Finding, the last, is always detected and so has no detection head.
 
@@ -39,26 +40,20 @@ class HeadTargets:
 
 
 class ObservationHeads(nn.Module):
-    centre: Tensor
-    scale: Tensor
-
     def __init__(self, summary_width: int) -> None:
         super().__init__()
         self.detection = nn.Linear(summary_width, DETECTED)
         self.classification = nn.Linear(summary_width, len(FINDINGS))
         self.progression = nn.Linear(2 * summary_width, len(PROGRESSIONS))
-        self.register_buffer("centre", torch.zeros(summary_width))
-        self.register_buffer("scale", torch.ones(summary_width))
+        self.standardiser = Standardiser(summary_width)
 
     @torch.no_grad()
     def start_as_probe(self, summaries: Tensor, targets: HeadTargets) -> None:
         """Standardise frozen features, and start each head at its label's rate.
 
-        Radiographs differ little in a natural-image encoder's features, and a rare label's bias takes longer to learn
-        than its weights take to overfit.
+        A rare label's bias would take longer to learn than its weights take to overfit.
         """
-        self.centre.copy_(summaries.mean(dim=0))
-        self.scale.copy_(summaries.std(dim=0, correction=0).clamp_min(1e-4))
+        self.standardiser.fit(summaries)
         rates = (
             (self.detection, targets.mentioned[:, :DETECTED].sum(dim=0), len(targets.mentioned)),
             (self.classification, targets.positive.sum(dim=0), targets.mentioned.sum(dim=0)),
@@ -72,7 +67,7 @@ class ObservationHeads(nn.Module):
         """`summary` is [B, P]; `prior_summary` is [F, P], for the studies at positions `follow_ups`."""
         # The heads are tiny, and rounding here would tie the probabilities that thresholds must separate.
         with torch.autocast(summary.device.type, enabled=False):
-            current, prior = (summary - self.centre) / self.scale, (prior_summary - self.centre) / self.scale
+            current, prior = self.standardiser(summary), self.standardiser(prior_summary)
             # Detached, because the paper found that image-level progression labels harm the observations.
             pair = torch.cat([current[list(follow_ups)], prior], dim=-1).detach()
             return HeadLogits(self.detection(current), self.classification(current), self.progression(pair))

@@ -22,6 +22,8 @@ from stage1.encoder import ImageFeatures, VisionEncoder
 
 ImageRef = str | Image.Image
 
+_SAMPLE_SIZE = 1024
+
 
 def image_paths(corpus: Corpus, studies: Iterable[Study]) -> list[str]:
     """The images that these studies need, their priors' included."""
@@ -120,6 +122,11 @@ class RememberedImages(nn.Module):
 
 
 ImageSource = LiveImages | CachedImages | RememberedImages
+
+
+def sample_features(images: ImageSource, studies: Sequence[Study]) -> ImageFeatures:
+    """Of enough of `studies`, evenly spread, to standardise by."""
+    return images([study.image for study in studies[:: 1 + len(studies) // _SAMPLE_SIZE]])
 
 
 def training_images(

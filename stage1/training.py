@@ -15,7 +15,7 @@ from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
 from stage1.encoder import VisionEncoder
 from stage1.heads import HeadTargets, ObservationHeads, loss_denominators, loss_sums
-from stage1.image_sources import ImageSource, image_paths, training_images
+from stage1.image_sources import ImageSource, image_paths, sample_features, training_images
 from stage1.predictor import (
     ObservationPredictor,
     decide,
@@ -25,8 +25,6 @@ from stage1.predictor import (
     study_probabilities,
 )
 from stage1.thresholds import Probabilities, Thresholds, match_prevalence
-
-_STUDIES_TO_STANDARDISE = 4096
 
 
 class Stage1Task(Task):
@@ -88,9 +86,7 @@ def train_stage1(
     )
     task = Stage1Task(heads, images, corpus, settings)
     if not stage.tune_encoder:
-        sample = train[:: 1 + len(train) // _STUDIES_TO_STANDARDISE]
-        summaries = torch.cat([images([study.image]).summary.clone() for study in sample])
-        heads.start_as_probe(summaries, task.train_targets)
+        heads.start_as_probe(sample_features(images, train).summary, task.train_targets)
     state = Trainer(task, stage, folder=checkpoints, seed=settings.seed, precision=settings.precision).fit()
     with autocast(settings.precision, device):
         thresholds, _ = task.choose_thresholds()

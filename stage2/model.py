@@ -81,7 +81,7 @@ class RecapModel:
         predictor = None
         if ablation.uses_observations:
             predictor = ObservationPredictor.load(folder / "stage1", settings.encoder).to(device)
-        if predictor is not None and not settings.stage2.tune_encoder:
+        if predictor is not None and not settings.stage2_tunes_encoder:
             encoder = predictor.encoder
         else:
             encoder = VisionEncoder.load(folder / "stage2" / "encoder", settings.encoder)

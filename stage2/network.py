@@ -13,6 +13,7 @@ from torch.nn import functional
 from recap.core.settings.schema import Settings
 from recap.core.text.vocabulary import PAD_ID, START_ID
 from recap.core.training.kernels import Linear, linear
+from stage1.standardiser import Standardiser
 from stage2.decoder import Decoded, DecoderMemory, GatedDecoder, SelfAttentionCache
 from stage2.encoders import Encoded, RecordEncoder
 from stage2.inputs import Inputs
@@ -33,13 +34,17 @@ class Context:
 
 
 class ReportNetwork(nn.Module):
-    def __init__(self, settings: Settings, *, vocabulary_size: int, node_count: int, image_width: int) -> None:
+    def __init__(
+        self, settings: Settings, *, vocabulary_size: int, node_count: int, image_shape: tuple[int, int]
+    ) -> None:
         super().__init__()
         stage, ablation = settings.stage2, settings.ablation
         self.compatibility = settings.compatibility
         # One table serves both encoders, the decoder and the output layer.
         self.embedding = nn.Embedding(vocabulary_size, stage.width)
         self.output_bias = nn.Parameter(torch.zeros(vocabulary_size))
+        image_width = image_shape[1]
+        self.standardiser = None if settings.stage2_tunes_encoder else Standardiser(*image_shape)
         self.image_projection = nn.Identity() if image_width == stage.width else Linear(image_width, stage.width)
         self.observation_encoder = RecordEncoder(stage)
         self.progression_encoder = RecordEncoder(stage) if ablation.uses_prior else None
@@ -61,6 +66,8 @@ class ReportNetwork(nn.Module):
     def encode(self, inputs: Inputs, image_tokens: Tensor) -> Context:
         """`image_tokens` is [B + F, N, encoder width], of `inputs.images`."""
         studies = len(inputs.observation_ids)
+        if self.standardiser is not None:
+            image_tokens = self.standardiser(image_tokens)
         current = self._encode_record(self.observation_encoder, image_tokens[:studies], inputs.observation_ids)
         prior = graph = None
         if self.progression_encoder is not None and len(inputs.follow_ups):

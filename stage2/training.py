@@ -1,8 +1,6 @@
 """Training Stage 2 on gold observations, and choosing its epoch on validation with Stage 1's predicted ones."""
 
 import copy
-import math
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -22,10 +20,11 @@ from recap.core.training.devices import autocast, default_device
 from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
 from stage1.encoder import VisionEncoder
-from stage1.image_sources import ImageSource, LiveImages, image_paths, training_images
+from stage1.image_sources import ImageSource, LiveImages, image_paths, sample_features, training_images
 from stage1.predictor import Assessment, ObservationPredictor
 from stage2.inputs import Case, PriorRecord
 from stage2.mixture import loss_denominators
+from stage2.splicing import spliced_studies
 from stage2.writer import ReportWriter
 
 
@@ -38,18 +37,6 @@ def predicted_case(corpus: Corpus, study: Study, assessment: Assessment | None) 
     if assessment is None:
         return Case(study.image, prior)
     return Case(study.image, prior, assessment.observations, assessment.progressions)
-
-
-def repeat_rare(studies: Sequence[Study], rare_share: float) -> list[Study]:
-    """Each study √(rare_share / the share of its rarest finding) times, and at least once.
-
-    A decoder that meets a finding in one report of a hundred learns to pass over its observation.
-    """
-    present = [[each for each in observations_of(study.labels) if each.positive] for study in studies]
-    counts = Counter(observation for observations in present for observation in observations)
-    rarest = (min((counts[each] for each in observations), default=len(studies)) for observations in present)
-    repeats = (max(1, round(math.sqrt(rare_share * len(studies) / count))) for count in rarest)
-    return [study for study, times in zip(studies, repeats, strict=True) for _ in range(times)]
 
 
 @torch.no_grad()
@@ -72,7 +59,9 @@ class Stage2Task(Task):
         object.__setattr__(self, "writer", writer)
         self.network, self.images = writer.network, images
         self.corpus, self.settings, self.val_cases = corpus, writer.settings, val_cases
-        self.train_studies = repeat_rare(corpus.split("train")[: self.settings.limit], self.settings.stage2.rare_share)
+        studies = corpus.split("train")[: self.settings.limit]
+        extra = spliced_studies(studies, share=self.settings.stage2.spliced_share, seed=self.settings.seed)
+        self.train_studies = [*studies, *extra]
         self.val_reports = [study.report for study in corpus.split("val")[: self.settings.limit]]
         self.target_lengths = [len(self._target(study.report)) for study in self.train_studies]
 
@@ -118,19 +107,22 @@ def train_stage2(
     """The vision encoder starts from Stage 1's, or, where the ablation has no Stage 1, from where Stage 1 would."""
     stage, device, precision = settings.stage2, default_device(), settings.precision
     train, val = corpus.split("train")[: settings.limit], corpus.split("val")[: settings.limit]
+    tuned = settings.stage2_tunes_encoder
     torch.manual_seed(settings.seed)
     if predictor is None:
         encoder = VisionEncoder.from_settings(settings.encoder)
     else:
-        encoder = copy.deepcopy(predictor.encoder) if stage.tune_encoder else predictor.encoder
+        encoder = copy.deepcopy(predictor.encoder) if tuned else predictor.encoder
     writer = ReportWriter(encoder, vocabulary, graph, settings).to(device)
     paths = image_paths(corpus, [*train, *val])
-    images = training_images(encoder, paths, tuned=stage.tune_encoder, folder=cache, precision=precision)
+    images = training_images(encoder, paths, tuned=tuned, folder=cache, precision=precision)
+    if writer.network.standardiser is not None:
+        writer.network.standardiser.fit(sample_features(images, train).tokens)
 
     assessments: Sequence[Assessment | None] = [None] * len(val)
     if predictor is not None:
         with autocast(precision, device):
-            stage1_images = LiveImages(predictor.to(device).encoder) if stage.tune_encoder else images
+            stage1_images = LiveImages(predictor.to(device).encoder) if tuned else images
             assessments = predictor.assess_studies(stage1_images, corpus, val)
     val_cases = [predicted_case(corpus, *pair) for pair in zip(val, assessments, strict=True)]
 

@@ -40,7 +40,7 @@ class ReportWriter(nn.Module):
             settings,
             vocabulary_size=len(vocabulary),
             node_count=len(graph.nodes) if graph else 0,
-            image_width=encoder.width,
+            image_shape=(encoder.token_count, encoder.width),
         )
 
     def encode(self, cases: Sequence[Case], images: ImageSource) -> Context:

@@ -20,14 +20,24 @@ def studies_of(corpus: Corpus, split: str, limit: int | None) -> list[Study]:
     return studies
 
 
+def cached_images(
+    model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path | None
+) -> CachedImages | None:
+    """None where there is no cache, or the encoder is not frozen."""
+    if cache is None or model.settings.stage2_tunes_encoder:
+        return None
+    paths = image_paths(corpus, studies)
+    return CachedImages(model.writer.encoder, paths, folder=cache, precision=model.settings.precision)
+
+
 def draft_studies(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path | None) -> list[Written]:
     """With `cache`, a frozen encoder's features are kept there."""
-    settings, images = model.settings, None
-    if cache is not None and not settings.stage2.tune_encoder:
-        paths = image_paths(corpus, studies)
-        images = CachedImages(model.writer.encoder, paths, folder=cache, precision=settings.precision)
     cases = [Case(study.image, PriorRecord.of(corpus.prior_of(study))) for study in studies]
-    size, drafts = settings.generation.batch_size, []
+    return draft_cases(model, cases, cached_images(model, corpus, studies, cache))
+
+
+def draft_cases(model: RecapModel, cases: Sequence[Case], images: CachedImages | None) -> list[Written]:
+    size, drafts = model.settings.generation.batch_size, []
     with progress("Drafting", len(cases)) as advance:
         for start in range(0, len(cases), size):
             batch = cases[start : start + size]

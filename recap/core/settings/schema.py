@@ -114,7 +114,7 @@ class Stage2Settings(TrainingSettings):
     neighbour_weight: NonNegativeFloat = 2.0  # The paper's gamma.
     reasoning_scale: PositiveFloat = 1.0  # Multiplies PrR's scores before tanh, which otherwise soon saturates.
     gate_loss_weight: NonNegativeFloat = 0.5  # The paper's lambda.
-    rare_share: Share = 0.0  # Studies with a finding rarer than this are repeated within an epoch.
+    spliced_share: NonNegativeFloat = 0.0  # Extra training studies per first visit (stage2/splicing.py).
     length_buckets: PositiveInt = 1  # Batches drawn together and sorted by length, to spare padding.
     select_by: Literal["bleu_4", "loss"] = "bleu_4"
 
@@ -149,3 +149,8 @@ class Settings(Section):
     stage1: Stage1Settings = Stage1Settings()
     stage2: Stage2Settings = Stage2Settings()
     generation: GenerationSettings = GenerationSettings()
+
+    @property
+    def stage2_tunes_encoder(self) -> bool:
+        """Without Stage 1, a ViT from scratch has learnt nothing yet, and so cannot be frozen."""
+        return self.stage2.tune_encoder or (self.encoder.name == SCRATCH and not self.ablation.uses_observations)
