@@ -49,7 +49,7 @@ def demo(
 
     chosen = chosen_settings("demo", overrides)
     with _open_run(ensure_phantom(out, patients=patients, redo=redo), chosen, out, redo) as opened:
-        print(describe_run(opened.complete()), end="\n\n")
+        print(describe_run(opened.complete(controls=True)), end="\n\n")
         print(describe_follow_up(opened.corpus, read_predictions(opened.folder.predictions)))
 
 
@@ -92,11 +92,11 @@ def run(
     limit: LimitOption = None,
     redo: RedoOption = False,
 ) -> None:
-    """Do every step not yet done: both stages, then drafts and scores of the test split."""
+    """Do every step not yet done: both stages, then drafts and scores of the test split, and the controls."""
     from recap.runs.summary import describe_run
 
     with _open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, donor) as opened:
-        print(describe_run(opened.complete()))
+        print(describe_run(opened.complete(controls=True)))
 
 
 def settings(preset: PresetOption = "cpu", overrides: SetOption = None) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 
@@ -13,7 +13,11 @@ from recap.core.errors import RecapError, some_of
 from recap.core.files import damage_reported, read_versioned, remove, write_versioned
 from recap.core.studies.corpus import Corpus
 
+if TYPE_CHECKING:
+    from recap.core.metrics.scoring import Scores
+
 FORMAT_VERSION = 1
+CONTROLS = ("constant", "nearest", "prior", "shuffled", "oracle")
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,20 @@ def images_hash(corpus: Corpus) -> str:
     return hasher.hexdigest()[:16]
 
 
+class ScoreFolder:
+    """One system's drafts and their scores: a run's test folder, a control, or what `recap score --out` writes."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.predictions = path / "predictions.csv"
+        self.metrics = path / "metrics.json"
+        self.statistics = path / "statistics.json"
+
+    def save(self, scores: "Scores", **extras: object) -> None:
+        scores.statistics.save(self.statistics)
+        write_versioned(self.metrics, scores.as_dict() | extras, version=FORMAT_VERSION)
+
+
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -51,9 +69,12 @@ class RunFolder:
         self.stage1 = path / "stage1"
         self.model = path / "model"
         self.test = path / "test"
-        self.predictions = self.test / "predictions.csv"
-        self.metrics = self.test / "metrics.json"
-        self.statistics = self.test / "statistics.json"
+        self.scores = ScoreFolder(self.test)
+        self.predictions, self.metrics = self.scores.predictions, self.scores.metrics
+        self.statistics = self.scores.statistics
+
+    def control(self, name: str) -> ScoreFolder:
+        return ScoreFolder(self.path / "controls" / name)
 
     def checkpoints(self, step: str) -> Path:
         return self.path / "checkpoints" / step
@@ -91,7 +112,7 @@ class RunFolder:
             ) from None
         try:
             # What a killed process was still writing.
-            for place in ("", "steps/", "test/", "model/", "checkpoints/*/"):
+            for place in ("", "steps/", "test/", "model/", "checkpoints/*/", "controls/*/"):
                 for leftover in self.path.glob(f"{place}.*.[0-9]*.partial"):
                     remove(leftover)
             yield

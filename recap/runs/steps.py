@@ -16,17 +16,20 @@ from graph_builder.building import build_graph
 from graph_builder.graph import ProgressionGraph
 from recap.core.console import note
 from recap.core.errors import RecapError
-from recap.core.files import atomic_folder, digest, digest_file, read_json, write_versioned
+from recap.core.files import atomic_folder, digest, digest_file, read_json, read_versioned, write_versioned
 from recap.core.labellers import load_labeller
+from recap.core.metrics.meteor import stop_meteor
 from recap.core.metrics.predictions import read_predictions, write_predictions
 from recap.core.metrics.protocols import find_protocol
-from recap.core.metrics.scoring import score
+from recap.core.metrics.resampling import RESAMPLES
+from recap.core.metrics.scoring import Scores, score
 from recap.core.settings.loading import as_flat, updated
 from recap.core.settings.schema import Settings
 from recap.core.settings.stored import write_model_settings
 from recap.core.studies.store import load_corpus
 from recap.core.text.vocabulary import Vocabulary
 from recap.runs import environment
+from recap.runs.controls import Controls
 from recap.runs.folder import FORMAT_VERSION, RunFolder, StepRecord, differences, images_hash
 
 if TYPE_CHECKING:
@@ -44,7 +47,7 @@ _SETTINGS_OF = {
 # These may change between two attempts at one training, as after running out of memory.
 _HARMLESS = ("checkpoint_seconds", "micro_batch_size")
 _TITLES = {"graph": "The graph", "stage1": "Stage 1", "stage2": "Stage 2", "generate": "Drafting", "score": "Scoring"}
-_RESAMPLES = 1000
+_TRAININGS = ("stage1", "stage2")
 
 
 class Run:
@@ -59,7 +62,7 @@ class Run:
                 raise RecapError(f"{corpus_path} has no {split} studies. Training needs both train and val.")
         find_protocol(settings.protocol, self.corpus)  # A misspelling should not wait for the end of training.
         self.labeller = load_labeller(settings.labeller)
-        self._data = {"corpus": self.corpus.content_hash, "images": images_hash(self.corpus)}
+        self.data = {"corpus": self.corpus.content_hash, "images": images_hash(self.corpus)}
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -85,14 +88,14 @@ class Run:
             own["model"] = digest_file(self.folder.model / "stage2" / "network.safetensors")
         elif step == "score":
             own["predictions"] = digest_file(self.folder.predictions)
-        return own | self._data
+        return own | self.data
 
-    def _changes(self, step: str, record: StepRecord) -> str:
-        return differences(record.inputs, self.inputs(step), as_flat(Settings()))
+    def _changes(self, step: str, record: StepRecord, inputs: Mapping[str, Any] | None = None) -> str:
+        return differences(record.inputs, inputs or self.inputs(step), as_flat(Settings()))
 
-    def is_done(self, step: str, output: Path) -> bool:
+    def is_done(self, step: str, output: Path, inputs: Mapping[str, Any] | None = None) -> bool:
         record = self.folder.record(step)
-        return record is not None and record.finished and output.exists() and not self._changes(step, record)
+        return record is not None and record.finished and output.exists() and not self._changes(step, record, inputs)
 
     def _guard(self, step: str, output: Path) -> None:
         """Refuse to discard training that was done with other settings or inputs."""
@@ -110,29 +113,41 @@ class Run:
                 "Give the same settings, name another --out, or add --redo to train it again."
             )
 
-    def _step(self, step: str, output: Path, work: Callable[[], Mapping[str, Any]]) -> None:
-        if self.is_done(step, output):
-            note(f"{_TITLES[step]}: already done.")
+    def step(
+        self, step: str, output: Path, work: Callable[[], Mapping[str, Any]], inputs: Mapping[str, Any] | None = None
+    ) -> None:
+        """A control's steps bring their own `inputs`, and have no title to be announced by."""
+        title, inputs = _TITLES.get(step), inputs or self.inputs(step)
+        if self.is_done(step, output, inputs):
+            if title:
+                note(f"{title}: already done.")
             return
-        record, inputs, started = self.folder.record(step), self.inputs(step), time.monotonic()
-        if record is None or (changes := self._changes(step, record)):
+        if step in _TRAININGS:
+            stop_meteor()  # An earlier run of this command may have left Java holding its memory.
+        record, started = self.folder.record(step), time.monotonic()
+        if record is None or (changes := self._changes(step, record, inputs)):
             self.folder.discard_checkpoints(step)
-            if record is not None and record.finished:
-                note(f"{_TITLES[step]} runs again: {changes}.")
+            if title and record is not None and record.finished:
+                note(f"{title} runs again: {changes}.")
         self.folder.write_record(step, StepRecord(inputs))
-        self._write_manifest()
+        self._write_manifest(training=step in _TRAININGS)
         results = {**work(), "seconds": round(time.monotonic() - started, 1)}
         self.folder.write_record(step, StepRecord(inputs, True, results))
         self.folder.discard_checkpoints(step)
 
-    def _write_manifest(self) -> None:
+    def _write_manifest(self, *, training: bool) -> None:
+        """Versions and hardware stay those of the last training, wherever the run is drafted or scored later."""
+        if training or not self.folder.manifest.is_file():
+            made_with = {"versions": environment.versions(), "hardware": environment.hardware()}
+        else:
+            earlier = read_versioned(self.folder.manifest, version=FORMAT_VERSION)
+            made_with = {key: earlier.get(key, {}) for key in ("versions", "hardware")}
         provenance = self.corpus.provenance
         corpus = {"hash": self.corpus.content_hash, "format": provenance.format, "synthetic": provenance.synthetic}
         manifest = {
             "settings": self.settings.model_dump(mode="json"),
             "corpus": {"path": os.path.relpath(self.corpus_path.resolve(), self.folder.path.resolve()), **corpus},
-            "versions": environment.versions(),
-            "hardware": environment.hardware(),
+            **made_with,
         }
         write_versioned(self.folder.manifest, manifest, version=FORMAT_VERSION)
 
@@ -142,7 +157,7 @@ class Run:
         record = donor.record("stage1")
         if record is None or not record.finished or not donor.stage1.is_dir():
             raise RecapError(f"{other} holds no finished Stage 1. Train one with `recap stage1 CORPUS --out {other}`.")
-        if changes := differences(record.inputs, self._data, {}):
+        if changes := differences(record.inputs, self.data, {}):
             raise RecapError(f"The Stage 1 of {other} was trained on other data: {changes}. Give the same corpus.")
         described = {key: value for key, value in record.inputs.items() if key.startswith(("encoder.", "stage1."))}
         self.settings = updated(self.settings, described)
@@ -171,7 +186,7 @@ class Run:
             note(f"Stage 1: not used under ablation={self.settings.ablation}.")
             return
         self._guard("stage1", self.folder.stage1)
-        self._step("stage1", self.folder.stage1, work)
+        self.step("stage1", self.folder.stage1, work)
 
     def graph(self) -> ProgressionGraph | None:
         def work() -> dict[str, Any]:
@@ -185,7 +200,7 @@ class Run:
         if record and self.folder.graph.exists() and record.results.get("file") != digest_file(self.folder.graph):
             note(f"{self.folder.graph} was changed and is built again. To train on a graph file, set graph.triples.")
             self.folder.write_record("graph", StepRecord(record.inputs))
-        self._step("graph", self.folder.graph, work)
+        self.step("graph", self.folder.graph, work)
         return ProgressionGraph.load(self.folder.graph)
 
     def stage2(self) -> None:
@@ -217,16 +232,18 @@ class Run:
                 "give --stage1 RUN, or use `recap run`."
             )
         self._guard("stage2", self.folder.model)
-        self._step("stage2", self.folder.model, work)
+        self.step("stage2", self.folder.model, work)
 
-    def complete(self) -> dict[str, Any]:
+    def complete(self, *, controls: bool = False) -> dict[str, Any]:
         """Every step not yet done. Returns the content of metrics.json."""
         if not self.corpus.split("test"):
             raise RecapError(f"{self.corpus_path} has no test studies to score. Use `recap stage1` and `recap stage2`.")
         self.stage1()
         self.stage2()
-        self._step("generate", self.folder.predictions, self._generate)
-        self._step("score", self.folder.metrics, self._score)
+        self.step("generate", self.folder.predictions, self._generate)
+        self.step("score", self.folder.metrics, self._score)
+        if controls:
+            Controls(self).complete()
         return read_json(self.folder.metrics)
 
     def _generate(self) -> dict[str, Any]:
@@ -241,20 +258,20 @@ class Run:
         assessments = [draft.assessment for draft in drafts if draft.assessment is not None]
         return {"stage1": score_assessments(assessments, studies, self.corpus) if assessments else None}
 
-    def _score(self) -> dict[str, Any]:
-        trial = self.settings.limit is not None
-        scores = score(
-            read_predictions(self.folder.predictions),
+    def score_drafts(self, predictions: Path, resamples: int = 0) -> Scores:
+        return score(
+            read_predictions(predictions),
             corpus=self.corpus,
             protocol=self.settings.protocol,
             labeller=self.labeller,
-            resamples=_RESAMPLES,
-            partial=trial,
+            resamples=resamples,
+            partial=self.settings.limit is not None,
         )
-        scores.statistics.save(self.folder.statistics)
-        drafting = self.folder.record("generate")
-        extras = {"trial": trial, "stage1": drafting and drafting.results["stage1"]}
-        write_versioned(self.folder.metrics, scores.as_dict() | extras, version=FORMAT_VERSION)
+
+    def _score(self) -> dict[str, Any]:
+        scores, drafting = self.score_drafts(self.folder.predictions, RESAMPLES), self.folder.record("generate")
+        stage1 = drafting and drafting.results["stage1"]
+        self.folder.scores.save(scores, trial=self.settings.limit is not None, stage1=stage1)
         return {}
 
 

@@ -1,0 +1,73 @@
+"""The controls' drafts that need the trained model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from recap.core.console import progress
+from recap.core.studies.corpus import Corpus
+from recap.core.studies.study import Study
+from recap.core.training.devices import autocast, device_of
+from recap.runs.baselines import strangers
+from recap.runs.generation import cached_images, draft_cases
+from stage1.image_sources import LiveImages, training_images
+from stage2.inputs import Case, PriorRecord
+from stage2.model import RecapModel
+from stage2.training import gold_case
+
+
+@torch.no_grad()
+def nearest_reports(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
+    """By the cosine of the features that Stage 1 reads. Only one batch of training images is in memory at a time."""
+    settings, training = model.settings, corpus.split("train")[: model.settings.limit]
+    encoder, size = (model.predictor or model.writer).encoder, settings.generation.batch_size
+    paths = [study.image for study in (*training, *studies)]
+    images = training_images(
+        encoder, paths, tuned=settings.stage2_tunes_encoder, folder=cache, precision=settings.precision
+    )
+
+    def directions(batch: Sequence[Study]) -> Tensor:
+        with autocast(settings.precision, device_of(encoder)):
+            summary = images([study.image for study in batch]).summary
+        return functional.normalize(summary.float(), dim=1)
+
+    queries = torch.cat([directions(studies[start : start + size]) for start in range(0, len(studies), size)])
+    best, chosen = queries.new_full((len(studies),), -torch.inf), queries.new_zeros(len(studies), dtype=torch.long)
+    with progress("Nearest images", len(training)) as advance:
+        for start in range(0, len(training), size):
+            batch = training[start : start + size]
+            similarity, row = (queries @ directions(batch).T).max(dim=1)
+            chosen, best = torch.where(similarity > best, start + row, chosen), torch.maximum(similarity, best)
+            advance(len(batch))
+    return [training[row].report for row in chosen.tolist()]
+
+
+def shuffled_cases(corpus: Corpus, studies: Sequence[Study], seed: int) -> list[Case]:
+    """Both images are a stranger's. The prior report stays, so the drafts show what text alone gives."""
+    cases = []
+    for study, stranger in zip(studies, strangers(studies, seed), strict=True):
+        prior = PriorRecord.of(corpus.prior_of(study))
+        earlier = corpus.prior_of(stranger) or stranger
+        cases.append(Case(stranger.image, prior and replace(prior, image=earlier.image)))
+    return cases
+
+
+def shuffled_drafts(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
+    cases = shuffled_cases(corpus, studies, model.settings.seed)
+    return [draft.text for draft in draft_cases(model, cases, cached_images(model, corpus, studies, cache))]
+
+
+def oracle_drafts(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
+    """Stage 2, given the reference's own observations and progressions in place of Stage 1's."""
+    images = cached_images(model, corpus, studies, cache) or LiveImages(model.writer.encoder)
+    size, drafts = model.settings.generation.batch_size, []
+    with progress("Drafting", len(studies)) as advance, autocast(model.settings.precision, device_of(model.writer)):
+        for start in range(0, len(studies), size):
+            batch = [gold_case(corpus, study) for study in studies[start : start + size]]
+            drafts += model.writer.write(batch, images)
+            advance(len(batch))
+    return drafts
