@@ -19,7 +19,7 @@ OVERRIDES = $(foreach pair,$(SET),--set $(call quote,$(pair)))
 SETTINGS = --preset $(call quote,$(PRESET)) $(OVERRIDES)
 STEP = $(call quote,$(CORPUS)) $(SETTINGS) --out $(call quote,$(RUN)) $(RUN_ARGS)
 
-.PHONY: help install demo corpus graph stage1 stage2 evaluate all reproduce test lint format
+.PHONY: help install demo corpus graph stage1 stage2 evaluate all tables reproduce test lint format
 .NOTPARALLEL:
 
 help:
@@ -57,6 +57,13 @@ evaluate: corpus ## Draft and score the test split, after any step not yet done
 	$(BIN)/recap run $(STEP)
 
 all: evaluate ## From SOURCE to scored reports
+
+# With no SOURCE and no corpus, the phantom. SEEDS=N; RUN_ARGS takes --ablations, --system FOLDER and --limit N.
+HAS_CORPUS := $(SOURCE)$(call given,CORPUS)$(shell test -f $(call quote,$(CORPUS)/corpus.json) && echo yes)
+tables: $(if $(HAS_CORPUS),corpus,install) ## Train what is missing, and write the benchmark tables (docs/tables.md)
+	$(BIN)/recap tables $(if $(HAS_CORPUS),$(call quote,$(CORPUS))) \
+		--out $(call quote,$(if $(HAS_CORPUS)$(call given,RUN)$(call given,PRESET),$(RUN),runs/demo)) \
+		$(if $(call given,PRESET),--preset $(call quote,$(PRESET))) $(OVERRIDES) $(call option,--seeds,$(SEEDS)) $(RUN_ARGS)
 
 reproduce: install ## The paper's experiment on MIMIC-CXR (docs/mimic.md)
 	@test -n $(call quote,$(SOURCE)) || { echo "Error: give SOURCE=, the MIMIC-CXR-JPG folder." >&2; exit 2; }

@@ -9,6 +9,7 @@ from recap.cli.models import generate, import_checkpoints, report
 from recap.cli.prepare import prepare
 from recap.cli.reproduce import reproduce
 from recap.cli.score import score
+from recap.cli.table import table, tables
 from recap.cli.train import demo, run, settings, stage1, stage2
 from recap.core.console import run_command
 
@@ -30,6 +31,8 @@ app.command()(run)
 app.command()(reproduce)
 app.command()(generate)
 app.command()(score)
+app.command()(table)
+app.command()(tables)
 app.command()(report)
 app.command("import")(import_checkpoints)
 app.command()(settings)

@@ -33,6 +33,9 @@ def score(
     ] = 0,
     meteor: Annotated[bool, typer.Option(help="METEOR needs Java, and takes seconds to load.")] = True,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Keep the scores there, as a row for `recap table`.")
+    ] = None,
 ) -> None:
     """Score any system's drafts against reference reports."""
     import json
@@ -41,10 +44,14 @@ def score(
     from recap.core.metrics.predictions import read_predictions
     from recap.core.readers.tables import parse_columns
     from recap.core.studies.store import load_corpus
+    from recap.runs.folder import ScoreFolder
 
+    if out is not None:
+        ScoreFolder(out).require_free()
+    studies = None if corpus is None else load_corpus(corpus)
     scores = scoring.score(
         read_predictions(file, columns=parse_columns(column or [])),
-        corpus=None if corpus is None else load_corpus(corpus),
+        corpus=studies,
         protocol=protocol,
         labeller=labeller,
         uncertain=None if uncertain is None else uncertain.value,
@@ -52,4 +59,6 @@ def score(
         resamples=resamples,
         source=str(file),
     )
+    if out is not None:
+        ScoreFolder(out).save(scores, corpus_format=studies and studies.provenance.format)
     print(json.dumps(scores.as_dict(), indent=1, allow_nan=False) if as_json else scores.as_text())

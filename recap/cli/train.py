@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from recap.core.settings.schema import Settings
     from recap.runs.steps import Run
 
+DEMO_PATIENTS = 1500
+
 OutOption = Annotated[Path, Option(metavar="RUN", help="The run folder. An unfinished run resumes.")]
 LimitOption = Annotated[int | None, Option(metavar="N", min=1, help="A trial, on the first N studies of each split.")]
 RedoOption = Annotated[bool, Option("--redo", help="Train again any stage whose settings or inputs have changed.")]
@@ -26,7 +28,7 @@ def chosen_settings(preset: str, overrides: list[str] | None, limit: int | None 
 
 
 @contextmanager
-def _open_run(corpus: Path, settings: "Settings", out: Path, redo: bool, donor: Path | None = None) -> Iterator["Run"]:
+def open_run(corpus: Path, settings: "Settings", out: Path, redo: bool, donor: Path | None = None) -> Iterator["Run"]:
     from recap.runs.steps import Run
 
     opened = Run(corpus, settings, out, redo=redo)
@@ -39,16 +41,18 @@ def _open_run(corpus: Path, settings: "Settings", out: Path, redo: bool, donor: 
 def demo(
     out: OutOption = Path("runs/demo"),
     overrides: SetOption = None,
-    patients: Annotated[int, Option(min=20, max=100_000, help="The size of the cohort.")] = 1500,
+    patients: Annotated[int, Option(min=20, max=100_000, help="The size of the cohort.")] = DEMO_PATIENTS,
     redo: RedoOption = False,
 ) -> None:
     """Draw the phantom cohort, train both stages on it, and score them. Needs no download."""
     from recap.core.metrics.predictions import read_predictions
     from recap.runs.demo import ensure_phantom
+    from recap.runs.estimate import announce
     from recap.runs.summary import describe_follow_up, describe_run
 
     chosen = chosen_settings("demo", overrides)
-    with _open_run(ensure_phantom(out, patients=patients, redo=redo), chosen, out, redo) as opened:
+    with open_run(ensure_phantom(out, patients=patients, redo=redo), chosen, out, redo) as opened:
+        announce([opened])
         print(describe_run(opened.complete(controls=True)), end="\n\n")
         print(describe_follow_up(opened.corpus, read_predictions(opened.folder.predictions)))
 
@@ -62,7 +66,7 @@ def stage1(
     redo: RedoOption = False,
 ) -> None:
     """Train Stage 1, which predicts observations and progressions."""
-    with _open_run(corpus, chosen_settings(preset, overrides, limit), out, redo) as opened:
+    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo) as opened:
         opened.stage1()
         if opened.settings.ablation.uses_observations:
             print(opened.folder.stage1)
@@ -78,7 +82,7 @@ def stage2(
     redo: RedoOption = False,
 ) -> None:
     """Build the graph and train Stage 2, which writes the report. The result is RUN/model."""
-    with _open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, donor) as opened:
+    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, donor) as opened:
         opened.stage2()
         print(opened.folder.model)
 
@@ -93,9 +97,11 @@ def run(
     redo: RedoOption = False,
 ) -> None:
     """Do every step not yet done: both stages, then drafts and scores of the test split, and the controls."""
+    from recap.runs.estimate import announce
     from recap.runs.summary import describe_run
 
-    with _open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, donor) as opened:
+    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, donor) as opened:
+        announce([opened])
         print(describe_run(opened.complete(controls=True)))
 
 

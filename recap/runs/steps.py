@@ -4,6 +4,7 @@ Trained weights are never replaced unasked: if their settings differ, the comman
 cheap steps name it and run again.
 """
 
+import copy
 import os
 import shutil
 import time
@@ -30,7 +31,7 @@ from recap.core.studies.store import load_corpus
 from recap.core.text.vocabulary import Vocabulary
 from recap.runs import environment
 from recap.runs.controls import Controls
-from recap.runs.folder import FORMAT_VERSION, RunFolder, StepRecord, differences, images_hash
+from recap.runs.folder import FORMAT_VERSION, HARMLESS_SETTINGS, RunFolder, StepRecord, differences, images_hash
 
 if TYPE_CHECKING:
     from recap.core.training.checkpoints import TrainingState
@@ -44,8 +45,6 @@ _SETTINGS_OF = {
     "generate": ("generation.",),
     "score": ("protocol", "labeller"),
 }
-# These may change between two attempts at one training, as after running out of memory.
-_HARMLESS = ("checkpoint_seconds", "micro_batch_size")
 _TITLES = {"graph": "The graph", "stage1": "Stage 1", "stage2": "Stage 2", "generate": "Drafting", "score": "Scoring"}
 _TRAININGS = ("stage1", "stage2")
 
@@ -64,6 +63,12 @@ class Run:
         self.labeller = load_labeller(settings.labeller)
         self.data = {"corpus": self.corpus.content_hash, "images": images_hash(self.corpus)}
 
+    def variant(self, settings: Settings, out: Path) -> "Run":
+        """Another seed or ablation, which shares the loaded corpus, the vocabulary and the labeller."""
+        other = copy.copy(self)
+        other.settings, other.folder = settings, RunFolder(out)
+        return other
+
     @cached_property
     def vocabulary(self) -> Vocabulary:
         settings = self.settings
@@ -77,7 +82,9 @@ class Run:
         """All that the step's result depends on."""
         settings = as_flat(self.settings).items()
         own = {
-            key: value for key, value in settings if key.startswith(_SETTINGS_OF[step]) and not key.endswith(_HARMLESS)
+            key: value
+            for key, value in settings
+            if key.startswith(_SETTINGS_OF[step]) and not key.endswith(HARMLESS_SETTINGS)
         }
         if (triples := own.get("graph.triples")) is not None:
             own["graph.triples"] = digest(ProgressionGraph.load(Path(triples)).as_triples())

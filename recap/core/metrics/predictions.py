@@ -31,7 +31,7 @@ def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
         writer.writerow(["id", "hypothesis", "reference", "follow_up"])
         for prediction in predictions:
             texts = (prediction.id, prediction.hypothesis, prediction.reference or "")
-            writer.writerow([*map(_as_text, texts), prediction.follow_up])
+            writer.writerow([*map(as_spreadsheet_text, texts), prediction.follow_up])
 
 
 def read_predictions(path: Path, *, columns: Mapping[str, str] | None = None) -> list[Prediction]:
@@ -52,7 +52,7 @@ def read_predictions(path: Path, *, columns: Mapping[str, str] | None = None) ->
     ]
 
 
-def _as_text(text: str) -> str:
+def as_spreadsheet_text(text: str) -> str:
     # The writer would leave a lone carriage return unquoted, which ends the row.
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     return f"'{text}" if _FORMULA.match(text) else text

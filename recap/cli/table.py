@@ -1,0 +1,81 @@
+"""`recap table` and `recap tables`."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from recap.cli.train import DEMO_PATIENTS, LimitOption, OutOption, RedoOption, chosen_settings, open_run
+from recap.core.settings.options import SetOption
+
+
+class Format(StrEnum):
+    MD = "md"
+    LATEX = "latex"
+    CSV = "csv"
+
+
+def table(
+    runs: Annotated[list[Path], Argument(metavar="RUN...", help="Run folders, or folders from `recap score --out`.")],
+    form: Annotated[Format, Option("--format", case_sensitive=False)] = Format.MD,
+    against: Annotated[
+        str | None, Option(metavar="ROW", help="The row to test the others against. Default: the first.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write to this file.")] = None,
+) -> None:
+    """Compare finished runs and other systems, with intervals and paired tests. Needs no corpus and no model."""
+    from recap.core.files import write_text
+    from recap.tables.comparing import compare
+    from recap.tables.formats import render
+    from recap.tables.layouts import main_table, paired_table
+    from recap.tables.table import Table
+
+    results = compare(runs, against=against)
+    shown = (main_table(results, ablations=True), paired_table(results))
+    text = render([each for each in shown if isinstance(each, Table)], form.value)
+    if out is None:
+        print(text, end="")
+    else:
+        write_text(out, text)
+
+
+def tables(
+    out: OutOption,
+    corpus: Annotated[
+        Path | None, Argument(help="A corpus folder. Default: RUN/corpus, where the phantom is drawn if it is absent.")
+    ] = None,
+    preset: Annotated[
+        str | None, Option(metavar="NAME", help="A preset or a TOML file. Default: demo on the phantom, otherwise cpu.")
+    ] = None,
+    overrides: SetOption = None,
+    seeds: Annotated[
+        int | None, Option(metavar="N", min=1, max=100, help="Default: 3 on the phantom, otherwise 1.")
+    ] = None,
+    ablations: Annotated[
+        bool | None, Option("--ablations/--no-ablations", help="Train all four. Default: on the phantom only.")
+    ] = None,
+    system: Annotated[
+        list[Path] | None, Option(metavar="FOLDER", help="Another system's row, from `recap score --out`. Repeatable.")
+    ] = None,
+    limit: LimitOption = None,
+    redo: RedoOption = False,
+) -> None:
+    """Train what is missing, and write the papers' tables and plots to RUN/tables."""
+    from recap.core.console import note
+    from recap.core.studies.store import MANIFEST, load_corpus
+    from recap.runs.demo import ensure_phantom
+    from recap.tables.benchmark import make_tables
+    from recap.tables.formats import markdown
+    from recap.tables.layouts import main_table
+
+    if corpus is None:
+        corpus = out / "corpus"
+        if not (corpus / MANIFEST).exists():
+            chosen_settings(preset or "demo", overrides, limit)  # A misspelling should not wait for the drawing.
+            ensure_phantom(out, patients=DEMO_PATIENTS)
+    preset = preset or ("demo" if load_corpus(corpus).provenance.synthetic else "cpu")
+    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo) as base:
+        results = make_tables(base, seeds=seeds, ablations=ablations, systems=system or ())
+    print(markdown(main_table(results, ablations=True)), end="")
+    note(f"Every table is in {out / 'tables' / 'tables.md'}.")

@@ -1,0 +1,1 @@
+"""Benchmark tables: from run folders to Markdown, LaTeX, CSV and plots."""

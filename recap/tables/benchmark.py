@@ -1,0 +1,112 @@
+"""`recap tables`: trains the runs that the tables need, and writes RUN/tables."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from recap.core.console import note
+from recap.core.errors import RecapError
+from recap.core.files import atomic_folder, read_json, write_text
+from recap.core.settings.loading import as_flat, updated
+from recap.core.settings.schema import Ablation
+from recap.core.studies.corpus import Corpus
+from recap.core.studies.observations import OBSERVATIONS, PROGRESSIONS, Progression, observations_of
+from recap.core.studies.study import SPLITS
+from recap.runs.estimate import announce
+from recap.runs.folder import RunFolder
+from recap.runs.steps import Run
+from recap.tables.comparing import compare
+from recap.tables.formats import latex_document, markdown, markdown_code, markdown_text, render
+from recap.tables.layouts import all_tables
+from recap.tables.results import Results
+from recap.tables.systems import MODEL_NAMES, as_systems, read_folders, read_scored
+from recap.tables.table import Table
+
+RESULTS_FILE = "results.json"
+_SUFFIXES = {"md": "md", "latex": "tex", "csv": "csv"}
+
+
+def plan_runs(base: Run, *, seeds: int, ablations: bool) -> list[Run]:
+    """`base` first, and each seed's full model before the ablations that borrow its Stage 1."""
+    if base.settings.ablation is not Ablation.NONE:
+        raise RecapError("The tables start from the full model. Leave the setting ablation out, and give --ablations.")
+    variants = [
+        base.variant(
+            updated(base.settings, {"seed": seed, "ablation": ablation}),
+            base.folder.path / "variants" / f"{ablation}-seed{seed}",
+        )
+        for seed in range(base.settings.seed, base.settings.seed + seeds)
+        for ablation in (MODEL_NAMES if ablations else [Ablation.NONE])
+    ]
+    return [base, *variants[1:]]
+
+
+def make_tables(base: Run, *, seeds: int | None, ablations: bool | None, systems: Sequence[Path] = ()) -> Results:
+    """Hold the lock of `base`. None stands for the default, which is larger on the phantom."""
+    synthetic = base.corpus.provenance.synthetic
+    seeds, ablations = seeds or (3 if synthetic else 1), synthetic if ablations is None else ablations
+    runs = plan_runs(base, seeds=seeds, ablations=ablations)
+    for system in systems:  # A wrong path should not wait for the end of training.
+        read_scored(system)
+    announce(runs, borrowing=True)
+    base.complete(controls=True)
+    as_systems(read_folders([base.folder.path, *systems]))
+    full = base
+    for number, run in enumerate(runs[1:], 2):
+        ablation = run.settings.ablation
+        note(f"Run {number} of {len(runs)}: {run.folder.path.name}")
+        with run.folder.locked():
+            if ablation is Ablation.NONE:
+                full = run
+            elif ablation.uses_observations:
+                run.borrow_stage1(full.folder.path)
+            run.complete(controls=True)
+
+    results = compare([*(run.folder.path for run in runs), *systems])
+    manifest = read_json(base.folder.manifest)
+    results.settings, results.versions = as_flat(base.settings), manifest["versions"]
+    results.hardware = manifest["hardware"]
+    results.observations, results.progressions = _distributions(base.corpus, base.settings.limit)
+    curves = {MODEL_NAMES[run.settings.ablation]: run.folder for run in runs if run.settings.seed == base.settings.seed}
+    _write(base.folder.path / "tables", results, curves)
+    return results
+
+
+def _distributions(corpus: Corpus, limit: int | None) -> tuple[dict[str, list[int]], dict[str, list[int]]]:
+    """The counts of Tables 5 and 7."""
+    splits = [corpus.split(name)[:limit] for name in SPLITS]
+    seen = [Counter(each for study in split for each in observations_of(study.labels)) for split in splits]
+    observations = {
+        f"{each.finding}, {'positive' if each.positive else 'negative'}": [counts[each] for counts in seen]
+        for each in OBSERVATIONS
+        if each.finding in corpus.provenance.findings
+    }
+    follow_ups = [[study for study in split if study.prior_id is not None] for split in splits]
+    if not any(follow_ups):
+        return observations, {}
+    progressions = {
+        "Stable" if kind is Progression.STABLE else kind.value: [
+            sum(kind in study.progressions for study in split) for split in follow_ups
+        ]
+        for kind in PROGRESSIONS
+    }
+    return observations, progressions | {"Follow-ups": [*map(len, follow_ups)], "All studies": [*map(len, splits)]}
+
+
+def _write(folder: Path, results: Results, curves: Mapping[str, RunFolder]) -> None:
+    from recap.tables.plots import write_plots
+
+    tables, page = all_tables(results), ["# Tables\n", f"Signature: {markdown_code(results.signature)}\n"]
+    with atomic_folder(folder, marker=RESULTS_FILE) as scratch:
+        results.save(scratch / RESULTS_FILE)
+        for table in tables:
+            if isinstance(table, Table):
+                for form, suffix in _SUFFIXES.items():
+                    write_text(scratch / f"{table.name}.{suffix}", render([table], form))
+                page.append(markdown(table, signed=False))
+            else:
+                note(str(table))
+                page.append(markdown_text(str(table)) + "\n")
+        page += [f"![{Path(name).stem}]({name})\n" for name in write_plots(scratch, results, curves)]
+        write_text(scratch / "tables.md", "\n".join(page))
+        write_text(scratch / "tables.tex", latex_document(tables))

@@ -1,0 +1,176 @@
+"""Reads run folders and scored folders as systems. It needs no corpus and no model."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from recap.core.errors import RecapError
+from recap.core.files import damage_reported, digest, digest_file, read_versioned
+from recap.core.metrics.signature import require_comparable
+from recap.core.metrics.statistics import Statistics
+from recap.core.settings.loading import as_flat
+from recap.core.settings.schema import Ablation, Settings
+from recap.runs.folder import CONTROLS, FORMAT_VERSION, HARMLESS_SETTINGS, RunFolder, ScoreFolder
+from recap.tables.results import Role
+
+MODEL_NAMES = {
+    Ablation.NONE: "RECAP",
+    Ablation.NO_OP: "RECAP w/o OP",
+    Ablation.NO_OBS: "RECAP w/o Obs",
+    Ablation.NO_PRO: "RECAP w/o Pro",
+    Ablation.NO_PRR: "RECAP w/o PrR",
+}
+CONTROL_NAMES = {
+    "constant": "Constant report",
+    "nearest": "Nearest training image",
+    "prior": "Copy of the prior report",
+    "shuffled": "Shuffled images",
+    "oracle": "Gold observations (oracle)",
+}
+_WITHOUT_MODEL = ("constant", "prior")  # The same for every seed and every setting.
+
+
+@dataclass(frozen=True)
+class System:
+    name: str
+    role: Role
+    seeds: Sequence[Statistics]
+    alias: str = ""  # A short name for --against.
+    uses_prior: bool | None = None
+    stage1: Sequence[Mapping[str, Any]] = ()  # For each seed.
+
+
+@dataclass(frozen=True)
+class Scored:
+    path: Path
+    statistics: Statistics
+    corpus_format: str | None
+    trial: bool = False
+    settings: Settings | None = None  # None for another system's outputs.
+    corpus_hash: str = ""
+    stage1: Mapping[str, Any] | None = None
+    controls: Mapping[str, Statistics] = field(default_factory=dict)
+
+
+def read_scored(path: Path) -> Scored:
+    run, plain = RunFolder(path), ScoreFolder(path)
+    if run.manifest.is_file():
+        return _read_run(run)
+    if not (plain.statistics.is_file() and plain.metrics.is_file()):
+        raise RecapError(
+            f"{path} is neither a run nor a scored folder. Name the --out of `recap run`, or of "
+            "`recap score FILE --corpus CORPUS --out FOLDER`."
+        )
+    metrics = read_versioned(plain.metrics, version=FORMAT_VERSION)
+    statistics = Statistics.load(plain.statistics)
+    trial = bool(metrics.get("trial")) or "studies:partial" in statistics.signature
+    return Scored(path, statistics, metrics.get("corpus_format"), trial)
+
+
+def _inputs(run: RunFolder, step: str) -> Mapping[str, Any] | None:
+    record = run.record(step)
+    return record.inputs if record is not None and record.finished else None
+
+
+def _is_current(run: RunFolder, settings: Settings) -> bool:
+    """Whether the scores are those of the settings in run.json. The model and the drafts need not be there."""
+    drafting, scoring = _inputs(run, "generate"), _inputs(run, "score")
+    if drafting is None or scoring is None or not run.statistics.is_file():
+        return False
+    trainings = [record for step in ("stage1", "stage2") if (record := run.record(step)) is not None]
+    if not all(record.finished for record in trainings):
+        return False
+    if len(trainings) == 2 and trainings[1].inputs.get("Stage 1") not in (None, trainings[0].results.get("weights")):
+        return False
+    files = {run.model / "stage2" / "network.safetensors": drafting["model"], run.predictions: scoring["predictions"]}
+    flat, used = as_flat(settings), {**drafting, **scoring}
+    return all(flat.get(key, value) == value for key, value in used.items()) and all(
+        digest_file(path) == expected for path, expected in files.items() if path.is_file()
+    )
+
+
+def _has_control(run: RunFolder, name: str) -> bool:
+    """One that was made with this model and scored as it was."""
+    drafting, scoring, folder = _inputs(run, f"draft-{name}"), _inputs(run, f"score-{name}"), run.control(name)
+    if drafting is None or scoring is None or not (folder.metrics.is_file() and folder.statistics.is_file()):
+        return False
+    own = {**(_inputs(run, "generate") or {}), **(_inputs(run, "score") or {})}
+    return all(own.get(key, value) == value for key, value in {**drafting, **scoring}.items() if key != "predictions")
+
+
+def _read_run(run: RunFolder) -> Scored:
+    manifest = read_versioned(run.manifest, version=FORMAT_VERSION)
+    with damage_reported(run.manifest):
+        settings = Settings.model_validate(manifest["settings"])
+        corpus_format, corpus_hash = manifest["corpus"]["format"], manifest["corpus"]["hash"]
+        current = _is_current(run, settings)
+    if not current:
+        raise RecapError(f"{run.path} is unfinished, or has changed since it was scored. Finish it with `recap run`.")
+    return Scored(
+        run.path,
+        Statistics.load(run.statistics),
+        corpus_format,
+        settings.limit is not None,
+        settings,
+        corpus_hash,
+        read_versioned(run.metrics, version=FORMAT_VERSION).get("stage1"),
+        {name: Statistics.load(run.control(name).statistics) for name in CONTROLS if _has_control(run, name)},
+    )
+
+
+def read_folders(paths: Sequence[Path]) -> list[Scored]:
+    """Each folder once. They must be comparable."""
+    first, *others = found = [read_scored(path) for path in {path.resolve(): path for path in paths}.values()]
+    for other in others:
+        require_comparable(
+            first.statistics.signature, other.statistics.signature, what=f"{first.path} and {other.path}"
+        )
+    return found
+
+
+def _recipe(scored: Scored) -> dict[str, Any]:
+    """All that tells two rows apart, but for the ablation. The signature has vouched for protocol and labeller."""
+    assert scored.settings is not None
+    ignored = ("seed", "ablation", "protocol", "labeller", *HARMLESS_SETTINGS)
+    recipe = {key: value for key, value in as_flat(scored.settings).items() if not key.endswith(ignored)}
+    return recipe | {"corpus": scored.corpus_hash}
+
+
+def as_systems(folders: Sequence[Scored]) -> list[System]:
+    """Models, their ablations, other systems, then controls. Runs that differ only in seed are one system."""
+    recipes = {digest(_recipe(each)): _recipe(each) for each in folders if each.settings}
+    groups: dict[tuple[str, Ablation], dict[int, Scored]] = defaultdict(dict)
+    for each in folders:
+        if each.settings is not None:
+            twin = groups[digest(_recipe(each)), each.settings.ablation].setdefault(each.settings.seed, each)
+            if twin is not each:
+                raise RecapError(f"{twin.path} and {each.path} have the same settings and seed. Name one of them.")
+
+    models, controls = [], dict[str, System]()
+    for key, recipe in recipes.items():
+        own = [f"{name}={value}" for name, value in recipe.items() if any(o[name] != value for o in recipes.values())]
+        suffix = f" ({', '.join(own)})" if own else ""
+        for ablation, name in MODEL_NAMES.items():
+            if runs := [run for _, run in sorted(groups[key, ablation].items())]:
+                role: Role = "model" if ablation is Ablation.NONE else "ablation"
+                seeds, stage1 = [run.statistics for run in runs], [run.stage1 for run in runs if run.stage1]
+                models.append(System(name + suffix, role, seeds, ablation.value, ablation.uses_prior, stage1))
+                for control in _controls(runs, suffix):
+                    controls.setdefault(control.name, control)
+    others = [System(each.path.resolve().name, "system", [each.statistics]) for each in folders if not each.settings]
+    systems = [*models, *others, *controls.values()]
+    names = [system.name for system in systems]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise RecapError(f"Two rows would be called {repeated[0]!r}. A scored folder names its row: rename one.")
+    return systems
+
+
+def _controls(runs: Sequence[Scored], suffix: str) -> list[System]:
+    found = []
+    for key, name in CONTROL_NAMES.items():
+        if seeds := [run.controls[key] for run in runs if key in run.controls]:
+            name, seeds = (name, seeds[:1]) if key in _WITHOUT_MODEL else (name + suffix, seeds)
+            found.append(System(name, "control", seeds, key, uses_prior=key not in ("constant", "nearest")))
+    return found
