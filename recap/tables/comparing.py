@@ -52,7 +52,7 @@ def _named(name: str, systems: Sequence[System]) -> System:
 def _remarks(systems: Sequence[System], *, has_follow_ups: bool) -> Iterator[str]:
     expected = [key for key in CONTROL_NAMES if key != "prior" or has_follow_ups]
     if missing := [CONTROL_NAMES[key] for key in expected if all(system.alias != key for system in systems)]:
-        yield f"Missing controls, which `recap run` makes for the full model: {', '.join(missing)}."
+        yield f"Missing controls, which recap run makes for the full model: {', '.join(missing)}."
     reasons = {seed.meteor_unavailable for system in systems for seed in system.seeds if seed.meteor_unavailable}
     if reasons:  # The reason itself may name a path.
         yield "METEOR is missing from some rows; their metrics.json says why."

@@ -80,7 +80,7 @@ def markdown_code(text: str) -> str:
 def _latex_sign(sign: str) -> str:
     if sign in _LATEX_SIGNS or sign.isascii():
         return _LATEX_SIGNS.get(sign, sign)
-    letter, *accents = unicodedata.normalize("NFD", sign)
+    letter, *accents = list(unicodedata.normalize("NFD", sign))
     if letter.isascii() and letter.isalpha() and len(accents) == 1 and accents[0] in _LATEX_ACCENTS:
         return f"\\{_LATEX_ACCENTS[accents[0]]}{{{letter}}}"
     return f"(U+{ord(sign):04X})"  # pdflatex stops at a character that its fonts lack.

@@ -7,7 +7,7 @@ from importlib.resources import files
 from typing import Any
 
 from recap.tables.columns import WORDING
-from recap.tables.results import Figure, Results, Row
+from recap.tables.results import Figure, Results, Role, Row
 
 _NEEDS_NO_LABELLER = (*WORDING, "cider", "tem_f1")
 _CHEXBERT_FILE = "file:id2tag.csv"  # CheXbert's labels, as RECAP's authors distribute them.
@@ -38,7 +38,7 @@ def add_published(results: Results, formats: Collection[str | None]) -> None:
     for table in entry["tables"]:
         subsets = [name for name in table["subsets"] if name == "all" or results.studies[name] == entry[name]]
         for name, values in table["rows"].items():
-            role = "model" if name == "RECAP" else "ablation" if name.startswith("RECAP w/o") else "system"
+            role: Role = "model" if name == "RECAP" else "ablation" if name.startswith("RECAP w/o") else "system"
             uses_prior = name in entry["longitudinal"] if "longitudinal" in entry else None
             row = rows.setdefault(name, Row(name=name, role=role, published=True, uses_prior=uses_prior))
             for key, value in zip(table["columns"], values, strict=True):
