@@ -81,8 +81,11 @@ def use_quick_kernels(model: Backbone) -> None:
 
 
 def save_backbone(model: Backbone, folder: Path) -> None:
-    with _quiet():
-        model.save_pretrained(folder)
+    try:
+        with _quiet():
+            model.save_pretrained(folder)
+    except SafetensorError as error:
+        raise RecapError(f"{folder} cannot be written ({error}). Free some disk space and run again.") from None
 
 
 def scratch_backbone(settings: EncoderSettings) -> Backbone:

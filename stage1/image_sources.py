@@ -2,17 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from recap.core.images.cache import ImageCache
-from recap.core.images.loading import load_image
-from recap.core.images.transforms import crop_and_flip, shift, squash
+from recap.core.images.pixels import ImageRef, PixelCache, read_pixels, read_resized
+from recap.core.images.transforms import crop_and_flip, shift, squash, with_margin
 from recap.core.settings.schema import Augmentation, Precision
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
@@ -20,7 +20,8 @@ from recap.core.training.devices import autocast, device_of, uses_bfloat16
 from recap.core.training.weights import digest_weights
 from stage1.encoder import ImageFeatures, VisionEncoder
 
-ImageRef = str | Image.Image
+# A generator per image to augment it with, so that the result does not depend on the rest of the batch.
+Randomness = Sequence[np.random.Generator] | None
 
 _SAMPLE_SIZE = 1024
 
@@ -31,10 +32,6 @@ def image_paths(corpus: Corpus, studies: Iterable[Study]) -> list[str]:
     return list(dict.fromkeys(record.image for record in records))
 
 
-def read_pixels(images: Sequence[ImageRef], size: int) -> np.ndarray:
-    return np.stack([squash(load_image(image), size) for image in images])
-
-
 class LiveImages(nn.Module):
     """Runs the encoder, which is trained with whatever holds this module."""
 
@@ -43,29 +40,23 @@ class LiveImages(nn.Module):
         self.encoder = encoder
         self.augmentation = augmentation
         self.size = encoder.settings.image_size
-        self.pixels: ImageCache | None = None
+        self.caches: dict[bool, PixelCache] = {}  # By whether the images have a margin to crop from.
 
-    def cache_pixels(self, folder: Path, paths: Iterable[str]) -> None:
+    def cache_pixels(self, folder: Path, paths: Sequence[str]) -> None:
         """Decode and resize these images once. Afterwards no others can be read."""
-        self.pixels = ImageCache(
-            folder,
-            paths,
-            kind="pixels",
-            recipe="squash",
-            shape=(self.size, self.size, 3),
-            dtype=np.uint8,
-            compute=lambda batch: read_pixels(batch, self.size),
-        )
+        for margin in (False, True) if self.augmentation == "paper" else (False,):
+            self.caches[margin] = PixelCache(folder, paths, size=self.size, margin=margin)
 
-    def forward(self, images: Sequence[ImageRef], rng: np.random.Generator | None = None) -> ImageFeatures:
-        """Augments if given `rng`."""
-        if rng is not None and self.augmentation == "paper":
-            pixels = np.stack([crop_and_flip(load_image(image), self.size, rng) for image in images])
+    def forward(self, images: Sequence[ImageRef], rngs: Randomness = None) -> ImageFeatures:
+        margin = rngs is not None and self.augmentation == "paper"
+        if margin in self.caches:
+            pixels = self.caches[margin].read(cast(Sequence[str], images))
         else:
-            pixels = self.pixels.read(cast(list[str], images)) if self.pixels else read_pixels(images, self.size)
-            if rng is not None and self.augmentation == "shift":
-                pixels = np.stack([shift(image, rng) for image in pixels])
-        return self.encoder(torch.from_numpy(pixels))
+            pixels = read_resized(images, partial(with_margin if margin else squash, size=self.size))
+        if rngs is not None and self.augmentation != "none":
+            pairs = zip(pixels, rngs, strict=True)
+            pixels = [crop_and_flip(image, self.size, rng) if margin else shift(image, rng) for image, rng in pairs]
+        return self.encoder(torch.from_numpy(np.stack(pixels)))
 
 
 class CachedImages(nn.Module):
@@ -96,7 +87,7 @@ class CachedImages(nn.Module):
             folder, paths, kind="features", recipe=recipe, shape=shape, dtype=np.float32, compute=compute
         )
 
-    def forward(self, images: Sequence[str], rng: np.random.Generator | None = None) -> ImageFeatures:
+    def forward(self, images: Sequence[str], rngs: Randomness = None) -> ImageFeatures:
         rows = torch.from_numpy(self.cache.read(images)).to(self.anchor.device)
         return ImageFeatures(
             rows[:, : self.summary_width], rows[:, self.summary_width :].unflatten(1, self.token_shape)
@@ -116,7 +107,7 @@ class RememberedImages(nn.Module):
     def _key(image: ImageRef) -> str | int:
         return image if isinstance(image, str) else id(image)
 
-    def forward(self, images: Sequence[ImageRef], rng: np.random.Generator | None = None) -> ImageFeatures:
+    def forward(self, images: Sequence[ImageRef], rngs: Randomness = None) -> ImageFeatures:
         rows = [self.rows[self._key(image)] for image in images]
         return ImageFeatures(self.features.summary[rows], self.features.tokens[rows])
 
@@ -141,6 +132,5 @@ def training_images(
     if not tuned:
         return CachedImages(encoder, paths, folder=folder, precision=precision)
     images = LiveImages(encoder, augmentation)
-    if augmentation != "paper":  # That one crops from the file's own aspect ratio.
-        images.cache_pixels(folder, paths)
+    images.cache_pixels(folder, paths)
     return images

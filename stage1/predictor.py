@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from recap.core.metrics.observations import score_observations
+from recap.core.processes import map_batches
 from recap.core.settings.schema import EncoderSettings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import Observation, Progression
@@ -17,7 +18,7 @@ from recap.core.studies.study import Study
 from recap.core.training.weights import load_weights, write_tensors
 from stage1.encoder import VisionEncoder
 from stage1.heads import HeadLogits, ObservationHeads
-from stage1.image_sources import ImageSource
+from stage1.image_sources import ImageSource, Randomness
 from stage1.thresholds import Probabilities, Thresholds
 
 _BATCH_SIZE = 32
@@ -55,21 +56,25 @@ def study_logits(
     images: ImageSource,
     corpus: Corpus,
     studies: Sequence[Study],
-    rng: np.random.Generator | None = None,
+    rngs: Randomness = None,
 ) -> HeadLogits:
-    summary = images([study.image for study in studies], rng).summary
+    summary = images([study.image for study in studies], rngs).summary
+    follow_ups = follow_up_rows(studies)
     priors = [prior.image for prior in map(corpus.prior_of, studies) if prior is not None]
     with torch.no_grad():  # The progression head detaches them anyway.
-        prior_summary = images(priors, rng).summary if priors else summary[:0]
-    return heads(summary, prior_summary, follow_up_rows(studies))
+        prior_summary = images(priors, rngs and [rngs[row] for row in follow_ups]).summary if priors else summary[:0]
+    return heads(summary, prior_summary, follow_ups)
 
 
 @torch.no_grad()
 def study_probabilities(
     heads: ObservationHeads, images: ImageSource, corpus: Corpus, studies: Sequence[Study]
 ) -> Probabilities:
-    starts = range(0, len(studies), _BATCH_SIZE)
-    return to_probabilities([study_logits(heads, images, corpus, studies[at : at + _BATCH_SIZE]) for at in starts])
+    def on_cpu(batch: Sequence[Study]) -> HeadLogits:
+        logits = study_logits(heads, images, corpus, batch)
+        return HeadLogits(logits.detection.cpu(), logits.classification.cpu(), logits.progression.cpu())
+
+    return to_probabilities(map_batches(on_cpu, studies, _BATCH_SIZE))
 
 
 def score_assessments(assessments: Sequence[Assessment], studies: Sequence[Study], corpus: Corpus) -> dict[str, Any]:

@@ -72,31 +72,35 @@ class Thresholds:
             return cls(stored["rule"], *(tuple(stored[name]) for name in ("detection", "positive", "progression")))
 
 
-def match_prevalence(probabilities: Probabilities, validation: HeadTargets, training: HeadTargets) -> Thresholds:
+def match_prevalence(
+    probabilities: Probabilities, validation: HeadTargets, training: HeadTargets, *, mention_rate: float = 1.0
+) -> Thresholds:
     """Thresholds at which each label is predicted on validation as often as it occurs.
 
     At 0.5 a rare finding is never predicted, and the threshold of best F1 overfits a handful of positives.
+    A `mention_rate` above 1 states more findings as absent, which offsets beam search's liking for short drafts.
     """
 
-    def per_label(scores: np.ndarray, name: str) -> tuple[float, ...]:
+    def per_label(scores: np.ndarray, name: str, factor: float = 1.0) -> tuple[float, ...]:
         on_validation, on_training = getattr(validation, name).cpu().numpy(), getattr(training, name).cpu().numpy()
-        return tuple(_threshold(*columns) for columns in zip(scores.T, on_validation.T, on_training.T, strict=True))
+        labels = zip(scores.T, on_validation.T, on_training.T, strict=True)
+        return tuple(_threshold(*columns, factor=factor) for columns in labels)
 
     return Thresholds(
         rule="joint",
-        detection=per_label(probabilities.detection, "mentioned"),
+        detection=per_label(probabilities.detection, "mentioned", mention_rate),
         positive=per_label(probabilities.positive, "positive"),
         progression=per_label(probabilities.progression, "progression"),
     )
 
 
-def _threshold(scores: np.ndarray, on_validation: np.ndarray, on_training: np.ndarray) -> float:
+def _threshold(scores: np.ndarray, on_validation: np.ndarray, on_training: np.ndarray, *, factor: float) -> float:
     if not on_training.any():
         return _NEVER
     if not len(scores):
         return 0.5
     enough = on_validation.sum() >= _ENOUGH_POSITIVES
     rate = on_validation.mean() if enough else np.concatenate([on_validation, on_training]).mean()
-    passing = max(1, round(float(rate) * len(scores)))
+    passing = max(1, round(min(1.0, factor * float(rate)) * len(scores)))
     descending = np.append(np.sort(scores)[::-1], 0.0)
     return float(descending[passing - 1] + descending[passing]) / 2

@@ -40,9 +40,10 @@ class Stage1Task(Task):
     def lengths(self) -> Sequence[int]:
         return [1] * len(self.train_studies)
 
-    def forward(self, studies: Sequence[int], rng: np.random.Generator) -> dict[str, Tensor]:
+    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
         batch = [self.train_studies[index] for index in studies]
-        logits = study_logits(self.heads, self.images, self.corpus, batch, rng)
+        rngs = [np.random.default_rng([self.settings.seed, step, index]) for index in studies]
+        logits = study_logits(self.heads, self.images, self.corpus, batch, rngs)
         targets = HeadTargets.of(batch, logits.detection.device)
         return loss_sums(logits, targets, detection_weight=self.settings.stage1.detection_weight)
 
@@ -58,7 +59,8 @@ class Stage1Task(Task):
         probabilities = study_probabilities(self.heads, self.images, self.corpus, self.val_studies)
         if self.settings.stage1.thresholds == "fixed":
             return Thresholds(), probabilities
-        return match_prevalence(probabilities, HeadTargets.of(self.val_studies), self.train_targets), probabilities
+        val_targets, rate = HeadTargets.of(self.val_studies), self.settings.stage1.mention_rate
+        return match_prevalence(probabilities, val_targets, self.train_targets, mention_rate=rate), probabilities
 
     def validate(self) -> Validation:
         thresholds, probabilities = self.choose_thresholds()

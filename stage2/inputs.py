@@ -12,11 +12,11 @@ from torch import Tensor
 
 from graph_builder.graph import ProgressionGraph
 from graph_builder.subgraph import Subgraph, subgraph
+from recap.core.images.pixels import ImageRef
 from recap.core.settings.schema import Settings
 from recap.core.studies.observations import Observation, Progression, observations_of
 from recap.core.studies.study import Study
 from recap.core.text.vocabulary import PAD_ID, Vocabulary
-from stage1.image_sources import ImageRef
 from stage2.graph_batch import GraphBatch, IndexedSubgraph
 
 _CACHED_CASES = 8192

@@ -8,13 +8,14 @@ import torch
 
 from graph_builder.graph import ProgressionGraph
 from recap.core.files import atomic_folder
+from recap.core.images.pixels import ImageRef
 from recap.core.settings.schema import Settings
 from recap.core.settings.stored import SETTINGS_FILE, find_model, read_model_settings, write_model_settings
 from recap.core.text.vocabulary import Vocabulary
 from recap.core.training.devices import autocast, default_device, device_of
 from recap.core.training.weights import load_weights, write_tensors
 from stage1.encoder import VisionEncoder
-from stage1.image_sources import ImageRef, ImageSource, LiveImages, RememberedImages
+from stage1.image_sources import ImageSource, LiveImages, RememberedImages
 from stage1.predictor import Assessment, ObservationPredictor
 from stage2.inputs import Case
 from stage2.writer import ReportWriter

@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from recap.core.settings.schema import Settings
 from recap.core.text.vocabulary import PAD_ID, START_ID
-from recap.core.training.kernels import Linear, linear
+from recap.core.training.kernels import Linear, Packing, frozen_linear
 from stage1.standardiser import Standardiser
 from stage2.decoder import Decoded, DecoderMemory, GatedDecoder, SelfAttentionCache
 from stage2.encoders import Encoded, RecordEncoder
@@ -33,7 +33,7 @@ class Context:
         return Context(self.decoder.select(studies), self.graph and self.graph.select(studies))
 
 
-class ReportNetwork(nn.Module):
+class ReportNetwork(Packing):
     def __init__(
         self, settings: Settings, *, vocabulary_size: int, node_count: int, image_shape: tuple[int, int]
     ) -> None:
@@ -86,6 +86,6 @@ class ReportNetwork(nn.Module):
         return self._mix(self.decoder.step(self.embedding(last), position, context.decoder, caches), context)
 
     def _mix(self, decoded: Decoded, context: Context) -> Mixture:
-        logits = linear(decoded.states, self.embedding.weight, self.output_bias)
+        logits = frozen_linear(self, decoded.states, self.embedding.weight, self.output_bias)
         choice = self.reasoner(decoded.states, context.graph) if self.reasoner and context.graph else None
         return Mixture(logits, choice, decoded.prior_gate, clamped=self.compatibility)

@@ -4,12 +4,12 @@ import copy
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 from graph_builder.graph import ProgressionGraph
 from recap.core.metrics.text import bleu
+from recap.core.processes import map_batches
 from recap.core.settings.schema import Settings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import observations_of
@@ -42,10 +42,12 @@ def predicted_case(corpus: Corpus, study: Study, assessment: Assessment | None) 
 @torch.no_grad()
 def mean_nll(writer: ReportWriter, cases: Sequence[Case], reports: Sequence[str], images: ImageSource) -> float:
     """Per token of `reports`."""
-    size, total = writer.settings.generation.batch_size, 0.0
-    for start in range(0, len(cases), size):
-        mixture, targets = writer.read(cases[start : start + size], reports[start : start + size], images)
-        total += mixture.loss_sums(targets, gate_weight=0.0)["nll"].item()
+
+    def summed(rows: Sequence[int]) -> float:
+        mixture, targets = writer.read([cases[row] for row in rows], [reports[row] for row in rows], images)
+        return mixture.loss_sums(targets, gate_weight=0.0)["nll"].item()
+
+    total = sum(map_batches(summed, range(len(cases)), writer.settings.generation.batch_size))
     return total / sum(len(writer.vocabulary.encode_target(report, writer.settings.max_length)) for report in reports)
 
 
@@ -71,7 +73,7 @@ class Stage2Task(Task):
     def lengths(self) -> Sequence[int]:
         return self.target_lengths
 
-    def forward(self, studies: Sequence[int], rng: np.random.Generator) -> dict[str, Tensor]:
+    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
         batch = [self.train_studies[index] for index in studies]
         cases = [gold_case(self.corpus, study) for study in batch]
         mixture, targets = self.writer.read(cases, [study.report for study in batch], self.images)
@@ -88,7 +90,9 @@ class Stage2Task(Task):
         if self.settings.stage2.select_by == "loss":
             loss = mean_nll(self.writer, self.val_cases, self.val_reports, self.images)
             return Validation(-loss, {"loss": loss})
-        drafts = self.writer.write(self.val_cases, self.images)
+        size = self.settings.generation.batch_size
+        batches = map_batches(lambda cases: self.writer.write(cases, self.images), self.val_cases, size)
+        drafts = [draft for batch in batches for draft in batch]
         references = [self.writer.vocabulary.decode(self._target(report)) for report in self.val_reports]
         bleu_4 = bleu(drafts, references)[3]
         return Validation(bleu_4, {"bleu_4": bleu_4, "distinct_share": len(set(drafts)) / len(drafts)})

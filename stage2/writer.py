@@ -59,7 +59,5 @@ class ReportWriter(nn.Module):
         return beam_search(self.network, context, self.settings.generation, max_length=self.settings.max_length)
 
     def write(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
-        """A draft for each case, as cleaned tokens."""
-        size = self.settings.generation.batch_size
-        batches = (self.search(cases[start : start + size], images) for start in range(0, len(cases), size))
-        return [self.vocabulary.decode(hypothesis.ids) for batch in batches for hypothesis in batch]
+        """A draft for each case of one batch, as cleaned tokens."""
+        return [self.vocabulary.decode(hypothesis.ids) for hypothesis in self.search(cases, images)]

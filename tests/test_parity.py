@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import torch
 
+from recap.core.images.pixels import read_pixels
 from recap.core.metrics.predictions import Prediction
 from recap.core.metrics.scoring import score
 from recap.core.settings.loading import updated
@@ -17,7 +18,7 @@ from recap.core.studies.store import load_corpus
 from recap.core.text.cleaners import clean_iu, clean_mimic
 from recap.core.text.vocabulary import END_ID, PAD_ID, START_ID
 from recap.importing.original import import_original
-from stage1.image_sources import LiveImages, read_pixels
+from stage1.image_sources import LiveImages
 from stage1.predictor import study_probabilities
 from stage1.training import Stage1Task
 from stage2.mixture import gate_labels
@@ -169,7 +170,7 @@ def test_a_study_alone_gets_the_draft_that_it_gets_in_a_batch(model, cases, expe
 def losses(task, ids):
     positions = [[study.id for study in task.train_studies].index(study_id) for study_id in ids]
     denominators = task.denominators(positions)
-    return {name: total.item() / denominators[name] for name, total in task(positions, None).items()}, denominators
+    return {name: total.item() / denominators[name] for name, total in task(positions, 0).items()}, denominators
 
 
 def test_stage1_losses(model, corpus, expected):

@@ -1,20 +1,26 @@
 """What commands tell the user besides their results: notes, warnings, progress and errors, all on stderr."""
 
+import errno
 import io
+import os
+import re
 import signal
 import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Protocol
 
 from recap.core.errors import RecapError
+from recap.core.processes import is_first
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    if is_first():
+        print(message, file=sys.stderr, flush=True)
 
 
 def warn(message: str) -> None:
@@ -28,7 +34,7 @@ class Advance(Protocol):
 @contextmanager
 def progress(description: str, total: int, *, done: int = 0) -> Iterator[Advance]:
     """A progress bar on a terminal, and an occasional line in a log."""
-    if sys.stderr.isatty():
+    if sys.stderr.isatty() and is_first():
         from rich import progress as bars
         from rich.console import Console
 
@@ -57,11 +63,30 @@ def run_command(app: Callable[[], object]) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII locale must not lose a result.
+    if not is_first():
+        sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
     try:
         app()
-    except RecapError as error:
-        note(f"Error: {error}")
+    except (RecapError, OSError, MemoryError, RuntimeError) as error:
+        if (message := _explain(error)) is None:
+            raise
+        print(f"Error: {message}", file=sys.stderr, flush=True)
         sys.exit(2)
-    except OSError as error:
-        note(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")
-        sys.exit(2)
+
+
+def _explain(error: Exception) -> str | None:
+    """None for a fault of our own, which keeps its traceback."""
+    if isinstance(error, RecapError):
+        return str(error)
+    if isinstance(error, MemoryError) or re.search(
+        r"out of memory|(?:can't|cannot) allocate memory", str(error), re.IGNORECASE
+    ):
+        return (
+            "Out of memory. Lower stage1.micro_batch_size, stage2.micro_batch_size or generation.batch_size and run "
+            "again; training resumes from its last checkpoint."
+        )
+    if not isinstance(error, OSError):
+        return None
+    cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
+    full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    return f"{cause} Free some disk space and run again; what was finished is intact." if full else cause

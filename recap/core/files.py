@@ -32,7 +32,13 @@ def atomic_file(path: Path) -> Iterator[Path]:
     scratch = _sibling(path, "partial")
     try:
         yield scratch
+        with scratch.open("r+b") as written:
+            os.fsync(written.fileno())  # Or a power cut could leave the new name on a file without its content.
         scratch.replace(path)
+    except OSError as error:
+        if error.filename in (None, str(scratch)):
+            error.filename = str(path)
+        raise
     finally:
         scratch.unlink(missing_ok=True)
 

@@ -59,7 +59,7 @@ def test_changed_decoding_drafts_again_without_training(cli, phantom_corpus, cop
 def test_an_interrupted_run_resumes_to_the_same_weights_and_drafts(cli, monkeypatch, phantom_corpus, tmp_path):
     options = tiny_options("stage2.dropout=0.1", "stage1.checkpoint_seconds=0", "stage2.checkpoint_seconds=0")
     assert cli("run", phantom_corpus, *options, "--out", tmp_path / "alone").status == 0
-    step, stops = Trainer._step, {("Stage 1", 4), ("Stage 2", 15)}
+    step, stops = Trainer.step, {("Stage 1", 4), ("Stage 2", 15)}
 
     def interrupted(trainer, batch):
         if (here := (trainer.task.name, trainer.state.step)) in stops:
@@ -67,7 +67,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights_and_drafts(cli, monkeypa
             raise KeyboardInterrupt
         return step(trainer, batch)
 
-    monkeypatch.setattr(Trainer, "_step", interrupted)
+    monkeypatch.setattr(Trainer, "step", interrupted)
     outcomes = [cli("run", phantom_corpus, *options, "--out", tmp_path / "resumed") for _ in range(3)]
     assert [outcome.status for outcome in outcomes] == [130, 130, 0]
     assert "Stage 1: resuming at step 4" in outcomes[1].err and "Stage 2: resuming at step 15" in outcomes[2].err

@@ -6,6 +6,7 @@ change, so a changed file gets a new row.
 """
 
 import hashlib
+import mmap
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -66,7 +67,15 @@ class ImageCache:
                     count += len(batch)
                     advance(len(batch))
         self._row_of = {path: row_of[key] for path, key in wanted.items()}
-        self._rows = np.memmap(rows_path, dtype, "r", shape=(count, *shape)) if count else np.empty((0, *shape), dtype)
+        self._rows, self._mapping = np.empty((0, *shape), dtype), None
+        if count:
+            with rows_path.open("rb") as stored:
+                self._mapping = mmap.mmap(stored.fileno(), count * row_bytes, access=mmap.ACCESS_READ)
+            self._rows = np.frombuffer(self._mapping, dtype).reshape(count, *shape)
 
     def read(self, paths: Iterable[str]) -> np.ndarray:
-        return np.asarray(self._rows[[self._row_of[path] for path in paths]])
+        copied = self._rows[[self._row_of[path] for path in paths]]
+        if self._mapping is not None and hasattr(mmap, "MADV_DONTNEED"):
+            # The pages stay in the system's file cache, but no longer count as this process's memory.
+            self._mapping.madvise(mmap.MADV_DONTNEED)
+        return copied

@@ -2,6 +2,7 @@
 
 import os
 import struct
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,7 @@ _DECODERS = {
 _PIXEL_DATA_TAGS = (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")  # Little- and big-endian.
 _ITEM_TAG, _END_TAG = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 _END_OF_JPEG = b"\xff\xd9"
+_ONE_AT_A_TIME = threading.RLock()
 
 
 def check_dicom(stream: BinaryIO, name: str | Path) -> None:
@@ -63,7 +65,8 @@ def read_dicom(stream: BinaryIO, name: str | Path) -> np.ndarray:
 @contextmanager
 def _damage_reported(name: str | Path) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore"):  # pydicom quotes each attribute that it finds odd.
+        # pydicom quotes each attribute that it finds odd. The filter that silences it is shared by all threads.
+        with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
             yield
     except RecapError:
         raise

@@ -11,11 +11,19 @@ def squash(image: Image.Image, size: int) -> np.ndarray:
     return np.asarray(image.resize((size, size), Image.Resampling.BILINEAR).convert("RGB"))
 
 
-def crop_and_flip(image: Image.Image, size: int, rng: np.random.Generator) -> np.ndarray:
-    """The original's augmentation: the shorter side to 256, a random crop of 224, and a flip half of the time."""
-    shorter = round(size * _CROP_MARGIN)
-    width, height = (shorter * side // min(image.size) for side in image.size)
-    pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR).convert("RGB"))
+def margin_size(size: int) -> int:
+    return round(size * _CROP_MARGIN)
+
+
+def with_margin(image: Image.Image, size: int) -> np.ndarray:
+    """The shorter side to 256 for a size of 224, keeping the aspect ratio."""
+    width, height = (margin_size(size) * side // min(image.size) for side in image.size)
+    return np.asarray(image.resize((width, height), Image.Resampling.BILINEAR).convert("RGB"))
+
+
+def crop_and_flip(pixels: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """The original's augmentation of an image `with_margin`: a random crop, and a flip half of the time."""
+    height, width, _ = pixels.shape
     top, left = rng.integers(height - size + 1), rng.integers(width - size + 1)
     crop = pixels[top : top + size, left : left + size]
     return crop[:, ::-1] if rng.random() < 0.5 else crop

@@ -95,6 +95,7 @@ class Stage1Settings(TrainingSettings):
     augmentation: Augmentation = "paper"  # Applies only while the encoder is tuned.
     detection_weight: PositiveFloat = 3.0  # The paper's alpha_d.
     thresholds: Literal["fixed", "prevalence"] = "fixed"
+    mention_rate: PositiveFloat = 1.0  # Under `prevalence`, detect findings this many times as often as reports do.
     select_by: Literal["macro_f1", "auroc"] = "macro_f1"
 
 

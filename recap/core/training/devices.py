@@ -3,15 +3,14 @@
 from contextlib import AbstractContextManager
 
 import torch
-from accelerate import PartialState
-from accelerate.utils import parse_flag_from_env
 
+from recap.core.processes import group
 from recap.core.settings.schema import Precision
 
 
 def default_device() -> torch.device:
     """CUDA, else Apple's MPS, else the CPU. `ACCELERATE_USE_CPU=true` asks for the CPU."""
-    return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU")).device
+    return group().device
 
 
 def uses_bfloat16(precision: Precision, device: torch.device) -> bool:

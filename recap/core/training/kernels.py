@@ -6,7 +6,8 @@ Shapes: B batch, H heads, T queries, S keys. docs/performance.md has the measure
 import math
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +15,14 @@ from torch.nn import functional
 
 # oneDNN compiles a kernel for each new shape, which a product with fewer multiplications does not repay.
 _WORTH_ONEDNN = 2**24
+_WORTH_PACKING = 2**17  # Weights.
 _SHORT_SEQUENCE = 128
+
+
+@cache
+def has_onednn() -> bool:
+    operations = ("_linear_pointwise", "_reorder_linear_weight")
+    return torch.backends.mkldnn.is_available() and all(hasattr(torch.ops.mkldnn, name) for name in operations)
 
 
 @cache
@@ -22,7 +30,7 @@ def prefers_onednn() -> bool:
     """torch sends fp32 products to Intel's MKL, which runs at half of oneDNN's speed on AMD's processors."""
     details = Path("/proc/cpuinfo")
     amd = details.exists() and "AuthenticAMD" in details.read_text()
-    return amd and torch.backends.mkldnn.is_available() and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+    return amd and has_onednn()
 
 
 def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -56,9 +64,34 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return functional.linear(inputs, weight, bias)
 
 
-class Linear(nn.Linear):
+# Kept outside the modules, since oneDNN's tensors can be neither copied nor saved.
+_packed: WeakKeyDictionary[nn.Module, tuple[object, Tensor]] = WeakKeyDictionary()
+
+
+def frozen_linear(owner: nn.Module, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`linear`, but at inference with `weight` converted and laid out for oneDNN once, and not at every call."""
+    dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else inputs.dtype
+    suits = inputs.is_cpu and (has_onednn() if dtype == torch.bfloat16 else dtype == torch.float32 and prefers_onednn())
+    if owner.training or torch.is_grad_enabled() or not suits or weight.numel() < _WORTH_PACKING or not inputs.numel():
+        return linear(inputs, weight, bias)
+    state = (weight.data_ptr(), weight._version, dtype)
+    if (found := _packed.get(owner)) is None or found[0] != state:
+        found = _packed[owner] = (state, torch.ops.mkldnn._reorder_linear_weight(weight.detach().to(dtype)))
+    return _onednn(inputs.to(dtype), found[1], None if bias is None else bias.to(dtype))
+
+
+class Packing(nn.Module):
+    """A module that calls `frozen_linear`. Training drops its packed weight."""
+
+    def train(self, mode: bool = True) -> Self:
+        if mode:
+            _packed.pop(self, None)
+        return super().train(mode)
+
+
+class Linear(nn.Linear, Packing):
     def forward(self, inputs: Tensor) -> Tensor:
-        return linear(inputs, self.weight, self.bias)
+        return frozen_linear(self, inputs, self.weight, self.bias)
 
 
 def use_quick_linears(model: nn.Module) -> None:

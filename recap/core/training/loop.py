@@ -1,18 +1,21 @@
 """The one training loop: AdamW, a linear schedule, selection on validation, and resuming.
 
 Every random draw follows from the seed and the step, so a resumed training ends where an uninterrupted one does.
+Several processes share each batch, and so take the steps that one would.
 """
 
 import math
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from recap.core.console import note, progress
 from recap.core.errors import RecapError
+from recap.core.processes import is_first, process_count, process_index, wait_for_all
 from recap.core.settings.schema import Precision, TrainingSettings
 from recap.core.training.checkpoints import TrainingState, load_checkpoint, save_checkpoint
 from recap.core.training.devices import autocast, default_device
@@ -28,10 +31,12 @@ class Trainer:
         self.task, self.settings, self.seed, self.precision, self.buckets = task, settings, seed, precision, buckets
         self.checkpoint_path = folder / "checkpoint.safetensors"
         self.best_path = folder / "best.safetensors"
-        self.accelerator = Accelerator(cpu=default_device().type == "cpu")
-        if self.accelerator.num_processes > 1:
-            raise RecapError("Training runs in one process. Start it without torchrun or accelerate launch.")
-        task.to(self.accelerator.device)
+        # A batch without follow-ups leaves the prior branch unused.
+        parallel = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
+        self.accelerator = Accelerator(
+            cpu=default_device().type == "cpu", mixed_precision="no", kwargs_handlers=[parallel]
+        )
+        self.parallel_task = self.accelerator.prepare_model(task)
         self.optimizer = _optimizer(task, settings)
         self.lengths = task.lengths()
         self.steps_per_epoch = math.ceil(len(self.lengths) / settings.batch_size)
@@ -43,6 +48,7 @@ class Trainer:
         if self.checkpoint_path.exists():
             self.state = load_checkpoint(self.checkpoint_path, self.task, self.optimizer)
             note(f"{self.task.name}: resuming at step {self.state.step:,} of {self.total_steps:,}")
+        wait_for_all()
         state, last_saved = self.state, time.monotonic()
         with progress(self.task.name, self.total_steps, done=state.step) as advance:
             while state.step < self.total_steps:
@@ -51,34 +57,28 @@ class Trainer:
                     self.lengths, batch_size=self.settings.batch_size, buckets=self.buckets, seed=self.seed, epoch=epoch
                 )
                 for batch in batches[done:][: self.total_steps - state.step]:
-                    loss = self._step(batch)
+                    loss = self.step(batch)
                     advance(status=f"epoch {epoch + 1}, loss {loss:.3f}")
                     epoch_ended = state.step % self.steps_per_epoch == 0 or state.step == self.total_steps
                     if epoch_ended:
                         self._end_epoch(epoch)
-                    if epoch_ended or time.monotonic() - last_saved >= self.settings.checkpoint_seconds:
+                    if is_first() and (
+                        epoch_ended or time.monotonic() - last_saved >= self.settings.checkpoint_seconds
+                    ):
                         save_checkpoint(self.checkpoint_path, self.task, self.optimizer, state)
                         last_saved = time.monotonic()
+        wait_for_all()
         load_weights(self.task, self.best_path)
+        wait_for_all()
         self.task.eval()
         return state
 
-    def _step(self, batch: list[int]) -> float:
+    def step(self, batch: list[int]) -> float:
         state, settings = self.state, self.settings
-        rng = np.random.default_rng([self.seed, 1, state.step])
-        torch.manual_seed(int(rng.integers(2**62)))
+        torch.manual_seed(int(np.random.default_rng([self.seed, 1, state.step, process_index()]).integers(2**62)))
         if not self.task.training:
             self.task.train()
-        denominators = self.task.denominators(batch)
-        losses = dict.fromkeys(denominators, 0.0)
-        size = settings.micro_batch_size or len(batch)
-        for start in range(0, len(batch), size):
-            with autocast(self.precision, self.accelerator.device):
-                sums = self.task(batch[start : start + size], rng)
-            terms = {name: total / denominators[name] for name, total in sums.items()}
-            self.accelerator.backward(sum(terms.values()))
-            for name, term in terms.items():
-                losses[name] += term.item()
+        losses = self._backward(batch)
         parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         norm = self.accelerator.clip_grad_norm_(parameters, settings.max_grad_norm)
         loss = sum(losses.values())
@@ -97,6 +97,25 @@ class Trainer:
             state.epoch_losses[name] = state.epoch_losses.get(name, 0.0) + value
         return loss
 
+    def _backward(self, batch: list[int]) -> dict[str, float]:
+        """Leave the whole batch's gradient in every process, and return its losses."""
+        denominators = self.task.denominators(batch)
+        own = batch[process_index() :: process_count()]
+        # A process left without a study must still join the exchange of gradients, so it takes one at no weight.
+        own, weight = (own, 1.0) if own else (batch[:1], 0.0)
+        size = self.settings.micro_batch_size or len(own)
+        losses = torch.zeros(len(denominators), device=self.accelerator.device)
+        for start in range(0, len(own), size):
+            with nullcontext() if start + size >= len(own) else self.accelerator.no_sync(self.parallel_task):
+                with autocast(self.precision, self.accelerator.device):
+                    sums = self.parallel_task(own[start : start + size], self.state.step)
+                terms = torch.stack(
+                    [weight * sums.get(name, losses.new_zeros(())) / total for name, total in denominators.items()]
+                )
+                self.accelerator.backward(terms.sum() * process_count())  # The exchange averages.
+            losses += terms.detach()
+        return dict(zip(denominators, self.accelerator.reduce(losses, "sum").tolist(), strict=True))
+
     def _end_epoch(self, epoch: int) -> None:
         state = self.state
         steps = state.step - epoch * self.steps_per_epoch
@@ -112,7 +131,8 @@ class Trainer:
         # A tie goes to the later epoch: a small validation split often scores all the early ones at zero.
         improved = state.best_score is None or validation.score >= state.best_score
         if improved:
-            write_tensors(self.best_path, self.task.state_dict())
+            if is_first():
+                write_tensors(self.best_path, self.task.state_dict())
             state.best_score, state.best_step = validation.score, state.step
         figures = ", ".join(f"{name} {value:.3f}" for name, value in validation.metrics.items() if value is not None)
         note(

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 from torch import Tensor, nn
 
 
@@ -27,7 +26,7 @@ class Task(nn.Module, ABC):
         """One number per training study; studies of like length may share a batch."""
 
     @abstractmethod
-    def forward(self, studies: Sequence[int], rng: np.random.Generator) -> dict[str, Tensor]:
+    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
         """Each loss, weighted and summed over the training studies at these positions."""
 
     @abstractmethod

@@ -1,13 +1,13 @@
 import numpy as np
 from PIL import Image
 
-from recap.core.images.transforms import crop_and_flip, shift
+from recap.core.images.transforms import crop_and_flip, shift, with_margin
 
 
 def test_the_papers_augmentation_crops_the_resized_image_and_flips_half():
     ramp = Image.fromarray(np.tile(np.arange(256, dtype=np.uint8), (300, 1)))  # Its shorter side is already 256.
     rng = np.random.default_rng(0)
-    rows = [crop_and_flip(ramp, 224, rng)[0, :, 0].tolist() for _ in range(200)]
+    rows = [crop_and_flip(with_margin(ramp, 224), 224, rng)[0, :, 0].tolist() for _ in range(200)]
     assert all(sorted(row) == list(range(min(row), min(row) + 224)) for row in rows)
     assert {min(row) for row in rows} >= {0, 32}
     assert 80 < sum(row[0] > row[-1] for row in rows) < 120

@@ -3,6 +3,7 @@ import torch
 from torch.nn import functional
 
 from recap.core.training import kernels
+from recap.core.training.devices import autocast
 
 
 def values_and_gradients(function, *inputs):
@@ -34,3 +35,23 @@ def test_dropout_drops_its_rate_and_keeps_the_mean():
     dropped = kernels.dropout(torch.ones(333, 301), 0.25)
     assert (dropped == 0).float().mean() == pytest.approx(0.25, abs=0.005)
     assert dropped.mean() == pytest.approx(1, abs=0.01)
+
+
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 5e-2)])
+def test_a_packed_weight_follows_training_and_loading(monkeypatch, bfloat16, tolerance):
+    monkeypatch.setattr(kernels, "prefers_onednn", kernels.has_onednn)
+    monkeypatch.setattr(kernels, "_WORTH_PACKING", 1)
+    torch.manual_seed(0)
+    layer, inputs = kernels.Linear(8, 6), torch.randn(3, 5, 8)
+
+    def check():
+        with torch.no_grad(), autocast("fast" if bfloat16 else "fp32", inputs.device):
+            packed = layer.eval()(inputs).float()
+        torch.testing.assert_close(packed, functional.linear(inputs, layer.weight, layer.bias), atol=tolerance, rtol=0)
+
+    check()
+    layer.load_state_dict(kernels.Linear(8, 6).state_dict())
+    check()
+    layer.train()(inputs).sum().backward()
+    torch.optim.AdamW(layer.parameters(), lr=1.0, fused=True).step()
+    check()

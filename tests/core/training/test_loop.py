@@ -21,7 +21,7 @@ class Regression(Task):
     def lengths(self):
         return [1] * len(self.points)
 
-    def forward(self, studies, rng):
+    def forward(self, studies, step):
         self.calls += 1
         error = (self.line(self.points[studies]) - 1).square().sum()
         return {"error": error * torch.nan if self.calls == self.nan_from else error}

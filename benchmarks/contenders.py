@@ -1,0 +1,91 @@
+"""What `make bench` times: a generation and a training step, by the baseline or by recap in either precision."""
+
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from benchmarks.baseline import Baseline
+from benchmarks.workload import DRAFT_TOKENS, Workload, make_workload
+from recap.core.settings.loading import load_settings
+from recap.core.training.devices import autocast, default_device
+from recap.core.training.loop import Trainer
+from recap.core.training.task import Task, Validation
+from stage1.image_sources import LiveImages
+from stage2.mixture import loss_denominators
+
+CONTENDERS = ("baseline", "fp32", "fast")
+JOBS = ("generate", "train")
+
+
+class WorkloadTask(Task):
+    """Lets recap's own training loop step through the workload."""
+
+    name = "Benchmark"
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__()
+        self.writer, self.cases, self.reports = workload.writer, workload.cases, workload.reports
+
+    def lengths(self) -> Sequence[int]:
+        return [
+            len(self.writer.vocabulary.encode_target(text, self.writer.settings.max_length)) for text in self.reports
+        ]
+
+    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
+        cases, reports = [self.cases[index] for index in studies], [self.reports[index] for index in studies]
+        mixture, targets = self.writer.read(cases, reports, LiveImages(self.writer.encoder))
+        return mixture.loss_sums(targets, gate_weight=self.writer.settings.stage2.gate_loss_weight)
+
+    def denominators(self, studies: Sequence[int]) -> dict[str, float]:
+        return loss_denominators([self.lengths()[index] for index in studies], compatibility=True)
+
+    def encoder_parameters(self) -> list[nn.Parameter]:
+        return list(self.writer.encoder.parameters())
+
+    def validate(self) -> Validation:
+        raise TypeError("The benchmark only takes steps.")
+
+
+def make_job(
+    job: str, contender: str, overrides: Sequence[str] = (), vit: dict[str, int] | None = None
+) -> Callable[[], object]:
+    """A function that does the job once, and returns the drafts or the loss."""
+    precision = "fast" if contender == "fast" else "fp32"
+    length = [f"max_length={DRAFT_TOKENS + 1}"] if job == "generate" else []
+    settings = load_settings("paper-mimic-cxr", [f"precision={precision}", "stage2.epochs=1000", *length, *overrides])
+    workload, device = make_workload(settings, vit), default_device()
+    writer, cases = workload.writer.to(device).train(job == "train"), workload.cases
+
+    def generate() -> list[str]:
+        with autocast(settings.precision, device):
+            return writer.write(cases, LiveImages(writer.encoder))
+
+    if contender != "baseline":
+        if job == "generate":
+            return generate
+        unused = Path(tempfile.gettempdir())  # Steps alone write nothing.
+        trainer = Trainer(WorkloadTask(workload), settings.stage2, folder=unused, seed=0, precision=settings.precision)
+        return lambda: trainer.step(list(range(len(cases))))
+
+    baseline = Baseline(writer)
+    if job == "generate":
+        return lambda: baseline.generate(cases)
+    stage = settings.stage2
+    groups = [
+        {"params": writer.encoder.parameters(), "lr": stage.encoder_learning_rate},
+        {"params": writer.network.parameters()},
+    ]
+    optimizer = torch.optim.AdamW(groups, lr=stage.learning_rate, weight_decay=0.0)
+
+    def train() -> float:
+        loss = baseline.loss(cases, workload.reports)
+        loss.backward()
+        nn.utils.clip_grad_norm_(writer.parameters(), stage.max_grad_norm)
+        optimizer.step()
+        optimizer.zero_grad()
+        return loss.item()
+
+    return train
