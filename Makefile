@@ -19,7 +19,7 @@ OVERRIDES = $(foreach pair,$(SET),--set $(call quote,$(pair)))
 SETTINGS = --preset $(call quote,$(PRESET)) $(OVERRIDES)
 STEP = $(call quote,$(CORPUS)) $(SETTINGS) --out $(call quote,$(RUN)) $(RUN_ARGS)
 
-.PHONY: help install demo corpus graph stage1 stage2 evaluate all tables reproduce test lint format
+.PHONY: help install demo corpus graph stage1 stage2 evaluate all tables reproduce bench test lint format
 .NOTPARALLEL:
 
 help:
@@ -73,6 +73,9 @@ reproduce: install ## The paper's experiment on MIMIC-CXR (docs/mimic.md)
 		$(call option,--radgraph,$(RADGRAPH)) $(if $(CHEXBERT),--labeller chexbert:$(call quote,$(CHEXBERT))) \
 		$(call option,--checkpoint,$(CHECKPOINT)) $(if $(call given,PRESET),--preset $(call quote,$(PRESET))) \
 		$(OVERRIDES) $(PREPARE_ARGS) $(RUN_ARGS)
+
+bench: install ## Time Stage 2 at the paper's size against a direct implementation (docs/performance.md)
+	$(BIN)/python -m benchmarks.speed --out runs/bench.json
 
 test: install ## Run the tests
 	$(BIN)/python -m pytest

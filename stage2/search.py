@@ -15,8 +15,7 @@ from torch import Tensor
 
 from recap.core.settings.schema import GenerationSettings
 from recap.core.text.vocabulary import END_ID, PAD_ID, SPECIAL_TOKENS, START_ID, UNKNOWN_ID
-from stage2.decoder import SelfAttentionCache
-from stage2.network import Context, ReportNetwork
+from stage2.steppers import Stepper
 
 
 @dataclass(frozen=True)
@@ -69,21 +68,18 @@ def _constrain(log_probs: Tensor, tokens: Tensor, no_repeat_ngram: int, max_leng
 
 
 @torch.no_grad()
-def beam_search(
-    network: ReportNetwork, context: Context, settings: GenerationSettings, *, max_length: int
-) -> list[Hypothesis]:
+def beam_search(stepper: Stepper, settings: GenerationSettings, *, max_length: int) -> list[Hypothesis]:
     """Each study's best hypothesis, of at most `max_length` tokens with the start token."""
-    beams, keys = settings.beams, context.decoder.current[0].keys
+    beams, keys = settings.beams, stepper.context.decoder.current[0].keys
     unfinished = list(range(len(keys)))
     endings = _Endings(len(unfinished), settings.length_penalty)
-    caches = [SelfAttentionCache() for _ in network.decoder.layers]
     # All beams would start alike, so the first step runs one.
     tokens = torch.full((len(unfinished), 1, 1), START_ID, device=keys.device)
     totals = torch.zeros(len(unfinished), 1, device=keys.device)
 
     for length in range(1, max_length):
-        log_probs = network.step(context, tokens[..., -1], length - 1, caches).log_probs()
-        _constrain(log_probs, tokens, settings.no_repeat_ngram, max_length, network.compatibility)
+        log_probs = stepper.log_probs(tokens[..., -1], length - 1)
+        _constrain(log_probs, tokens, settings.no_repeat_ngram, max_length, stepper.network.compatibility)
         continuations = (log_probs + totals[..., None]).flatten(1)
         ranked, choices = continuations.topk(min(2 * beams, continuations.shape[1]))  # [B, 2K]
         parents, words = choices // log_probs.shape[-1], choices % log_probs.shape[-1]
@@ -99,14 +95,14 @@ def beam_search(
         tokens = torch.cat([tokens.flatten(0, 1)[rows], words.gather(1, going_on)[..., None]], dim=-1)
 
         kept = [row for row, study in enumerate(unfinished) if endings.counts[study] < beams]
+        index = None
         if len(kept) < len(unfinished):
             if not kept:
                 return endings.best
             index = torch.tensor(kept, device=keys.device)
-            context, tokens, totals, rows = context.select(index), tokens[index], totals[index], rows[index]
+            tokens, totals, rows = tokens[index], totals[index], rows[index]
             unfinished = [unfinished[row] for row in kept]
-        for cache in caches:
-            cache.reorder(rows.flatten())
+        stepper.keep(index, rows.flatten())
 
     for study, sequences, sums in zip(unfinished, tokens.tolist(), totals.tolist(), strict=True):
         for sequence, log_prob in zip(sequences, sums, strict=True):

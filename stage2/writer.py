@@ -17,6 +17,7 @@ from stage2.inputs import Case, InputBuilder, pad
 from stage2.mixture import Mixture
 from stage2.network import Context, ReportNetwork
 from stage2.search import Hypothesis, beam_search
+from stage2.steppers import GuidedStepper, Stepper, without_findings
 
 
 def check_positions(settings: Settings, image_tokens: int) -> None:
@@ -55,8 +56,14 @@ class ReportWriter(nn.Module):
 
     @torch.no_grad()
     def search(self, cases: Sequence[Case], images: ImageSource) -> list[Hypothesis]:
-        context = self.encode(cases, images)
-        return beam_search(self.network, context, self.settings.generation, max_length=self.settings.max_length)
+        generation, device = self.settings.generation, device_of(self.network)
+        inputs = self.inputs(cases, device)
+        image_tokens = images(inputs.images).tokens
+        stepper = Stepper(self.network, self.network.encode(inputs, image_tokens))
+        if generation.guidance and (normal_cases := list(map(without_findings, cases))) != list(cases):
+            normal = self.network.encode(self.inputs(normal_cases, device), image_tokens)
+            stepper = GuidedStepper(self.network, stepper.context, normal, generation.guidance)
+        return beam_search(stepper, generation, max_length=self.settings.max_length)
 
     def write(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
         """A draft for each case of one batch, as cleaned tokens."""

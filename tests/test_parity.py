@@ -24,6 +24,7 @@ from stage1.training import Stage1Task
 from stage2.mixture import gate_labels
 from stage2.model import RecapModel
 from stage2.search import beam_search
+from stage2.steppers import Stepper
 from stage2.training import Stage2Task, gold_case, predicted_case
 
 VARIANTS = ["greedy_ban", "greedy_no_ban", "beam4_ban", "beam4_no_ban", "beam4_ban_max12"]
@@ -69,7 +70,7 @@ def search(model, cases, expected, variant):
     changes = {"generation.beams": given["num_beams"], "generation.no_repeat_ngram": given["no_repeat_ngram_size"]}
     context = model.writer.encode(cases, LiveImages(model.writer.encoder))
     settings = updated(model.settings, changes).generation
-    return beam_search(model.writer.network, context, settings, max_length=given["max_length"])
+    return beam_search(Stepper(model.writer.network, context), settings, max_length=given["max_length"])
 
 
 def test_settings(model, expected):

@@ -12,6 +12,8 @@ from recap.cli.score import score
 from recap.cli.table import table, tables
 from recap.cli.train import demo, run, settings, stage1, stage2
 from recap.core.console import run_command
+from recap.core.errors import RecapError
+from recap.core.processes import process_count
 
 app = typer.Typer(
     help="Draft chest X-ray reports from the current radiograph and the prior study. For research only.",
@@ -20,6 +22,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+_SHARED_AMONG_PROCESSES = ("stage1", "stage2", "run", "generate")
+
+
+@app.callback()
+def _check_processes(context: typer.Context) -> None:
+    if process_count() > 1 and context.invoked_subcommand not in _SHARED_AMONG_PROCESSES:
+        raise RecapError(
+            f"`recap {context.invoked_subcommand}` runs in one process: start it without a launcher. "
+            f"Several can share {', '.join(_SHARED_AMONG_PROCESSES)}."
+        )
+
+
 app.command()(demo)
 app.command()(prepare)
 app.command()(inspect)

@@ -30,6 +30,7 @@ def generate(
     import os
 
     from recap.core.metrics.predictions import write_predictions
+    from recap.core.processes import on_first
     from recap.core.settings.loading import parse_overrides, updated
     from recap.core.settings.stored import find_model, read_model_settings
     from recap.core.studies.store import load_corpus
@@ -48,7 +49,7 @@ def generate(
     studies = studies_of(loaded, split, limit)
     cache = corpus / "cache" if os.access(corpus, os.W_OK) else None
     drafts = draft_studies(RecapModel.load(model, settings), loaded, studies, cache)
-    write_predictions(out, as_predictions(studies, [draft.text for draft in drafts]))
+    on_first(lambda: write_predictions(out, as_predictions(studies, [draft.text for draft in drafts])))
     print(f"{out}: {len(drafts):,} unverified drafts, for research only")
 
 

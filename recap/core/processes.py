@@ -34,10 +34,13 @@ def is_first() -> bool:
 
 def group() -> "PartialState":
     """Accelerate's state, which joins the other processes on first use."""
+    import torch
     from accelerate import PartialState
     from accelerate.utils import parse_flag_from_env
 
-    return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU"), timeout=_PATIENCE)
+    # Accelerate joins processes on CPUs only if told to use them. Apple's MPS has no way to join any.
+    accelerated = torch.accelerator.is_available() and not (process_count() > 1 and torch.backends.mps.is_available())
+    return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU") or not accelerated, timeout=_PATIENCE)
 
 
 def wait_for_all() -> None:
@@ -56,7 +59,7 @@ def gather(own: list[Result]) -> list[Result]:
 
 
 def on_first(work: Callable[[], Result]) -> Result:
-    """Do `work` once, after all processes have come this far, and give each its result."""
+    """Do `work` once, after all processes have come this far, and give each its result. It must not wait for them."""
     wait_for_all()
     return gather([work()] if is_first() else [])[0]
 

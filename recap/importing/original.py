@@ -110,7 +110,7 @@ def _encoder(weights: Mapping[str, Tensor], vit: Mapping[str, Any], settings: Se
             backbone = load_backbone(scratch, needs_pooler=True, exact=True)
         except RecapError:
             raise RecapError(
-                f"The ViT in {source} lacks tensors of, or does not fit, the architecture of {settings.encoder.name!r}. "
+                f"The ViT in {source} is incomplete, or does not fit {settings.encoder.name!r}. "
                 "Put the right config.json in the folder vit/, or download the checkpoint again."
             ) from None
     return VisionEncoder(backbone, settings.encoder, Normalisation())

@@ -1,13 +1,14 @@
 """The baselines and controls of a run: for each, a step that drafts and a step that scores."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from recap.core.console import warn
 from recap.core.files import digest_file, remove
 from recap.core.metrics.predictions import Prediction, read_predictions, write_predictions
 from recap.core.metrics.protocols import find_protocol
+from recap.core.processes import on_first, process_count
 from recap.core.settings.schema import Ablation
 from recap.runs.baselines import best_constant
 from recap.runs.folder import CONTROLS, ScoreFolder
@@ -37,11 +38,13 @@ class Controls:
         for name in CONTROLS:
             folder = self.run.folder.control(name)
             if name not in applicable:
-                remove(folder.path)
+                on_first(partial(remove, folder.path))
                 continue
             try:
                 self._complete(name, folder)
             except Exception as error:  # Whatever it is, the model and its scores are still good.
+                if process_count() > 1:  # But the other processes would wait for this one for ever.
+                    raise
                 remove(folder.metrics)
                 warn(f"The control '{name}' failed and is left out of tables: {type(error).__name__}: {error}")
 
@@ -49,11 +52,11 @@ class Controls:
         def draft() -> dict[str, Any]:
             pairs = zip(self.studies, self._drafts(name), strict=True)
             rows = (Prediction(study.id, text, study.report, study.prior_id is not None) for study, text in pairs)
-            write_predictions(folder.predictions, rows)
+            on_first(lambda: write_predictions(folder.predictions, rows))
             return {}
 
         def score() -> dict[str, Any]:
-            folder.save(self.run.score_drafts(folder.predictions))
+            on_first(lambda: folder.save(self.run.score_drafts(folder.predictions)))
             return {}
 
         run = self.run

@@ -5,6 +5,8 @@ import platform
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 
+from recap.core.processes import process_count
+
 _PACKAGES = ("recap-cxr", "torch", "transformers", "torch-geometric", "accelerate", "numpy", "pillow", "pycocoevalcap")
 
 
@@ -36,6 +38,7 @@ def hardware() -> dict[str, object]:
         "processor": _processor(),
         "cores": os.cpu_count(),
         "threads": torch.get_num_threads(),
+        "processes": process_count(),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "bfloat16": uses_bfloat16("fast", device),
     }

@@ -93,15 +93,14 @@ class Costs:
 
     def _drafting(self, studies: int) -> float:
         generation = self.settings.generation
-        images = (1 + self.priors) * 2 * (self.encode + self.read) * self.settings.stage2.tune_encoder
+        images = (1 + self.priors) * 2 * (self.encode + self.read) * self.settings.stage2_tunes_encoder
         search = _TOKEN_SECONDS * self.words * math.ceil(studies / generation.batch_size)
         return studies * (images + self.context + 2 * generation.beams * self.write) + search
 
     def stage1(self) -> Cost:
         stage = self.settings.stage1
         seen, overhead, validations = self._epochs(stage, "stage1")
-        reading = (1 + self.priors) * self.read * (stage.augmentation == "paper")
-        tuning = seen * ((3 + self.priors) * self.encode + reading) + validations * self.val * self.encode
+        tuning = seen * (3 + self.priors) * self.encode + validations * self.val * self.encode
         return Cost(1, overhead + tuning * stage.tune_encoder, self.encoder_bytes)
 
     def borrowed_stage1(self) -> Cost:
@@ -110,8 +109,13 @@ class Costs:
     def stage2(self) -> Cost:
         stage = self.settings.stage2
         seen, overhead, validations = self._epochs(stage, "stage2")
-        study = self.context + self.write + (1 + self.priors) * self.encode * stage.tune_encoder
-        encoders = 1 + (stage.tune_encoder and self.settings.ablation.uses_observations)
+        tuned, more = (
+            self.settings.stage2_tunes_encoder,
+            1 + stage.spliced_share * (1 - self.priors) * (not stage.max_steps),
+        )
+        seen, overhead = seen * more, overhead * more
+        study = self.context + self.write + (1 + self.priors) * self.encode * tuned
+        encoders = 1 + (tuned and self.settings.ablation.uses_observations)
         seconds = overhead + 3 * seen * study + validations * self._drafting(self.val)
         return Cost(1, seconds, self.network_bytes + encoders * self.encoder_bytes)
 
@@ -119,20 +123,21 @@ class Costs:
         """With the scores, and with the controls where the run has them."""
         seconds, outputs = self._drafting(self.test), 1
         if self.settings.ablation is Ablation.NONE:
-            seconds, outputs = 3 * seconds + self.train * self.encode * self.settings.stage2.tune_encoder, 6
+            seconds, outputs = 3 * seconds + self.train * self.encode * self.settings.stage2_tunes_encoder, 6
         seconds += _JAVA_SECONDS + outputs * self.test * _SCORE_SECONDS
         return Cost(0, seconds, outputs * self.test * 16 * self.words)
 
     def once(self) -> Cost:
         """What all the runs of a command share: the corpus's caches, and room for one training's checkpoints."""
         settings, images = self.settings, self.train + self.val + self.test
-        cost = Cost(disk=4 * (self.network_bytes + self.encoder_bytes * settings.stage2.tune_encoder))
-        for tuned in {settings.stage1.tune_encoder, settings.stage2.tune_encoder}:
-            row = 3 * settings.encoder.image_size**2 if tuned else self.feature_bytes
+        cost = Cost(disk=4 * (self.network_bytes + self.encoder_bytes * settings.stage2_tunes_encoder))
+        for tuned in {settings.stage1.tune_encoder, settings.stage2_tunes_encoder}:
+            row = settings.encoder.image_size**2 if tuned else self.feature_bytes
             # Which encoder filled a cache is known only once it is loaded, so any of that kind is taken to serve.
             files = self.run.cache.glob(f"{'pixels' if tuned else 'features'}-*/rows.bin")
             missing = max(0, images - max((path.stat().st_size // row for path in files), default=0))
-            cost += Cost(0, missing * (self.read + self.encode * (not tuned)), missing * row)
+            copies = 3 if tuned and settings.stage1.augmentation == "paper" else 1  # With a margin to crop from.
+            cost += Cost(0, missing * (self.read + self.encode * (not tuned)), missing * row * copies)
         return cost
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 
 from recap.core.errors import RecapError, some_of
 from recap.core.files import damage_reported, read_versioned, remove, write_versioned
+from recap.core.processes import is_first, on_first, wait_for_all
 from recap.core.studies.corpus import Corpus
 
 if TYPE_CHECKING:
@@ -90,9 +91,12 @@ class RunFolder:
         return self.path / "checkpoints" / step
 
     def discard_checkpoints(self, step: str) -> None:
-        remove(self.checkpoints(step))
-        with suppress(OSError):  # It may hold another step's.
-            self.checkpoints(step).parent.rmdir()
+        def discard() -> None:
+            remove(self.checkpoints(step))
+            with suppress(OSError):  # It may hold another step's.
+                self.checkpoints(step).parent.rmdir()
+
+        on_first(discard)
 
     def _record_path(self, step: str) -> Path:
         return self.path / "steps" / f"{step}.json"
@@ -106,10 +110,17 @@ class RunFolder:
             return StepRecord(dict(stored["inputs"]), stored["finished"], dict(stored["results"]))
 
     def write_record(self, step: str, record: StepRecord) -> None:
-        write_versioned(self._record_path(step), asdict(record), version=FORMAT_VERSION)
+        on_first(lambda: write_versioned(self._record_path(step), asdict(record), version=FORMAT_VERSION))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """Of several processes, the first holds the lock for all."""
+        with self._lock() if is_first() else nullcontext():
+            wait_for_all()
+            yield
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
         if self.path.exists() and not self.path.is_dir():
             raise RecapError(f"{self.path} is a file, and a run is a folder. Name a new folder.")
         self.path.mkdir(parents=True, exist_ok=True)

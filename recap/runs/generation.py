@@ -1,11 +1,12 @@
 """Drafts for the studies of a corpus. A study's own report is only copied, as the reference."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from recap.core.console import progress
 from recap.core.errors import RecapError
 from recap.core.metrics.predictions import Prediction
+from recap.core.processes import Result, map_batches, process_count
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from stage1.image_sources import CachedImages, image_paths
@@ -37,13 +38,19 @@ def draft_studies(model: RecapModel, corpus: Corpus, studies: Sequence[Study], c
 
 
 def draft_cases(model: RecapModel, cases: Sequence[Case], images: CachedImages | None) -> list[Written]:
-    size, drafts = model.settings.generation.batch_size, []
+    return in_batches(lambda batch: model.draft(batch, images), cases, model.settings.generation.batch_size)
+
+
+def in_batches(draft: Callable[[Sequence[Case]], list[Result]], cases: Sequence[Case], size: int) -> list[Result]:
+    """Each case once and in order, however many processes share the work."""
     with progress("Drafting", len(cases)) as advance:
-        for start in range(0, len(cases), size):
-            batch = cases[start : start + size]
-            drafts += model.draft(batch, images)
-            advance(len(batch))
-    return drafts
+
+        def counted(batch: Sequence[Case]) -> list[Result]:
+            drafts = draft(batch)
+            advance(len(batch) * process_count())
+            return drafts
+
+        return [each for drafts in map_batches(counted, cases, size) for each in drafts]
 
 
 def as_predictions(studies: Sequence[Study], texts: Sequence[str]) -> list[Prediction]:

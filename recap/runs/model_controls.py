@@ -13,7 +13,7 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from recap.core.training.devices import autocast, device_of
 from recap.runs.baselines import strangers
-from recap.runs.generation import cached_images, draft_cases
+from recap.runs.generation import cached_images, draft_cases, in_batches
 from stage1.image_sources import LiveImages, training_images
 from stage2.inputs import Case, PriorRecord
 from stage2.model import RecapModel
@@ -64,10 +64,6 @@ def shuffled_drafts(model: RecapModel, corpus: Corpus, studies: Sequence[Study],
 def oracle_drafts(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
     """Stage 2, given the reference's own observations and progressions in place of Stage 1's."""
     images = cached_images(model, corpus, studies, cache) or LiveImages(model.writer.encoder)
-    size, drafts = model.settings.generation.batch_size, []
-    with progress("Drafting", len(studies)) as advance, autocast(model.settings.precision, device_of(model.writer)):
-        for start in range(0, len(studies), size):
-            batch = [gold_case(corpus, study) for study in studies[start : start + size]]
-            drafts += model.writer.write(batch, images)
-            advance(len(batch))
-    return drafts
+    cases, size = [gold_case(corpus, study) for study in studies], model.settings.generation.batch_size
+    with autocast(model.settings.precision, device_of(model.writer)):
+        return in_batches(lambda batch: model.writer.write(batch, images), cases, size)

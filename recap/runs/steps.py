@@ -24,6 +24,7 @@ from recap.core.metrics.predictions import read_predictions, write_predictions
 from recap.core.metrics.protocols import find_protocol
 from recap.core.metrics.resampling import RESAMPLES
 from recap.core.metrics.scoring import Scores, score
+from recap.core.processes import on_first
 from recap.core.settings.loading import as_flat, updated
 from recap.core.settings.schema import Settings
 from recap.core.settings.stored import write_model_settings
@@ -107,9 +108,8 @@ class Run:
     def _guard(self, step: str, output: Path) -> None:
         """Refuse to discard training that was done with other settings or inputs."""
         record = self.folder.record(step)
-        at_stake = (record is not None and record.finished and output.exists()) or self.folder.checkpoints(
-            step
-        ).exists()
+        finished = record is not None and record.finished and output.exists()
+        at_stake = finished or self.folder.checkpoints(step).exists()
         if record is None and output.exists() and not self.redo:
             raise RecapError(
                 f"{output} exists but was not trained here. Name another --out, or add --redo to replace it."
@@ -137,7 +137,7 @@ class Run:
             if title and record is not None and record.finished:
                 note(f"{title} runs again: {changes}.")
         self.folder.write_record(step, StepRecord(inputs))
-        self._write_manifest(training=step in _TRAININGS)
+        on_first(lambda: self._write_manifest(training=step in _TRAININGS))
         results = {**work(), "seconds": round(time.monotonic() - started, 1)}
         self.folder.write_record(step, StepRecord(inputs, True, results))
         self.folder.discard_checkpoints(step)
@@ -174,9 +174,12 @@ class Run:
                 return
             if not self.redo:
                 raise RecapError(f"{self.folder.path} has a Stage 1 of its own. Name another --out, or add --redo.")
-        with atomic_folder(self.folder.stage1, marker="thresholds.json") as scratch:
-            shutil.copytree(donor.stage1, scratch, dirs_exist_ok=True)
+        on_first(lambda: self._write_stage1(lambda scratch: shutil.copytree(donor.stage1, scratch, dirs_exist_ok=True)))
         self.folder.write_record("stage1", StepRecord(self.inputs("stage1"), True, record.results))
+
+    def _write_stage1(self, write: Callable[[Path], object]) -> None:
+        with atomic_folder(self.folder.stage1, marker="thresholds.json") as scratch:
+            write(scratch)
 
     def stage1(self) -> None:
         def work() -> dict[str, Any]:
@@ -184,8 +187,7 @@ class Run:
 
             checkpoints = self.folder.checkpoints("stage1")
             predictor, state = train_stage1(self.corpus, self.settings, checkpoints=checkpoints, cache=self.cache)
-            with atomic_folder(self.folder.stage1, marker="thresholds.json") as scratch:
-                predictor.save(scratch)
+            on_first(lambda: self._write_stage1(predictor.save))
             files = (self.folder.stage1 / name for name in ("heads.safetensors", "thresholds.json"))
             return {"weights": digest([digest_file(path) for path in files]), **_training_results(state)}
 
@@ -207,7 +209,7 @@ class Run:
         if record and self.folder.graph.exists() and record.results.get("file") != digest_file(self.folder.graph):
             note(f"{self.folder.graph} was changed and is built again. To train on a graph file, set graph.triples.")
             self.folder.write_record("graph", StepRecord(record.inputs))
-        self.step("graph", self.folder.graph, work)
+        self.step("graph", self.folder.graph, lambda: on_first(work))
         return ProgressionGraph.load(self.folder.graph)
 
     def stage2(self) -> None:
@@ -228,7 +230,7 @@ class Run:
                 checkpoints=self.folder.checkpoints("stage2"),
                 cache=self.cache,
             )
-            RecapModel(predictor, writer).save(self.folder.model)
+            on_first(lambda: RecapModel(predictor, writer).save(self.folder.model))
             parameters = sum(parameter.numel() for parameter in writer.parameters())
             return {"parameters": parameters, "vocabulary": len(self.vocabulary), **_training_results(state)}
 
@@ -248,7 +250,7 @@ class Run:
         self.stage1()
         self.stage2()
         self.step("generate", self.folder.predictions, self._generate)
-        self.step("score", self.folder.metrics, self._score)
+        self.step("score", self.folder.metrics, lambda: on_first(self._score))
         if controls:
             Controls(self).complete()
         return read_json(self.folder.metrics)
@@ -258,10 +260,12 @@ class Run:
         from stage1.predictor import score_assessments
         from stage2.model import RecapModel
 
-        write_model_settings(self.folder.model, self.settings)  # How it decodes may have changed since training.
+        # How it decodes may have changed since training.
+        on_first(lambda: write_model_settings(self.folder.model, self.settings))
         studies = studies_of(self.corpus, "test", self.settings.limit)
         drafts = draft_studies(RecapModel.load(self.folder.model), self.corpus, studies, self.cache)
-        write_predictions(self.folder.predictions, as_predictions(studies, [draft.text for draft in drafts]))
+        rows = as_predictions(studies, [draft.text for draft in drafts])
+        on_first(lambda: write_predictions(self.folder.predictions, rows))
         assessments = [draft.assessment for draft in drafts if draft.assessment is not None]
         return {"stage1": score_assessments(assessments, studies, self.corpus) if assessments else None}
 

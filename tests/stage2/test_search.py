@@ -4,6 +4,7 @@ import torch
 from recap.core.text.vocabulary import END_ID, SPECIAL_TOKENS, UNKNOWN_ID
 from stage1.image_sources import LiveImages
 from stage2.search import ban_repeats
+from stage2.steppers import GuidedStepper, Stepper, without_findings
 
 
 @pytest.fixture
@@ -18,9 +19,9 @@ def wordy(make_writer):
     return make
 
 
-@pytest.mark.parametrize("beams", [1, 4])
-def test_batched_equals_alone(wordy, cases, beams):
-    writer = wordy(f"generation.beams={beams}", "generation.no_repeat_ngram=2")
+@pytest.mark.parametrize(("beams", "guidance"), [(1, 0), (4, 0), (4, 0.5)])
+def test_batched_equals_alone(wordy, cases, beams, guidance):
+    writer = wordy(f"generation.beams={beams}", f"generation.guidance={guidance}", "generation.no_repeat_ngram=2")
     images = LiveImages(writer.encoder)
     together = [hypothesis.ids for hypothesis in writer.search(cases, images)]
     assert len({len(ids) for ids in together}) > 1
@@ -58,3 +59,20 @@ def test_repeat_ban(size, banned):
     log_probs = torch.zeros(1, 1, 6)
     ban_repeats(log_probs, torch.tensor([[[1, 2, 3, 2, 4, 1, 2]]]), size)
     assert log_probs.isinf().nonzero()[:, 2].tolist() == banned
+
+
+def test_guidance_adds_a_share_of_what_the_findings_change(make_writer, cases):
+    writer = make_writer()
+    ill = next(case for case in cases if without_findings(case) != case)
+    normal = without_findings(ill)
+    assert [each.finding for each in normal.observations if each.positive] == ["No Finding"]
+    assert without_findings(normal) == normal
+
+    contexts = [writer.encode([case], LiveImages(writer.encoder)) for case in (ill, normal)]
+    start = torch.zeros(1, 1, dtype=torch.long)
+    own, plain = (Stepper(writer.network, context).log_probs(start, 0).flatten() for context in contexts)
+    guided = GuidedStepper(writer.network, *contexts, 0.5).log_probs(start, 0).flatten()
+    first, second = own.topk(2).indices
+    odds = [log_probs[first] - log_probs[second] for log_probs in (own, plain, guided)]
+    assert odds[0] != odds[1]
+    torch.testing.assert_close(odds[2], odds[0] + 0.5 * (odds[0] - odds[1]))

@@ -130,6 +130,7 @@ class GenerationSettings(Section):
     beams: PositiveInt = 4
     no_repeat_ngram: NonNegativeInt = 3  # 0 allows any repetition.
     length_penalty: float = 1.0
+    guidance: NonNegativeFloat = 0.0  # How hard drafts are pushed to state the findings (stage2/steppers.py).
     batch_size: PositiveInt = 16
 
 
