@@ -39,6 +39,8 @@ corpus: install ## Read SOURCE, in FORMAT, into CORPUS
 ifdef SOURCE
 	$(BIN)/recap prepare $(call quote,$(FORMAT)) $(call quote,$(SOURCE)) --out $(call quote,$(CORPUS)) \
 		$(call option,--labels,$(LABELS)) $(PREPARE_ARGS)
+else ifneq ($(LABELS)$(PREPARE_ARGS),)
+	@echo "Error: LABELS and PREPARE_ARGS need SOURCE=FOLDER, to prepare the corpus from." >&2; exit 2
 else
 	@test -f $(call quote,$(CORPUS)/corpus.json) || { \
 		echo "Error: there is no corpus in "$(call quote,$(CORPUS))". Give SOURCE=FOLDER, or try make demo." >&2; exit 2; }
@@ -50,7 +52,7 @@ graph: corpus ## Build the progression graph
 stage1: corpus ## Train Stage 1
 	$(BIN)/recap stage1 $(STEP)
 
-stage2: stage1 ## Train Stage 2
+stage2: $(if $(findstring --stage1,$(RUN_ARGS)),corpus,stage1) ## Train Stage 2
 	$(BIN)/recap stage2 $(STEP)
 
 evaluate: corpus ## Draft and score the test split, after any step not yet done

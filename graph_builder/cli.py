@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from recap.core.console import run_command
+from recap.core.errors import RecapError
 from recap.core.settings.options import CorpusArgument, PresetOption, SetOption
 
 
@@ -27,11 +28,13 @@ def graph(
     """Build the disease progression graph from the training reports."""
     from graph_builder.building import build_graph
     from recap.core.settings.loading import load_settings
-    from recap.core.studies.store import load_corpus
+    from recap.core.studies.store import IMAGELESS_REPORTS, MANIFEST, STUDIES, load_corpus
     from recap.core.text.vocabulary import Vocabulary
 
     settings = load_settings(preset, overrides or ())
     loaded = load_corpus(corpus)
+    if out.resolve() in [(corpus / name).resolve() for name in (MANIFEST, STUDIES, IMAGELESS_REPORTS)]:
+        raise RecapError(f"{out} is part of the corpus. Name another file.")
     vocabulary = Vocabulary.build(loaded.training_reports(), cleaner=settings.cleaner, min_count=settings.min_count)
     built = build_graph(loaded, vocabulary, settings.graph)
     if file_format is GraphFormat.TRIPLES:

@@ -91,6 +91,9 @@ def import_checkpoints(
     overrides: SetOption = None,
 ) -> None:
     """Convert the checkpoints of RECAP's authors into a model."""
+    if (out.resolve().parent / "run.json").exists() and out.resolve().name == "model":
+        raise RecapError(f"{out} is a run's own model. Name a new folder.")
+
     from recap.core.studies.store import load_corpus
     from recap.importing.original import import_original
 

@@ -32,6 +32,9 @@ def score(
         int, typer.Option(min=0, max=100_000, help="Add 95% intervals from this many resamples of patients.")
     ] = 0,
     meteor: Annotated[bool, typer.Option(help="METEOR needs Java, and takes seconds to load.")] = True,
+    partial: Annotated[
+        bool, typer.Option("--partial", help="Admit part of a split, as of a trial. The signature says so.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep the scores there, as a row for `recap table`.")
@@ -57,6 +60,7 @@ def score(
         uncertain=None if uncertain is None else uncertain.value,
         meteor=meteor,
         resamples=resamples,
+        partial=partial,
         source=str(file),
     )
     if out is not None:

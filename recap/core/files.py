@@ -43,6 +43,14 @@ def atomic_file(path: Path) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+def _is_ours(marker: Path) -> bool:
+    """Other programs write a settings.json too, but not with our first key."""
+    if not marker.is_file():
+        return False
+    with marker.open("rb") as file:
+        return marker.suffix != ".json" or b'"format_version"' in file.read(100)
+
+
 @contextmanager
 def atomic_folder(path: Path, *, marker: str) -> Iterator[Path]:
     """Yield a scratch folder that replaces `path` only if the block completes.
@@ -50,8 +58,10 @@ def atomic_folder(path: Path, *, marker: str) -> Iterator[Path]:
     A folder that has contents is replaced only if it holds the file `marker`, which shows that we wrote it.
     """
     path = path.resolve()
-    if path.exists() and not (path.is_dir() and ((path / marker).is_file() or not any(path.iterdir()))):
-        raise RecapError(f"{path} exists and is not one of recap's (it has no {marker}). Name a new or empty folder.")
+    if path.exists() and not (path.is_dir() and (_is_ours(path / marker) or not any(path.iterdir()))):
+        raise RecapError(
+            f"{path} exists and is not one of recap's (it has no {marker} of ours). Name a new or empty folder."
+        )
     scratch, replaced = _sibling(path, "partial"), _sibling(path, "replaced")
     scratch.mkdir(parents=True)
     try:

@@ -1,8 +1,10 @@
 """The paper's experiment, from the publishers' files to scores beside the published ones."""
 
 import math
+import tomllib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,11 +30,6 @@ _COLUMNS = {
     "ce_macro_precision": "P",
     "ce_macro_recall": "R",
     "ce_macro_f1": "F1",
-}
-# Hou et al. (2023), Table 1.
-_PUBLISHED = {
-    "mimic-cxr": (0.429, 0.267, 0.177, 0.125, 0.168, 0.288, 0.389, 0.443, 0.393),
-    "mimic-abn": (0.321, 0.182, 0.116, 0.080, 0.120, 0.223, 0.300, 0.363, 0.305),
 }
 # These change no result, or are judged elsewhere.
 _NOT_DEVIATIONS = ("labeller", "precision", "micro_batch_size", "checkpoint_seconds", "generation.batch_size")
@@ -76,7 +73,7 @@ def reproduce(
         metrics = run.complete()
         result = Reproduction(
             scores={key: metrics[key] for key in _COLUMNS},
-            published=dict(zip(_COLUMNS, _PUBLISHED[inputs.format], strict=True)),
+            published=_published_row(inputs.format),
             signature=metrics["signature"],
             validation_perplexity=perplexity,
             deviations=list(_deviations(inputs, run, metrics)),
@@ -177,3 +174,10 @@ def _deviations(inputs: Inputs, run: Run, metrics: Mapping[str, Any]) -> Iterato
     for key, value in used.items():
         if value != paper[key] and not key.endswith(_NOT_DEVIATIONS):
             yield f"{key} is {value}; the paper's setting is {'none' if paper[key] is None else paper[key]}."
+
+
+def _published_row(data_set: str) -> dict[str, float]:
+    """RECAP's own, of its Table 1."""
+    published = tomllib.loads(files("recap").joinpath("tables", "published.toml").read_text(encoding="utf-8"))
+    table = published[data_set]["tables"][0]
+    return dict(zip(table["columns"], table["rows"]["RECAP"], strict=True))

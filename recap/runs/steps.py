@@ -23,7 +23,7 @@ from recap.core.metrics.meteor import stop_meteor
 from recap.core.metrics.predictions import read_predictions, write_predictions
 from recap.core.metrics.protocols import find_protocol
 from recap.core.metrics.resampling import RESAMPLES
-from recap.core.metrics.scoring import Scores, score
+from recap.core.metrics.scoring import SCORER_VERSION, Scores, score
 from recap.core.processes import on_first
 from recap.core.settings.loading import as_flat, updated
 from recap.core.settings.schema import Settings
@@ -95,6 +95,10 @@ class Run:
         elif step == "generate":
             own["model"] = digest_file(self.folder.model / "stage2" / "network.safetensors")
         elif step == "score":
+            earlier = self.folder.record("score")
+            # Java's coming brings METEOR; its going is no reason to lose it.
+            own["Java"] = bool(shutil.which("java") or (earlier and earlier.inputs.get("Java")))
+            own["labeller"], own["scorer"] = self.labeller.name, SCORER_VERSION
             own["predictions"] = digest_file(self.folder.predictions)
         return own | self.data
 
@@ -164,8 +168,10 @@ class Run:
         record = donor.record("stage1")
         if record is None or not record.finished or not donor.stage1.is_dir():
             raise RecapError(f"{other} holds no finished Stage 1. Train one with `recap stage1 CORPUS --out {other}`.")
-        if changes := differences(record.inputs, self.data, {}):
-            raise RecapError(f"The Stage 1 of {other} was trained on other data: {changes}. Give the same corpus.")
+        if changes := differences(record.inputs, self.data | {"limit": self.settings.limit}, {}):
+            raise RecapError(
+                f"The Stage 1 of {other} was trained on other data: {changes}. Give the same corpus and limit."
+            )
         described = {key: value for key, value in record.inputs.items() if key.startswith(("encoder.", "stage1."))}
         self.settings = updated(self.settings, described)
         own = self.folder.record("stage1")
@@ -175,7 +181,9 @@ class Run:
             if not self.redo:
                 raise RecapError(f"{self.folder.path} has a Stage 1 of its own. Name another --out, or add --redo.")
         on_first(lambda: self._write_stage1(lambda scratch: shutil.copytree(donor.stage1, scratch, dirs_exist_ok=True)))
-        self.folder.write_record("stage1", StepRecord(self.inputs("stage1"), True, record.results))
+        self.folder.write_record(
+            "stage1", StepRecord(self.inputs("stage1"), True, {"trained_with": record.inputs, **record.results})
+        )
 
     def _write_stage1(self, write: Callable[[Path], object]) -> None:
         with atomic_folder(self.folder.stage1, marker="thresholds.json") as scratch:

@@ -139,6 +139,7 @@ def test_impossible_priors_are_cut_and_counted(prepare):
     assert corpus.provenance.details["notes"] == {
         "entries of priors for studies that are not in annotation.json": 1,
         "samples read from an image of unknown view": 9,
+        "studies whose image is also in another split": 1,
     }
 
 

@@ -25,7 +25,8 @@ def test_an_interrupted_folder_leaves_the_old_one(tmp_path):
 
 def test_a_strangers_folder_is_never_replaced(tmp_path):
     (tmp_path / "thesis.tex").write_text("years of work")
-    with pytest.raises(RecapError, match="new or empty folder"), atomic_folder(tmp_path, marker="mark"):
+    (tmp_path / "settings.json").write_text('{"editor.fontSize": 12}')
+    with pytest.raises(RecapError, match="new or empty folder"), atomic_folder(tmp_path, marker="settings.json"):
         pass
     assert (tmp_path / "thesis.tex").exists()
 

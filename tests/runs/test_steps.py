@@ -125,3 +125,22 @@ def test_the_demo_shows_a_follow_up(cli, tmp_path):
     assert all(title in outcome.out for title in ("Synthetic", "Prior report:", "Draft:", "Reference:", "unverified"))
     outcome = cli("demo", "--patients", 40, *set_options(), "--out", tmp_path)
     assert outcome.status == 2 and "60 patients" in outcome.err
+
+
+def test_a_trials_stage1_cannot_pass_into_a_full_run(cli, phantom_corpus, tmp_path):
+    assert cli("stage1", phantom_corpus, *tiny_options(), "--limit", 8, "--out", tmp_path / "trial").status == 0
+    outcome = cli("run", phantom_corpus, *tiny_options(), "--stage1", tmp_path / "trial", "--out", tmp_path / "full")
+    assert outcome.status == 2 and "limit was 8" in outcome.err
+
+
+def test_a_newer_labeller_scores_again(cli, monkeypatch, phantom_corpus, copy):
+    monkeypatch.setattr("recap.core.labellers.RuleLabeller.name", "rules-v99")
+    assert "Scoring runs again: labeller" in cli("run", phantom_corpus, *tiny_options(), "--out", copy).err
+    assert "rules-v99" in json.loads((copy / "test" / "metrics.json").read_text())["signature"]
+
+
+def test_a_trials_drafts_are_scored_only_when_asked(cli, phantom_corpus, tiny_run, tmp_path):
+    assert cli("generate", tiny_run, phantom_corpus, "--limit", 3, "--out", tmp_path / "p.csv").status == 0
+    command = ["score", tmp_path / "p.csv", "--corpus", phantom_corpus]
+    assert "--partial" in cli(*command).err
+    assert "studies:partial,3/" in cli(*command, "--partial").out

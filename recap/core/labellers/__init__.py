@@ -1,13 +1,16 @@
 """Labellers read the 14 observations from reports."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
+from recap.core.console import progress
 from recap.core.errors import RecapError, unknown_name
 from recap.core.labellers.chexbert.labeller import ChexbertLabeller
 from recap.core.labellers.rules import RuleLabeller
 from recap.core.studies.observations import Labels
+
+_REPORTS_AT_ONCE = 512
 
 
 class Labeller(Protocol):
@@ -16,6 +19,18 @@ class Labeller(Protocol):
         """Carries a version, since it goes into the signature of every score."""
 
     def label(self, reports: Sequence[str]) -> list[Labels]: ...
+
+
+def label_distinct(labeller: Labeller, reports: Iterable[str]) -> dict[str, Labels]:
+    """Each text once, with a progress bar. Sorting by length spares CheXbert its padding."""
+    distinct = sorted(set(reports), key=lambda report: (len(report), report))
+    labels: dict[str, Labels] = {}
+    with progress("Labelling reports", len(distinct)) as advance:
+        for start in range(0, len(distinct), _REPORTS_AT_ONCE):
+            batch = distinct[start : start + _REPORTS_AT_ONCE]
+            labels.update(zip(batch, labeller.label(batch), strict=True))
+            advance(len(batch))
+    return labels
 
 
 def load_labeller(name: str = "rules") -> Labeller:

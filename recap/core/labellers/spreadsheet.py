@@ -5,16 +5,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from recap.core.console import progress, warn
+from recap.core.console import warn
 from recap.core.errors import RecapError, some_of
 from recap.core.files import atomic_file
-from recap.core.labellers import Labeller
+from recap.core.labellers import Labeller, label_distinct
 from recap.core.readers.cells import name_key
 from recap.core.readers.screening import MAX_REPORT_CHARACTERS
 from recap.core.readers.tables import read_table
-from recap.core.studies.observations import FINDINGS, Labels
+from recap.core.studies.observations import FINDINGS
 
-_REPORTS_AT_ONCE = 512
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".gz", ".json", ".parquet")
 _WORD = re.compile(r"[^\W_]")
 _NO_TEXT = frozenset({"nan", "na", "none", "null"})  # How programs spell an empty cell, by `name_key`.
@@ -35,7 +34,7 @@ def add_labels(path: Path, out: Path, *, text_column: str, labeller: Labeller) -
         warn(f"{path}, line {some_of(empty)}: there is no report, so all 14 labels are blank.")
     headers = _out_of_the_way(table.headers)
     with atomic_file(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-        labels = _label([row[text_column] for row in table.rows], labeller)
+        labels = label_distinct(labeller, filter(_has_text, (row[text_column] for row in table.rows)))
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow([*map(_as_text, headers), *FINDINGS])
         for row in table.rows:
@@ -45,17 +44,6 @@ def add_labels(path: Path, out: Path, *, text_column: str, labeller: Labeller) -
 
 def _has_text(cell: str) -> bool:
     return bool(_WORD.search(cell)) and (len(cell) > 6 or name_key(cell) not in _NO_TEXT)
-
-
-def _label(cells: Sequence[str], labeller: Labeller) -> dict[str, Labels]:
-    reports = sorted(set(filter(_has_text, cells)), key=lambda report: (len(report), report))
-    labels: dict[str, Labels] = {}
-    with progress("Labelling reports", len(reports)) as advance:
-        for start in range(0, len(reports), _REPORTS_AT_ONCE):
-            batch = reports[start : start + _REPORTS_AT_ONCE]
-            labels.update(zip(batch, labeller.label(batch), strict=True))
-            advance(len(batch))
-    return labels
 
 
 def _out_of_the_way(headers: Sequence[str]) -> list[str]:

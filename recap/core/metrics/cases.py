@@ -75,7 +75,8 @@ def _from_corpus(predictions: Sequence[Prediction], corpus: Corpus, partial: boo
     if missing and not partial:
         raise RecapError(
             f"{source}: {len(missing):,} of the {len(missing) + len(drafted):,} {split} studies are missing: "
-            f"{some_of(missing)}. Add their rows, with an empty hypothesis where the system wrote nothing."
+            f"{some_of(missing)}. Add their rows, with an empty hypothesis where the system wrote nothing. "
+            "For a trial, add --partial."
         )
     return [
         Case(study.id, study.patient_id, row.hypothesis, study.report, study.prior_id is not None, study.labels)

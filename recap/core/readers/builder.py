@@ -6,10 +6,10 @@ from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 
-from recap.core.console import progress
 from recap.core.errors import RecapError
-from recap.core.labellers import Labeller, load_labeller
+from recap.core.labellers import label_distinct, load_labeller
 from recap.core.labellers.comparisons import read_progressions
+from recap.core.readers.doubts import count_doubts
 from recap.core.readers.history import link_priors
 from recap.core.readers.label_file import match_labels
 from recap.core.readers.links import cut_dangling_links, cut_impossible_links, name_patients
@@ -17,10 +17,7 @@ from recap.core.readers.records import Record, Source
 from recap.core.readers.screening import check_images, records_by_id, report_fault, text_as_prior
 from recap.core.readers.splitting import draw_splits, stated_splits
 from recap.core.studies.corpus import Corpus, Exclusion, Provenance
-from recap.core.studies.observations import Labels
 from recap.core.studies.study import Study, View
-
-_REPORTS_AT_ONCE = 512
 
 
 class _Roster:
@@ -87,13 +84,15 @@ def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = 
         notes |= link_priors(records.values(), roster.removed.values(), by=source.priors)
     cut_links += cut_dangling_links(records, {exclusion.id for exclusion in roster.exclusions})
     notes["studies offered as history only that are nobody's prior"] = roster.dismiss_unneeded_priors()
-    notes |= _count_views(roster.targets())
+    notes |= _count_views(roster.targets()) | count_doubts(records)
 
     unlabelled = [record for record in records.values() if record.labels is None]
     labelled_by = source.labels if labels is None else f"file:{labels.name}"
     if labelled_by:
         notes[f"reports without labels in {labelled_by}, labelled by {reader.name}"] = len(unlabelled)
-    _label(unlabelled, reader)
+    found = label_distinct(reader, (record.report for record in unlabelled))
+    for record in unlabelled:
+        record.labels = found[record.report]
     provenance = Provenance(
         format=source.format,
         source=str(source.path.absolute()),
@@ -172,18 +171,6 @@ def _nothing_usable(source: Source, exclusions: list[Exclusion]) -> RecapError:
     counts = ", ".join(f"{reason}: {count:,}" for reason, count in Counter(e.reason for e in exclusions).items())
     first = exclusions[0]
     return RecapError(f"{source.path} has no usable study ({counts}). Start with {first.id} ({first.detail}).")
-
-
-def _label(records: list[Record], labeller: Labeller) -> None:
-    reports = list(dict.fromkeys(record.report for record in records))
-    labels: dict[str, Labels] = {}
-    with progress("Labelling reports", len(reports)) as advance:
-        for start in range(0, len(reports), _REPORTS_AT_ONCE):
-            batch = reports[start : start + _REPORTS_AT_ONCE]
-            labels.update(zip(batch, labeller.label(batch), strict=True))
-            advance(len(batch))
-    for record in records:
-        record.labels = labels[record.report]
 
 
 def _fill_progressions(records: Iterable[Record], *, given_by: str) -> str:

@@ -33,7 +33,10 @@ def records_by_id(entries: Iterable[Record | Exclusion], exclusions: list[Exclus
 def report_fault(record: Record) -> Exclusion | None:
     if len(record.report) > MAX_REPORT_CHARACTERS:
         return Exclusion(record.id, f"report over {MAX_REPORT_CHARACTERS:,} characters", record.origin)
-    return None if _WORD.search(record.report) else Exclusion(record.id, "empty report", record.origin)
+    if _WORD.search(record.report):
+        return None
+    elsewhere = any(map(_WORD.search, record.sections.values()))
+    return Exclusion(record.id, "empty target section (see --sections)" if elsewhere else "empty report", record.origin)
 
 
 def text_as_prior(record: Record) -> str | None:

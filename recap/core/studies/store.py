@@ -69,7 +69,7 @@ def replace_corpus(corpus: Corpus, folder: Path, *, unpacked: Path | None = None
     `unpacked` is an `unpacking_place`, used or not.
     """
     check_replaceable(folder)
-    with atomic_folder(folder, marker=MANIFEST) as scratch:
+    with atomic_folder(folder, marker=STUDIES if (folder / STUDIES).is_file() else MANIFEST) as scratch:
         if folder.exists():
             # Links carry the stages' caches over at no cost, and leave the old folder whole until the swap.
             shutil.copytree(folder, scratch, symlinks=True, copy_function=_link_or_copy, dirs_exist_ok=True)

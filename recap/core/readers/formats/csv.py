@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
+from recap.core.console import warn
 from recap.core.errors import RecapError
 from recap.core.readers.cells import is_blank, name_key, parse_label, parse_number, parse_split
 from recap.core.readers.dates import AmbiguousDateError, parse_dates, parse_times
@@ -71,6 +72,10 @@ def read(source: Path, options: ReaderOptions) -> Source:
         )
 
     records = list(merge_rows((entry for row in table.rows for entry in entries(row)), options.unit))
+    if options.sections and not has_headers[True]:
+        warn(
+            f"--sections has no effect: no report in {path.name} has headers such as FINDINGS:, so each is taken whole."
+        )
     return Source(
         format="csv",
         path=path,

@@ -98,9 +98,9 @@ def test_earlier_studies_that_are_no_targets(prepare):
     assert priors(corpus) == {"a": None, "b": "a", "d": "b"}
     assert (corpus.by_id["a"].prior_only, corpus.by_id["a"].report) == (True, "Small effusion.")
     assert reasons(corpus) == {
-        "a": "empty report (study kept as a prior only)",
+        "a": "empty target section (see --sections) (study kept as a prior only)",
         "c": "image missing",
-        "e": "empty report",
+        "e": "empty target section (see --sections)",
     }
 
 

@@ -72,7 +72,7 @@ def test_bad_rows_and_reports_are_named(loose):
     rows = table.read_text().splitlines()
     rows = [row.replace(f"{undated.time:%Y%m%d}", "21801399") if undated.image in row else row for row in rows]
     table.write_text("\n".join([*rows, rows[1], "cut,short"]))
-    faults = [fault for fault in prepare(loose.release).exclusions if not fault.reason.startswith("empty report")]
+    faults = [fault for fault in prepare(loose.release).exclusions if not fault.reason.startswith("empty ")]
     assert Counter(fault.reason for fault in faults) == Counter(
         ["report missing", "report unreadable", "bad date or time", "duplicate id", "bad row"]
     )
