@@ -67,7 +67,7 @@ class Baseline:
         return attention.output((weights @ memory[1]).transpose(1, 2).flatten(2))
 
     def _encode_record(self, encoder: Any, pixels: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
-        image_tokens = self.writer.encoder(pixels).tokens
+        image_tokens = self.writer.encoder.backbone(self.writer.encoder.normalise(pixels)).last_hidden_state
         states = encoder.positions(torch.cat([image_tokens, self.network.embedding(ids)], dim=1))
         mask = functional.pad(ids != PAD_ID, (image_tokens.shape[1], 0), value=True)[:, None, None]
         for layer in encoder.layers:

@@ -26,6 +26,7 @@ from stage1.backbones import (
 
 FORMAT_VERSION = 1
 _NORMALISATION_FILE = "normalisation.json"
+_CPU_ACTIVATIONS = 4 * 196 * 768  # Four images of ViT-B.
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,14 @@ class VisionEncoder(nn.Module):
         return (pixels.to(self.mean.device).permute(0, 3, 1, 2) / 255 - self.mean) / self.std
 
     def forward(self, pixels: Tensor) -> ImageFeatures:
+        if torch.is_grad_enabled() or not self.mean.is_cpu:
+            return self._encode(pixels)
+        # A few images at a time stay in the processor's cache, and in memory that the allocator already holds.
+        size = max(1, _CPU_ACTIVATIONS // (self.patch_grid**2 * self.width))
+        parts = [self._encode(part) for part in pixels.split(size)]
+        return ImageFeatures(torch.cat([part.summary for part in parts]), torch.cat([part.tokens for part in parts]))
+
+    def _encode(self, pixels: Tensor) -> ImageFeatures:
         output = self.backbone(pixel_values=self.normalise(pixels))
         states = output.last_hidden_state.float()
         if states.shape[1] <= self.patch_grid**2:

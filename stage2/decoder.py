@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from recap.core.settings.schema import Stage2Settings
 from recap.core.training.kernels import Dropout, Linear
+from stage2.beam_cache import BeamCache
 from stage2.encoders import Encoded
 from stage2.layers import Attention, FeedForward, Memory, Positions
 
@@ -43,23 +44,6 @@ class Decoded:
     prior_gate: Tensor  # [B, T], the last layer's alpha; zero for first visits.
 
 
-class SelfAttentionCache:
-    """One layer's keys and values of the tokens so far, a row per beam."""
-
-    def __init__(self) -> None:
-        self.memory: Memory | None = None
-
-    def extend(self, new: Memory) -> Memory:
-        if self.memory is not None:
-            new = Memory(torch.cat([self.memory.keys, new.keys], 2), torch.cat([self.memory.values, new.values], 2))
-        self.memory = new
-        return new
-
-    def reorder(self, rows: Tensor) -> None:
-        if self.memory is not None:
-            self.memory = Memory(self.memory.keys.index_select(0, rows), self.memory.values.index_select(0, rows))
-
-
 class PriorBranch(nn.Module):
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__()
@@ -86,21 +70,11 @@ class DecoderLayer(nn.Module):
         self.feed_forward = FeedForward(settings)
         self.dropout = Dropout(settings.dropout)
 
-    def _attend_to_self(self, states: Tensor, cache: SelfAttentionCache | None) -> Tensor:
-        if cache is None:
-            return self.self_attention(states, self.self_attention.remember(states), causal=True)
-        beams = states.flatten(0, 1)[:, None]  # [B · T, 1, D]
-        return self.self_attention(beams, cache.extend(self.self_attention.remember(beams))).view_as(states)
-
     def forward(
-        self,
-        states: Tensor,
-        current: Memory,
-        prior: Memory | None,
-        follow_ups: Tensor,
-        cache: SelfAttentionCache | None,
+        self, states: Tensor, own: Memory, current: Memory, prior: Memory | None, follow_ups: Tensor
     ) -> Decoded:
-        states = self.self_norm(states + self.dropout(self._attend_to_self(states, cache)))
+        """`own` is self-attention's memory: of `states` themselves, or with a mask that of a search so far."""
+        states = self.self_norm(states + self.dropout(self.self_attention(states, own, causal=own.mask is None)))
         states = self.current_norm(states + self.dropout(self.current_attention(states, current)))
         gate = states.new_zeros(states.shape[:2])
         if prior is not None and self.prior_branch is not None:
@@ -128,17 +102,18 @@ class GatedDecoder(nn.Module):
 
     def forward(self, inputs: Tensor, memory: DecoderMemory) -> Decoded:
         """All positions at once, from embedded `inputs` [B, T, D]."""
-        return self._run(self.positions(inputs), memory, [None] * len(self.layers))
+        return self._run(self.positions(inputs), memory, None)
 
-    def step(
-        self, inputs: Tensor, position: int, memory: DecoderMemory, caches: Sequence[SelfAttentionCache]
-    ) -> Decoded:
+    def step(self, inputs: Tensor, position: int, memory: DecoderMemory, cache: BeamCache) -> Decoded:
         """One position of every beam, from its last token, embedded: [B, beams, D]."""
-        return self._run(self.positions(inputs.flatten(0, 1)[:, None], position).view_as(inputs), memory, caches)
+        cache.open_slots()
+        return self._run(self.positions(inputs.flatten(0, 1)[:, None], position).view_as(inputs), memory, cache)
 
-    def _run(self, states: Tensor, memory: DecoderMemory, caches: Sequence[SelfAttentionCache | None]) -> Decoded:
-        for depth, (layer, cache) in enumerate(zip(self.layers, caches, strict=True)):
+    def _run(self, states: Tensor, memory: DecoderMemory, cache: BeamCache | None) -> Decoded:
+        for depth, layer in enumerate(cast(Sequence[DecoderLayer], self.layers)):
+            own = layer.self_attention.remember(states)
+            own = own if cache is None else cache.extend(depth, own)
             prior = memory.prior[depth] if memory.prior else None
-            decoded = layer(states, memory.current[depth], prior, memory.follow_ups, cache)
+            decoded = layer(states, own, memory.current[depth], prior, memory.follow_ups)
             states = decoded.states
         return decoded

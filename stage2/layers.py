@@ -19,7 +19,7 @@ class Memory:
 
     keys: Tensor  # [B, H, S, D / H]
     values: Tensor  # [B, H, S, D / H]
-    mask: Tensor | None = None  # [B, 1, 1, S]
+    mask: Tensor | None = None  # [B, 1, 1 or T, S]
 
     def select(self, rows: Tensor) -> "Memory":
         return Memory(self.keys[rows], self.values[rows], None if self.mask is None else self.mask[rows])

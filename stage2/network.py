@@ -3,7 +3,6 @@
 Shapes: B studies, F follow-ups among them, N image tokens, T positions or beams.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -14,7 +13,8 @@ from recap.core.settings.schema import Settings
 from recap.core.text.vocabulary import PAD_ID, START_ID
 from recap.core.training.kernels import Linear, Packing, frozen_linear
 from stage1.standardiser import Standardiser
-from stage2.decoder import Decoded, DecoderMemory, GatedDecoder, SelfAttentionCache
+from stage2.beam_cache import BeamCache
+from stage2.decoder import Decoded, DecoderMemory, GatedDecoder
 from stage2.encoders import Encoded, RecordEncoder
 from stage2.inputs import Inputs
 from stage2.mixture import Mixture
@@ -81,9 +81,9 @@ class ReportNetwork(Packing):
         previous = functional.pad(targets[:, :-1], (1, 0), value=START_ID)
         return self._mix(self.decoder(self.embedding(previous), context.decoder), context)
 
-    def step(self, context: Context, last: Tensor, position: int, caches: Sequence[SelfAttentionCache]) -> Mixture:
+    def step(self, context: Context, last: Tensor, position: int, cache: BeamCache) -> Mixture:
         """The distribution of the token after each beam's `last` [B, T]."""
-        return self._mix(self.decoder.step(self.embedding(last), position, context.decoder, caches), context)
+        return self._mix(self.decoder.step(self.embedding(last), position, context.decoder, cache), context)
 
     def _mix(self, decoded: Decoded, context: Context) -> Mixture:
         logits = frozen_linear(self, decoded.states, self.embedding.weight, self.output_bias)

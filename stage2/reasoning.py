@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from graph_builder.graph import WORD_RELATIONS
 from recap.core.settings.schema import Stage2Settings
 from recap.core.text.vocabulary import PAD_ID
-from recap.core.training.kernels import linear
+from recap.core.training.kernels import dot_products, linear
 from stage2.graph_batch import GraphBatch
 
 # Finite, so that a study without candidates gets a softmax of numbers; its closed gate then discards it.
@@ -68,8 +68,8 @@ class ProgressionReasoner(nn.Module):
         )
 
     def forward(self, states: Tensor, memory: GraphMemory) -> GraphChoice:
-        from_edges = (states @ memory.edge_keys.mT).tanh() @ memory.averaging  # ps_t(e)
-        scores = self.neighbour_weight * from_edges.float() + (states @ memory.word_keys.mT).tanh()
+        from_edges = dot_products(states, memory.edge_keys).tanh() @ memory.averaging  # ps_t(e)
+        scores = self.neighbour_weight * from_edges.float() + dot_products(states, memory.word_keys).tanh()
         scores = scores.masked_fill((memory.tokens == PAD_ID)[:, None], IMPOSSIBLE)
         gate_logits = self.gate(states)[..., 0].float().masked_fill(~memory.gate_open[:, None], IMPOSSIBLE)
         return GraphChoice(scores.log_softmax(dim=-1), gate_logits, memory.tokens)

@@ -91,8 +91,8 @@ def beam_search(stepper: Stepper, settings: GenerationSettings, *, max_length: i
 
         going_on = ended.int().argsort(dim=1, stable=True)[:, :beams]  # [B, K]
         totals = ranked.masked_fill(ended, -math.inf).gather(1, going_on)
-        rows = parents.gather(1, going_on) + tokens.shape[1] * torch.arange(len(tokens), device=keys.device)[:, None]
-        tokens = torch.cat([tokens.flatten(0, 1)[rows], words.gather(1, going_on)[..., None]], dim=-1)
+        parents, words = parents.gather(1, going_on), words.gather(1, going_on)
+        tokens = torch.cat([tokens.take_along_dim(parents[..., None], dim=1), words[..., None]], dim=-1)
 
         kept = [row for row, study in enumerate(unfinished) if endings.counts[study] < beams]
         index = None
@@ -100,9 +100,9 @@ def beam_search(stepper: Stepper, settings: GenerationSettings, *, max_length: i
             if not kept:
                 return endings.best
             index = torch.tensor(kept, device=keys.device)
-            tokens, totals, rows = tokens[index], totals[index], rows[index]
+            tokens, totals, parents = tokens[index], totals[index], parents[index]
             unfinished = [unfinished[row] for row in kept]
-        stepper.keep(index, rows.flatten())
+        stepper.keep(index, parents)
 
     for study, sequences, sums in zip(unfinished, tokens.tolist(), totals.tolist(), strict=True):
         for sequence, log_prob in zip(sequences, sums, strict=True):

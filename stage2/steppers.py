@@ -9,7 +9,7 @@ from dataclasses import replace
 from torch import Tensor
 
 from recap.core.studies.observations import NO_FINDING, Observation
-from stage2.decoder import SelfAttentionCache
+from stage2.beam_cache import BeamCache
 from stage2.inputs import Case
 from stage2.network import Context, ReportNetwork
 
@@ -20,18 +20,18 @@ _PLAUSIBLE = math.log(0.02)
 class Stepper:
     def __init__(self, network: ReportNetwork, context: Context) -> None:
         self.network, self.context = network, context
-        self.caches = [SelfAttentionCache() for _ in network.decoder.layers]
+        keys = context.decoder.current[0].keys
+        self.cache = BeamCache(len(keys), keys.device)
 
     def log_probs(self, last: Tensor, position: int) -> Tensor:
         """[B, K, V], after each beam's `last` token [B, K]."""
-        return self.network.step(self.context, last, position, self.caches).log_probs()
+        return self.network.step(self.context, last, position, self.cache).log_probs()
 
-    def keep(self, studies: Tensor | None, beams: Tensor) -> None:
-        """Go on with these `studies` (None for all) and these of the last step's B · K `beams`."""
+    def keep(self, studies: Tensor | None, parents: Tensor) -> None:
+        """Go on with these `studies` (None for all), whose next beams continue `parents` [B, K]."""
         if studies is not None:
             self.context = self.context.select(studies)
-        for cache in self.caches:
-            cache.reorder(beams)
+        self.cache.follow(studies, parents)
 
 
 class GuidedStepper(Stepper):
@@ -51,9 +51,9 @@ class GuidedStepper(Stepper):
         plausible = own >= own.amax(dim=-1, keepdim=True) + _PLAUSIBLE
         return (own + self.strength * gain.where(plausible, gain.clamp_max(0))).log_softmax(dim=-1)
 
-    def keep(self, studies: Tensor | None, beams: Tensor) -> None:
-        super().keep(studies, beams)
-        self.normal.keep(studies, beams)
+    def keep(self, studies: Tensor | None, parents: Tensor) -> None:
+        super().keep(studies, parents)
+        self.normal.keep(studies, parents)
 
 
 def without_findings(case: Case) -> Case:

@@ -98,7 +98,7 @@ class Run:
             earlier = self.folder.record("score")
             # Java's coming brings METEOR; its going is no reason to lose it.
             own["Java"] = bool(shutil.which("java") or (earlier and earlier.inputs.get("Java")))
-            own["labeller"], own["scorer"] = self.labeller.name, SCORER_VERSION
+            own["labeller version"], own["scorer version"] = self.labeller.name, SCORER_VERSION
             own["predictions"] = digest_file(self.folder.predictions)
         return own | self.data
 

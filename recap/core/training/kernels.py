@@ -17,6 +17,7 @@ from torch.nn import functional
 _WORTH_ONEDNN = 2**24
 _WORTH_PACKING = 2**17  # Weights.
 _SHORT_SEQUENCE = 128
+_FEW_QUERIES = 8
 
 
 @cache
@@ -117,6 +118,12 @@ class Dropout(nn.Dropout):
         return dropout(inputs, self.p if self.training else 0.0)
 
 
+def dot_products(queries: Tensor, keys: Tensor) -> Tensor:
+    """`queries @ keys.mT`. For the few queries of a search step, MKL is a third quicker with the keys on the left."""
+    plain_fp32 = keys.is_cpu and keys.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+    return (keys @ queries.mT).mT if plain_fp32 and queries.shape[-2] <= _FEW_QUERIES else queries @ keys.mT
+
+
 def attend(
     queries: Tensor,
     keys: Tensor,
@@ -131,7 +138,7 @@ def attend(
     long = queries.dtype == torch.float32 and queries.shape[-2] > _SHORT_SEQUENCE and not dropout_rate
     if long or not queries.is_cpu:
         return functional.scaled_dot_product_attention(queries, keys, values, mask, dropout_rate, causal)
-    scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
+    scores = dot_products(queries * queries.shape[-1] ** -0.5, keys)
     if causal:
         mask = torch.ones(scores.shape[-2:], dtype=torch.bool).tril()
     if mask is not None:
