@@ -3,8 +3,10 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 from PIL import Image
+from pydicom import Dataset, uid
 
 import recap
 from recap import Pipeline, RecapError
@@ -117,3 +119,16 @@ def test_public_names_resolve_and_the_cli_and_scorer_load_without_torch():
     assert [getattr(recap, name).__name__ for name in recap.__all__] == recap.__all__
     check = "import sys, recap, recap.cli, recap.core.metrics.scoring; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", check], check=False).returncode == 0
+
+
+def test_twin_images_give_the_same_report(cli, tiny_run, pair, tmp_path):
+    with Image.open(pair[0].image) as image:
+        pixels = np.asarray(image)
+    Image.fromarray(pixels.astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    for name, stored in (("MONOCHROME2", pixels), ("MONOCHROME1", 255 - pixels)):
+        dataset = Dataset()
+        dataset.SOPClassUID, dataset.SOPInstanceUID = uid.ComputedRadiographyImageStorage, uid.generate_uid()
+        dataset.set_pixel_data(stored, name, 8)
+        dataset.save_as(tmp_path / f"{name}.dcm", enforce_file_format=True)
+    outcomes = [cli("report", tiny_run, path, "--format", "json") for path in (pair[0].image, *tmp_path.iterdir())]
+    assert [(outcome.status, outcome.out) for outcome in outcomes] == [(0, outcomes[0].out)] * 4
