@@ -35,7 +35,7 @@ class RecapModel:
     def has_one_encoder(self) -> bool:
         return self.predictor is None or self.predictor.encoder is self.writer.encoder
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def draft(self, cases: Sequence[Case], images: ImageSource | None = None) -> list[Written]:
         """Stage 1 fills in each case's observations and progressions; Stage 2 writes.
 

@@ -54,7 +54,7 @@ class ReportWriter(nn.Module):
         targets = pad(rows, device_of(self.network))
         return self.network(self.encode(cases, images), targets), targets
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def search(self, cases: Sequence[Case], images: ImageSource) -> list[Hypothesis]:
         generation, device = self.settings.generation, device_of(self.network)
         inputs = self.inputs(cases, device)
