@@ -42,11 +42,14 @@ class Encoded:
 
 
 class Baseline:
-    """Takes the writer over: its modules are put back to torch's own."""
+    """Takes the writer over: its modules are put back to torch's and transformers' own."""
 
     def __init__(self, writer: ReportWriter) -> None:
         self.writer, self.settings, self.network = writer, writer.settings, writer.network
-        writer.encoder.backbone.config._attn_implementation = "eager"
+        ours = writer.encoder.backbone
+        ours.config._attn_implementation = "eager"
+        writer.encoder.backbone = type(ours)(ours.config).to(device_of(ours)).train(ours.training)
+        writer.encoder.backbone.load_state_dict(ours.state_dict())
         for module in writer.modules():
             for stock in (nn.Linear, nn.Dropout):
                 if isinstance(module, stock):

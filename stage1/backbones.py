@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from recap.core.errors import RecapError, some_of
 from recap.core.settings.schema import EncoderSettings
-from recap.core.training.kernels import attend, use_quick_linears
+from recap.core.training.kernels import GeluLinear, attend, use_quick_linears
 
 # transformers' models are untyped for mypy; they are torch modules with a `config`.
 Backbone = Any
@@ -78,6 +78,11 @@ def use_quick_kernels(model: Backbone) -> None:
     if model.config.model_type in ("vit", "dinov2"):  # Their attention is unmasked and has the usual scale.
         AttentionInterface.register("recap", _attention)
         model.config._attn_implementation = "recap"
+        for module in list(model.modules()) if model.config.hidden_act == "gelu" else ():
+            for activation in ("activation_fn", "activation"):
+                if hasattr(module, "fc1") and hasattr(module, activation):
+                    module.fc1.__class__ = GeluLinear
+                    setattr(module, activation, torch.nn.Identity())
 
 
 def save_backbone(model: Backbone, folder: Path) -> None:

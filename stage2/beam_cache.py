@@ -12,7 +12,7 @@ from torch.nn import functional
 
 from stage2.layers import Memory
 
-_GROWTH = 32  # Slots.
+_GROWTH, _RESERVE = 32, 256  # Slots.
 
 
 class BeamCache:
@@ -32,11 +32,15 @@ class BeamCache:
     def extend(self, depth: int, new: Memory) -> Memory:
         """Write a layer's `new` [B, H, K, D / H] to the open slots, and return all that its beams may read."""
         keys, values = self.layers.get(depth) or (new.keys[:, :, :0], new.values[:, :, :0])
-        if more := self.ancestry.shape[-1] - keys.shape[2]:
+        # oneDNN would copy a part of a bfloat16 tensor, so there the whole is read and grows little by little.
+        whole = keys.is_cpu and keys.dtype == torch.bfloat16
+        read = self.ancestry.shape[-1] if whole else self.newest.stop
+        if read > keys.shape[2]:
+            more = read - keys.shape[2] if whole else max(_RESERVE, read)
             keys, values = functional.pad(keys, (0, 0, 0, more)), functional.pad(values, (0, 0, 0, more))
         keys[:, :, self.newest], values[:, :, self.newest] = new.keys, new.values
         self.layers[depth] = keys, values
-        return Memory(keys, values, self.ancestry[:, None])
+        return Memory(keys[:, :, :read], values[:, :, :read], self.ancestry[:, None, :, :read])
 
     def follow(self, studies: Tensor | None, parents: Tensor) -> None:
         """Keep `studies` (None for all), whose next beams continue `parents` [B, K]."""
