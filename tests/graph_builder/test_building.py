@@ -10,6 +10,7 @@ from graph_builder.building import build_graph, count_spatial, count_temporal
 from graph_builder.entities import spatial_entities
 from graph_builder.graph import ProgressionGraph, Relation
 from recap import phantom
+from recap.cli.train import DEMO_PATIENTS
 from recap.core.errors import RecapError
 from recap.core.labellers import load_labeller
 from recap.core.settings.loading import load_settings
@@ -108,7 +109,7 @@ def test_radgraphs_entities_replace_those_of_the_reports():
 
 
 def test_the_phantoms_planted_words_rank_in_the_top_k(tmp_path):
-    graph = graph_with(phantom.write_corpus(tmp_path / "corpus", patients=500, seed=0), "demo")
+    graph = graph_with(phantom.write_corpus(tmp_path / "corpus", patients=DEMO_PATIENTS, seed=0), "demo")
     for finding, planted in phantom.ATTRIBUTE_WORDS.items():
         assert set(planted) <= set(graph.words_of(Observation(finding, True), Relation.SPATIAL)), finding
     for progression, planted in phantom.DIRECTION_WORDS.items():
@@ -136,10 +137,12 @@ def test_both_commands_write_the_same_file(cli, phantom_corpus, tmp_path):
 
 
 def test_triples_are_written_and_read(cli, phantom_corpus, tmp_path):
-    cli("graph", phantom_corpus, "--out", tmp_path / "graph.json")
-    cli("graph", phantom_corpus, "--format", "triples", "--out", tmp_path / "triples.json")
+    counted = ["graph", phantom_corpus, "--set", "graph.min_temporal_count=1"]
+    cli(*counted, "--out", tmp_path / "graph.json")
+    cli(*counted, "--format", "triples", "--out", tmp_path / "triples.json")
     triples = json.loads((tmp_path / "triples.json").read_text())
-    assert {"Edema:Positive", "Edema:Positive_No status change"} <= triples.keys()
+    kinds = {key.partition(":")[2] for key in triples}
+    assert {"Positive", "Negative", "Positive_Better", "Positive_Worse", "Positive_No status change"} <= kinds
     cli("graph", phantom_corpus, "--set", f"graph.triples={tmp_path / 'triples.json'}", "--out", tmp_path / "read.json")
     assert ProgressionGraph.load(tmp_path / "read.json").words == ProgressionGraph.load(tmp_path / "graph.json").words
 
