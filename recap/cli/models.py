@@ -29,7 +29,7 @@ def generate(
     """Draft a report for each study of a split."""
     import os
 
-    from recap.core.metrics.predictions import write_predictions
+    from recap.core.metrics.predictions import as_predictions, write_predictions
     from recap.core.processes import on_first
     from recap.core.settings.loading import parse_overrides, updated
     from recap.core.settings.stored import find_model, read_model_settings
@@ -43,7 +43,7 @@ def generate(
         raise RecapError(f"{out} is a folder. Name a file to write.")
     loaded = load_corpus(corpus)
 
-    from recap.runs.generation import as_predictions, draft_studies, studies_of
+    from recap.runs.generation import draft_studies, studies_of
     from stage2.model import RecapModel
 
     studies = studies_of(loaded, split, limit)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from recap.core.console import warn
 from recap.core.files import digest_file, remove
-from recap.core.metrics.predictions import Prediction, read_predictions, write_predictions
+from recap.core.metrics.predictions import as_predictions, read_predictions, write_predictions
 from recap.core.metrics.protocols import find_protocol
 from recap.core.processes import on_first, process_count
 from recap.core.settings.schema import Ablation
@@ -50,8 +50,7 @@ class Controls:
 
     def _complete(self, name: str, folder: ScoreFolder) -> None:
         def draft() -> dict[str, Any]:
-            pairs = zip(self.studies, self._drafts(name), strict=True)
-            rows = (Prediction(study.id, text, study.report, study.prior_id is not None) for study, text in pairs)
+            rows = as_predictions(self.studies, self._drafts(name))
             on_first(lambda: write_predictions(folder.predictions, rows))
             return {}
 

@@ -1,11 +1,10 @@
-"""Drafts for the studies of a corpus. A study's own report is only copied, as the reference."""
+"""Drafts for the studies of a corpus. Nothing here reads a study's own report or labels."""
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from recap.core.console import progress
 from recap.core.errors import RecapError
-from recap.core.metrics.predictions import Prediction
 from recap.core.processes import Result, map_batches, process_count
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
@@ -51,8 +50,3 @@ def in_batches(draft: Callable[[Sequence[Case]], list[Result]], cases: Sequence[
             return drafts
 
         return [each for drafts in map_batches(counted, cases, size) for each in drafts]
-
-
-def as_predictions(studies: Sequence[Study], texts: Sequence[str]) -> list[Prediction]:
-    pairs = zip(studies, texts, strict=True)
-    return [Prediction(study.id, text, study.report, study.prior_id is not None) for study, text in pairs]

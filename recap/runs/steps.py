@@ -20,7 +20,7 @@ from recap.core.errors import RecapError
 from recap.core.files import atomic_folder, digest, digest_file, read_json, read_versioned, write_versioned
 from recap.core.labellers import load_labeller
 from recap.core.metrics.meteor import stop_meteor
-from recap.core.metrics.predictions import read_predictions, write_predictions
+from recap.core.metrics.predictions import as_predictions, read_predictions, write_predictions
 from recap.core.metrics.protocols import find_protocol
 from recap.core.metrics.resampling import RESAMPLES
 from recap.core.metrics.scoring import SCORER_VERSION, Scores, score
@@ -264,7 +264,7 @@ class Run:
         return read_json(self.folder.metrics)
 
     def _generate(self) -> dict[str, Any]:
-        from recap.runs.generation import as_predictions, draft_studies, studies_of
+        from recap.runs.generation import draft_studies, studies_of
         from stage1.predictor import score_assessments
         from stage2.model import RecapModel
 

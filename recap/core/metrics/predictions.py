@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from recap.core.errors import RecapError, some_of
 from recap.core.files import atomic_file
 from recap.core.readers.cells import clean_id
 from recap.core.readers.tables import Row, read_table
+from recap.core.studies.study import Study
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe stands before it. Text that
 # already starts so gets one more, so that reading can always take one away.
@@ -23,6 +24,11 @@ class Prediction:
     hypothesis: str  # The draft.
     reference: str | None = None  # Raw. None where a corpus is to supply it.
     follow_up: bool | None = None  # None where unknown.
+
+
+def as_predictions(studies: Sequence[Study], texts: Sequence[str]) -> list[Prediction]:
+    pairs = zip(studies, texts, strict=True)
+    return [Prediction(study.id, text, study.report, study.prior_id is not None) for study, text in pairs]
 
 
 def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
