@@ -1,0 +1,77 @@
+"""What `Pipeline.report` takes and returns. Nothing here needs torch."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from PIL import Image
+
+from recap.core.text.readable import NOTICE
+
+ImageInput = str | os.PathLike[str] | Image.Image
+Status = Literal["positive", "negative", "unmentioned"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prior:
+    """An earlier study of the same patient."""
+
+    image: ImageInput | None = None
+    report: str | None = None  # Its text.
+    days_before: float | None = None
+
+
+@dataclass(frozen=True)
+class DraftObservation:
+    name: str
+    status: Status
+    probability: float  # That the finding is present. A correction leaves it as it was.
+    # Above this, Stage 1 calls it present. None where two heads decide, each at 0.5, as in the paper.
+    threshold: float | None = None
+    progression: str | None = None  # Its own change since the prior, from a model that predicts that.
+    corrected: bool = False  # Did the user set its status or progression?
+
+
+@dataclass(frozen=True)
+class GraphEdge:
+    """Nodes are words, observations ("Edema:Positive") and the prior's observations ("pre_Edema:Positive")."""
+
+    source: str
+    relation: str  # A progression, "spatial" or "observation".
+    destination: str
+
+
+@dataclass(frozen=True)
+class WordSource:
+    text: str  # As in the report, with its capitals and any full stop. Joined by spaces, the words are the report.
+    prior_share: float  # The gate alpha of the last decoder layer: how much of its state came from the prior record.
+    graph_share: float  # How much of the word's probability came from the graph.
+    edge: GraphEdge | None  # The word's best-scoring edge, if the graph offered the word.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Explanation:
+    words: tuple[WordSource, ...]
+    edges: tuple[GraphEdge, ...]  # The study's subgraph.
+    # Per finding, rows of values from 0 to 1 that span the whole current image. Model attention, and no more.
+    heat_maps: Mapping[str, tuple[tuple[float, ...], ...]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    report: str
+    raw_report: str  # The model's own tokens, as `recap generate` writes them.
+    observations: tuple[DraftObservation, ...]  # All 14; none from a model without Stage 1.
+    progressions: tuple[str, ...]  # Of "Better", "Worse" and "No status change"; none for a first visit.
+    follow_up: bool  # Was the draft written with a prior record?
+    notice: str = NOTICE
+    warnings: tuple[str, ...] = ()  # What was ignored, cut or not achieved. They hold no patient data.
+    explanation: Explanation | None = None  # Only on request.
+
+    def __str__(self) -> str:
+        return self.report
+
+    def as_dict(self) -> dict[str, Any]:
+        """What `recap report --format json` prints."""
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}

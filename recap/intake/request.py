@@ -1,0 +1,32 @@
+"""One study to draft, with its history, as read from a user's files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PIL import Image
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+
+@dataclass(frozen=True)
+class SourceImage:
+    path: Path
+    pixels: Image.Image  # As `load_image` gives them.
+    header: "Dataset | None" = None  # Without pixel data; None for a PNG or JPEG.
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourcePrior:
+    image: SourceImage | None = None
+    report: str | None = None
+    days_before: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    image: SourceImage  # The frontal view.
+    lateral: SourceImage | None = None
+    priors: tuple[SourcePrior, ...] = ()  # The latest first.
+    warnings: tuple[str, ...] = ()  # They hold no patient name and no report text.
