@@ -5,8 +5,9 @@ import typer
 from graph_builder.cli import graph
 from recap.cli.inspect import inspect
 from recap.cli.label import label
-from recap.cli.models import generate, import_checkpoints, report
+from recap.cli.models import generate, import_checkpoints
 from recap.cli.prepare import prepare
+from recap.cli.report import report
 from recap.cli.reproduce import reproduce
 from recap.cli.score import score
 from recap.cli.table import table, tables
