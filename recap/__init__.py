@@ -3,14 +3,20 @@
 The names in `__all__` are the public API. They resolve lazily, because the stages import `recap.core`.
 """
 
-__all__ = ["Draft", "Pipeline", "RecapError"]
+__all__ = ["Draft", "Pipeline", "Prior", "RecapError"]
 
-_HOMES = {"Draft": "recap.pipeline", "Pipeline": "recap.pipeline", "RecapError": "recap.core.errors"}
+_HOMES = {
+    "Draft": "recap.draft",
+    "Pipeline": "recap.pipeline",
+    "Prior": "recap.draft",
+    "RecapError": "recap.core.errors",
+}
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from recap.core.errors import RecapError
-    from recap.pipeline import Draft, Pipeline
+    from recap.draft import Draft, Prior
+    from recap.pipeline import Pipeline
 
 
 def __getattr__(name: str) -> object:

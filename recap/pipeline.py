@@ -1,9 +1,11 @@
 """One study's draft, from Python."""
 
 import os
-from dataclasses import asdict, dataclass
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
@@ -11,86 +13,134 @@ from recap.core.console import warn
 from recap.core.errors import RecapError
 from recap.core.images.loading import load_image
 from recap.core.labellers import load_labeller
-from recap.core.settings.stored import find_model, read_model_settings
+from recap.core.settings.stored import read_model_settings
 from recap.core.studies.observations import FINDINGS, observations_of
-from recap.core.text.readable import NOTICE, readable
+from recap.core.text.readable import readable
+from recap.corrections import parse_corrections
+from recap.draft import Draft, DraftObservation, ImageInput, Prior, Status
+from recap.hub import locate_model
 
 if TYPE_CHECKING:
-    from stage1.predictor import Assessment
+    from stage2.corrections import Corrections
     from stage2.inputs import PriorRecord
-    from stage2.model import RecapModel
-
-ImageInput = str | os.PathLike[str] | Image.Image
-Status = Literal["positive", "negative", "unmentioned"]
+    from stage2.model import RecapModel, Written
 
 MAX_REPORT_CHARACTERS = 100_000
 
 
-@dataclass(frozen=True)
-class DraftObservation:
-    name: str
-    status: Status
-    probability: float  # That the finding is present.
-
-
 @dataclass(frozen=True, kw_only=True)
-class Draft:
-    report: str
-    raw_report: str  # The model's own tokens, as `recap generate` writes them.
-    observations: tuple[DraftObservation, ...]  # All 14; none from a model trained without Stage 1.
-    progressions: tuple[str, ...]  # Of "Better", "Worse" and "No status change"; none for a first visit.
-    follow_up: bool  # Was the draft written with a prior record?
-    notice: str = NOTICE
+class Capabilities:
+    """What a model reads and predicts."""
 
-    def __str__(self) -> str:
-        return self.report
-
-    def as_dict(self) -> dict[str, Any]:
-        """What `recap report --format json` prints."""
-        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+    views: int  # 2 if it reads the lateral view too.
+    priors: int
+    partial_history: bool  # Does it take a prior's image without its report, and the reverse?
+    observations: bool
+    finding_progressions: bool
 
 
 class Pipeline:
-    """Drafts reports with a trained or imported model. Make one with `from_pretrained`."""
+    """Drafts reports with a trained or imported model. Make one with `from_pretrained`. Threads may share it."""
 
     def __init__(self, model: "RecapModel") -> None:
         self._model = model
         self._labeller = load_labeller()
+        self._lock = threading.Lock()
+        self.capabilities = Capabilities(
+            views=1,
+            priors=int(model.settings.ablation.uses_prior),
+            partial_history=False,
+            observations=model.predictor is not None,
+            finding_progressions=False,
+        )
 
     @classmethod
-    def from_pretrained(cls, model: str | os.PathLike[str]) -> "Pipeline":
-        """`model` is a model folder, or the run folder that holds it."""
-        folder = find_model(Path(model).expanduser())
+    def from_pretrained(cls, model: str | os.PathLike[str], *, trust_code: bool = False) -> "Pipeline":
+        """`model` is a model folder, the run folder that holds it, or a hub id.
+
+        A model that was trained with an encoder from its author's own file imports that only with `trust_code`.
+        """
+        folder = locate_model(model)
         settings = read_model_settings(folder)  # A wrong folder is refused before torch loads.
         from stage2.model import RecapModel
 
         return cls(RecapModel.load(folder, settings))
 
     def report(
-        self, image: ImageInput, *, prior_image: ImageInput | None = None, prior_report: str | None = None
+        self,
+        image: ImageInput,
+        *,
+        prior_image: ImageInput | None = None,
+        prior_report: str | None = None,
+        lateral: ImageInput | None = None,
+        priors: Sequence[Prior] = (),
+        observations: Mapping[str, str] | None = None,
+        progressions: Sequence[str] | Mapping[str, str] | None = None,
+        explain: bool = False,
     ) -> Draft:
-        """Draft the report of `image`. For a follow-up give both the prior image and the prior report's text.
+        """Draft the report of the frontal `image`.
 
-        Raises RecapError if an input cannot be used.
+        The history is `prior_image` and `prior_report` (its text), or `priors`, the latest first. `observations` maps
+        findings to positive, negative or unmentioned, in place of Stage 1's decisions. `progressions` lists the study's
+        (better, worse, stable), or maps findings to theirs. Raises RecapError if an input cannot be used.
         """
         from stage2.inputs import Case
 
-        prior = self._prior(prior_image, prior_report)
-        (written,) = self._model.draft([Case(_open(image), prior)])
-        assessment = written.assessment
+        if prior_image is not None or prior_report is not None:
+            if priors:
+                raise RecapError("Give the history either as prior_image and prior_report, or as priors.")
+            priors = [Prior(image=prior_image, report=prior_report)]
+        warnings: list[str] = []
+        history = self._history(priors, warnings)
+        if lateral is not None and self.capabilities.views == 1:
+            warnings.append("The model reads one view, and ignores the lateral one.")
+        corrections = parse_corrections(observations, progressions)
+        self._check(corrections, follow_up=bool(history))
+        case = Case(_open(image), history[0] if history else None)
+        with self._lock:
+            written = self._model.redraft(case, corrections) if corrections else self._model.draft([case])[0]
+            explanation = None
+            if explain:
+                from recap.explanation import explain_draft
+
+                explanation = explain_draft(self._model, written.case, written.text)
+        if unmet := corrections.unmet(written.text):
+            warnings.append(f"The draft does not seem to follow the correction of: {', '.join(unmet)}.")
+        for warning in warnings:
+            warn(warning)
         return Draft(
             report=readable(written.text),
             raw_report=written.text,
-            observations=() if assessment is None else _observations(assessment),
-            progressions=() if assessment is None else tuple(map(str, assessment.progressions)),
-            follow_up=prior is not None,
+            observations=self._observations(written, corrections),
+            progressions=tuple(map(str, written.case.progressions)),
+            follow_up=bool(history),
+            warnings=tuple(warnings),
+            explanation=explanation,
         )
 
-    def _prior(self, image: ImageInput | None, report: str | None) -> "PriorRecord | None":
+    def _check(self, corrections: "Corrections", *, follow_up: bool) -> None:
+        if corrections and not self.capabilities.observations:
+            raise RecapError("This model predicts no observations or progressions, so there are none to correct.")
+        if (corrections.progressions or corrections.finding_progressions) and not follow_up:
+            raise RecapError("A progression needs a prior study that the model reads. Give one, or leave it out.")
+        if corrections.finding_progressions and not self.capabilities.finding_progressions:
+            raise RecapError("This model knows only the whole study's progression. Give better, worse or stable alone.")
+
+    def _history(self, priors: Sequence[Prior], warnings: list[str]) -> list["PriorRecord"]:
+        records = [self._record(prior, warnings) for prior in priors]
+        readable_count = self.capabilities.priors
+        if records and not readable_count:
+            warnings[:] = [
+                f"This model was trained with ablation={self._model.settings.ablation} and ignores the prior study."
+            ]
+        elif len(records) > readable_count:
+            warnings.append(f"The model reads only the latest {readable_count} of the {len(records)} priors.")
+        return records[:readable_count]
+
+    def _record(self, prior: Prior, warnings: list[str]) -> "PriorRecord":
         from stage2.inputs import PriorRecord
 
-        if image is None and report is None:
-            return None
+        image, report = prior.image, prior.report
         if image is None or report is None:
             raise RecapError(
                 f"The prior {'image' if image is None else 'report'} is missing. The model reads a prior study's "
@@ -102,27 +152,36 @@ class Pipeline:
             raise RecapError(
                 f"The prior report has {len(report):,} characters; the limit is {MAX_REPORT_CHARACTERS:,}."
             )
-        settings = self._model.settings
-        length = len(self._model.writer.vocabulary.tokenize(report))
+        length, limit = len(self._model.writer.vocabulary.tokenize(report)), self._model.settings.max_length - 2
         if not length:
             raise RecapError("The prior report is empty. Give its text, or leave the prior study out.")
-        if not settings.ablation.uses_prior:
-            warn(f"This model was trained with ablation={settings.ablation} and ignores the prior study.")
-            return None
-        if length > settings.max_length - 2:
-            warn(f"The prior report has {length} tokens; the model reads its first {settings.max_length - 2}.")
+        if length > limit:
+            warnings.append(f"The prior report has {length} tokens; the model reads its first {limit}.")
         return PriorRecord(_open(image), report, observations_of(self._labeller.label([report])[0]))
+
+    def _observations(self, written: "Written", corrections: "Corrections") -> tuple[DraftObservation, ...]:
+        if written.assessment is None or self._model.predictor is None:
+            return ()
+        statuses: dict[str, Status] = {
+            found.finding: "positive" if found.positive else "negative" for found in written.case.observations
+        }
+        thresholds, changes = self._model.predictor.thresholds, dict(written.case.finding_progressions)
+        return tuple(
+            DraftObservation(
+                name,
+                statuses.get(name, "unmentioned"),
+                probability,
+                threshold=threshold if thresholds.rule == "joint" else None,
+                progression=str(changes[name]) if name in changes else None,
+                corrected=name in corrections.observations or name in corrections.finding_progressions,
+            )
+            for name, probability, threshold in zip(
+                FINDINGS, written.assessment.probabilities, thresholds.positive, strict=True
+            )
+        )
 
 
 def _open(image: ImageInput) -> Image.Image:
     if not isinstance(image, str | os.PathLike | Image.Image):
         raise RecapError(f"An image must be a path or a PIL image, not a {type(image).__name__}.")
     return load_image(image if isinstance(image, Image.Image) else Path(image).expanduser())
-
-
-def _observations(assessment: "Assessment") -> tuple[DraftObservation, ...]:
-    statuses: dict[str, Status] = {
-        found.finding: "positive" if found.positive else "negative" for found in assessment.observations
-    }
-    rows = zip(FINDINGS, assessment.probabilities, strict=True)
-    return tuple(DraftObservation(name, statuses.get(name, "unmentioned"), chance) for name, chance in rows)

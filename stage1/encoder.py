@@ -6,6 +6,7 @@ Shapes: B images, S pixels a side, N tokens (the class token, then patches), V e
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -88,13 +89,24 @@ class VisionEncoder(nn.Module):
         parts = [self._encode(part) for part in pixels.split(size)]
         return ImageFeatures(torch.cat([part.summary for part in parts]), torch.cat([part.tokens for part in parts]))
 
+    def traced(self, pixels: Tensor) -> tuple[ImageFeatures, Tensor]:
+        """The features, and the last states whose patches they depend on. A pooler reads the class token alone."""
+        output = self.backbone(pixel_values=self.normalise(pixels).requires_grad_(), output_hidden_states=True)
+        states = output.hidden_states[-2] if self.settings.pooling == "pooler" else output.last_hidden_state
+        return self._features(output), states
+
+    def patches_of(self, states: Tensor) -> Tensor:
+        """Register tokens, where a model has them, stand between the class token and the patches."""
+        return states[:, -(self.patch_grid**2) :]
+
     def _encode(self, pixels: Tensor) -> ImageFeatures:
-        output = self.backbone(pixel_values=self.normalise(pixels))
+        return self._features(self.backbone(pixel_values=self.normalise(pixels)))
+
+    def _features(self, output: Any) -> ImageFeatures:
         states = output.last_hidden_state.float()
         if states.shape[1] <= self.patch_grid**2:
             raise RecapError(f"The encoder {self.settings.name} has no class token. Choose a ViT or DINOv2 model.")
-        # Register tokens, where a model has them, stand between the class token and the patches.
-        class_token, patches = states[:, :1], states[:, -(self.patch_grid**2) :]
+        class_token, patches = states[:, :1], self.patches_of(states)
         if self.settings.pooling == "pooler":
             summary = output.pooler_output.float()
         else:

@@ -41,6 +41,7 @@ class Case:
     prior: PriorRecord | None = None
     observations: tuple[Observation, ...] = ()  # The report's in training; Stage 1's otherwise.
     progressions: tuple[Progression, ...] = ()
+    finding_progressions: tuple[tuple[str, Progression], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -17,14 +17,18 @@ from recap.core.training.weights import load_weights, write_tensors
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages, RememberedImages
 from stage1.predictor import Assessment, ObservationPredictor
+from stage2.corrections import Corrections
 from stage2.inputs import Case
 from stage2.writer import ReportWriter
+
+_CORRECTING_STRENGTHS = (0.5, 1.0, 2.0)
 
 
 @dataclass(frozen=True)
 class Written:
     text: str  # Cleaned tokens.
     assessment: Assessment | None  # None under an ablation without Stage 1.
+    case: Case  # What Stage 2 was given.
 
 
 class RecapModel:
@@ -35,29 +39,46 @@ class RecapModel:
     def has_one_encoder(self) -> bool:
         return self.predictor is None or self.predictor.encoder is self.writer.encoder
 
+    def _assess(self, cases: Sequence[Case], images: ImageSource | None) -> tuple[list[Written], ImageSource]:
+        """Stage 1's part, with no text yet, and the features that Stage 2 needs."""
+        if not self.settings.ablation.uses_prior:
+            cases = [replace(case, prior=None) for case in cases]
+        priors = {row: case.prior.image for row, case in enumerate(cases) if case.prior is not None}
+        needed: list[ImageRef] = [*(case.image for case in cases), *priors.values()]
+        features = RememberedImages(images or LiveImages(self.writer.encoder), needed)
+        if self.predictor is None:
+            return [Written("", None, case) for case in cases], features
+        own = features if self.has_one_encoder else RememberedImages(LiveImages(self.predictor.encoder), needed)
+        summary = own(needed).summary
+        assessments = self.predictor.assess(summary[: len(cases)], summary[len(cases) :], list(priors))
+        return [
+            Written("", found, replace(case, observations=found.observations, progressions=found.progressions))
+            for case, found in zip(cases, assessments, strict=True)
+        ], features
+
     @torch.inference_mode()
     def draft(self, cases: Sequence[Case], images: ImageSource | None = None) -> list[Written]:
         """Stage 1 fills in each case's observations and progressions; Stage 2 writes.
 
         `images` may supply the features of Stage 2's encoder.
         """
-        if not self.settings.ablation.uses_prior:
-            cases = [replace(case, prior=None) for case in cases]
-        priors = {row: case.prior.image for row, case in enumerate(cases) if case.prior is not None}
-        needed: list[ImageRef] = [*(case.image for case in cases), *priors.values()]
-        assessments: Sequence[Assessment | None] = [None] * len(cases)
         with autocast(self.settings.precision, device_of(self.writer)):
-            features = RememberedImages(images or LiveImages(self.writer.encoder), needed)
-            if self.predictor is not None:
-                own = features if self.has_one_encoder else RememberedImages(LiveImages(self.predictor.encoder), needed)
-                summary = own(needed).summary
-                assessments = found = self.predictor.assess(summary[: len(cases)], summary[len(cases) :], list(priors))
-                cases = [
-                    replace(case, observations=assessment.observations, progressions=assessment.progressions)
-                    for case, assessment in zip(cases, found, strict=True)
-                ]
-            texts = self.writer.write(cases, features)
-        return [Written(*pair) for pair in zip(texts, assessments, strict=True)]
+            assessed, features = self._assess(cases, images)
+            texts = self.writer.write([each.case for each in assessed], features)
+        return [replace(each, text=text) for each, text in zip(assessed, texts, strict=True)]
+
+    @torch.inference_mode()
+    def redraft(self, case: Case, corrections: Corrections, images: ImageSource | None = None) -> Written:
+        """With the user's `corrections`. While the draft does not follow them, it is guided harder."""
+        with autocast(self.settings.precision, device_of(self.writer)):
+            (assessed,), features = self._assess([case], images)
+            case = corrections.apply(assessed.case)
+            opposite = corrections.reversed().apply(case)
+            drafts = self.writer.write([case], features)
+            for strength in _CORRECTING_STRENGTHS:
+                if corrections.unmet(drafts[-1]):
+                    drafts.append(self.writer.write_against(case, opposite, strength, features))
+        return Written(min(drafts, key=lambda draft: len(corrections.unmet(draft))), assessed.assessment, case)
 
     def save(self, folder: Path) -> None:
         with atomic_folder(folder, marker=SETTINGS_FILE) as scratch:

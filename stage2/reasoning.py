@@ -38,6 +38,7 @@ class GraphChoice:
     log_probs: Tensor  # [B, T, C], log p_G.
     gate_logits: Tensor  # [B, T]. The gate g is the graph's share; IMPOSSIBLE where it is closed.
     tokens: Tensor  # [B, C]
+    edge_scores: Tensor  # [B, T, E]
 
 
 class ProgressionReasoner(nn.Module):
@@ -68,8 +69,9 @@ class ProgressionReasoner(nn.Module):
         )
 
     def forward(self, states: Tensor, memory: GraphMemory) -> GraphChoice:
-        from_edges = dot_products(states, memory.edge_keys).tanh() @ memory.averaging  # ps_t(e)
+        edge_scores = dot_products(states, memory.edge_keys)
+        from_edges = edge_scores.tanh() @ memory.averaging  # ps_t(e)
         scores = self.neighbour_weight * from_edges.float() + dot_products(states, memory.word_keys).tanh()
         scores = scores.masked_fill((memory.tokens == PAD_ID)[:, None], IMPOSSIBLE)
         gate_logits = self.gate(states)[..., 0].float().masked_fill(~memory.gate_open[:, None], IMPOSSIBLE)
-        return GraphChoice(scores.log_softmax(dim=-1), gate_logits, memory.tokens)
+        return GraphChoice(scores.log_softmax(dim=-1), gate_logits, memory.tokens, edge_scores)

@@ -65,6 +65,13 @@ class ReportWriter(nn.Module):
             stepper = GuidedStepper(self.network, stepper.context, normal, generation.guidance)
         return beam_search(stepper, generation, max_length=self.settings.max_length)
 
+    @torch.inference_mode()
+    def write_against(self, case: Case, opposite: Case, strength: float, images: ImageSource) -> str:
+        """A draft of `case` that is guided away from what would be written of `opposite`."""
+        stepper = GuidedStepper(self.network, self.encode([case], images), self.encode([opposite], images), strength)
+        (best,) = beam_search(stepper, self.settings.generation, max_length=self.settings.max_length)
+        return self.vocabulary.decode(best.ids)
+
     def write(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
         """A draft for each case of one batch, as cleaned tokens."""
         return [self.vocabulary.decode(hypothesis.ids) for hypothesis in self.search(cases, images)]

@@ -10,13 +10,22 @@ _REDACTION = re.compile(r"x{3,}(?:-x{3,})*")
 _CAPITALS = re.compile(r"\b(?:[ctl]\d{1,2}|pa|ap|ct|svc|ivc|picc|cabg|copd|chf|ij|ng|et|icd|aicd|mri)\b")
 
 
+def readable_words(tokens: str) -> list[tuple[int, str]]:
+    """Each word of the readable text, with the position of the token that it came from."""
+    words: list[tuple[int, str]] = []
+    in_sentence = False
+    for position, token in enumerate([*tokens.split(), "."]):
+        word = "" if token == UNKNOWN else _REDACTION.sub("", token).strip("-/")
+        if in_sentence and word in (".", "%"):
+            words[-1] = (words[-1][0], words[-1][1] + word)
+            in_sentence = word != "."
+        elif word and word != ".":
+            word = _CAPITALS.sub(lambda match: match[0].upper(), word)
+            words.append((position, word if in_sentence else word[0].upper() + word[1:]))
+            in_sentence = True
+    return words
+
+
 def readable(tokens: str) -> str:
     """Sentence case and normal punctuation, without unknown or redaction tokens."""
-    sentences: list[list[str]] = [[]]
-    for token in tokens.split():
-        if token == ".":
-            sentences.append([])
-        elif token != UNKNOWN and (word := _REDACTION.sub("", token).strip("-/")):
-            sentences[-1].append(word)
-    texts = (_CAPITALS.sub(lambda match: match[0].upper(), " ".join(words)).replace(" %", "%") for words in sentences)
-    return " ".join(f"{text[0].upper()}{text[1:]}." for text in texts if text)
+    return " ".join(word for _, word in readable_words(tokens))
