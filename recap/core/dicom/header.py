@@ -1,0 +1,75 @@
+"""The few facts of a DICOM header that sorting an archive needs: small enough to keep for every file, and picklable."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydicom import Dataset
+
+from recap.core.dicom.files import code_of, open_dataset, text_of
+from recap.core.dicom.kinds import Kind, classify, other_examination
+from recap.core.dicom.patients import Patient, is_placeholder, patient_of
+from recap.core.dicom.times import moment_of
+from recap.core.readers.views import parse_view
+from recap.core.studies.study import View
+
+_VIEW_WORDS = {"PA": View.PA, "AP": View.AP, "FRONTAL": View.FRONTAL, "LAT": View.LATERAL, "LATERAL": View.LATERAL}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Header:
+    """A text field is blank if the file leaves it out. The defaults describe a PNG or JPEG."""
+
+    path: str
+    kind: Kind = Kind.RADIOGRAPH
+    evidence: str = ""  # For `kind`; of a report, that it describes another kind of examination.
+    patient: Patient = Patient()  # noqa: RUF009 (it is frozen)
+    deidentified: bool = False
+    study_uid: str = ""
+    instance_uid: str = ""
+    accession: str = ""
+    time: str = ""  # Of the study, as in `times`.
+    view: View = View.UNKNOWN
+    derived: bool = False  # An image made from another, such as a copy with the bones suppressed.
+    verified: bool = False  # Of a report.
+    written: str = ""  # When a report was written, as in `times`.
+
+    @property
+    def description(self) -> str:
+        return f"{self.kind} ({self.evidence})" if self.evidence else str(self.kind)
+
+
+def read_header(path: Path) -> Header:
+    """Raises RecapError if the header is damaged. It says nothing of the pixels."""
+    with open_dataset(path) as dataset:
+        kind, evidence = classify(dataset)
+        is_report = kind in (Kind.REPORT, Kind.OWN_DRAFT)
+        accession = text_of(dataset, "AccessionNumber")
+        return Header(
+            path=str(path),
+            kind=kind,
+            evidence=other_examination(dataset) if is_report else evidence,
+            patient=patient_of(dataset),
+            deidentified=text_of(dataset, "PatientIdentityRemoved").upper() == "YES",
+            study_uid=text_of(dataset, "StudyInstanceUID"),
+            instance_uid=text_of(dataset, "SOPInstanceUID"),
+            accession="" if is_placeholder(accession) else accession,
+            # A report's series, and any file's content, may date from long after the examination.
+            time=moment_of(dataset, "Study") if is_report else moment_of(dataset, "Study", "Acquisition", "Series"),
+            view=_view(dataset) if kind is Kind.RADIOGRAPH else View.UNKNOWN,
+            derived=text_of(dataset, "ImageType").upper().startswith("DERIVED"),
+            verified=text_of(dataset, "VerificationFlag").upper() == "VERIFIED",
+            written=moment_of(dataset, "Content") if is_report else "",
+        )
+
+
+def _view(dataset: Dataset) -> View:
+    for stated in (text_of(dataset, "ViewPosition"), code_of(dataset, "ViewCodeSequence")[1]):
+        if (view := parse_view(stated)) is not View.UNKNOWN:
+            return view
+    words = re.findall("[A-Z]+", text_of(dataset, "SeriesDescription").upper())
+    named = {_VIEW_WORDS[word] for word in words if word in _VIEW_WORDS}
+    if len(named) == 1 and not any(word.startswith("DECUB") for word in words):  # Not "PA and lateral".
+        return named.pop()
+    # Rows that run towards the patient's front or back (PS3.3, C.7.6.1.1.1).
+    return View.LATERAL if text_of(dataset, "PatientOrientation")[:2] in ("A\\", "P\\") else View.UNKNOWN

@@ -1,0 +1,82 @@
+"""Groups headers into studies, each with its radiographs and its reports."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from recap.core.dicom.header import Header
+from recap.core.dicom.kinds import Kind
+from recap.core.readers.views import view_rank
+from recap.core.studies.study import StudyImage
+
+
+@dataclass(eq=False, slots=True)
+class DicomStudy:
+    images: list[Header] = field(default_factory=list)  # The best frontal view first. None if only its report is here.
+    reports: list[Header] = field(default_factory=list)  # Verified ones first, then the latest.
+
+    @property
+    def header(self) -> Header:
+        return (self.images or self.reports)[0]
+
+
+def frontal_first(images: Iterable[Header]) -> list[Header]:
+    """Among images of one view, originals come first; otherwise the order stays."""
+    return sorted(images, key=lambda image: (view_rank(StudyImage("", image.view)), image.derived))
+
+
+def without_copies(headers: Iterable[Header]) -> list[Header]:
+    """The first file of each instance. A UID that an anonymiser gave to different images does not make them one."""
+    firsts: dict[tuple[str, ...], Header] = {}
+    for each in headers:
+        firsts.setdefault((each.instance_uid or each.path, each.kind, each.view, *_study_key(each)), each)
+    return list(firsts.values())
+
+
+def group_studies(headers: Iterable[Header]) -> list[DicomStudy]:
+    """A report without images makes a study of its own, unless it is shown to describe something else."""
+    studies: dict[tuple[str, ...], DicomStudy] = defaultdict(DicomStudy)
+    reports, other_studies = [], set()
+    for header in headers:
+        if header.kind is Kind.RADIOGRAPH:
+            studies[_study_key(header)].images.append(header)
+        elif header.kind is Kind.REPORT:
+            reports.append(header)
+        elif header.kind in (Kind.OTHER_MODALITY, Kind.OTHER_BODY_PART) and header.study_uid:
+            other_studies.add(header.study_uid)
+    by_link: dict[tuple[str, ...], list[DicomStudy]] = defaultdict(list)
+    for study in studies.values():
+        study.images = frontal_first(study.images)
+        for link in _links(study.header):
+            by_link[link].append(study)
+    for report in sorted(reports, key=lambda each: (each.verified, each.written), reverse=True):
+        candidates = (by_link.get(link, ()) for link in _links(report))
+        if (owner := _owner(report, candidates)) is not None:
+            owner.reports.append(report)
+        elif not report.evidence and report.study_uid not in other_studies:
+            studies["report", *_study_key(report)].reports.append(report)
+    return list(studies.values())
+
+
+def _study_key(header: Header) -> tuple[str, ...]:
+    """The patient and the day are part of it, since some anonymisers give every study one UID."""
+    visit = header.time if header.patient.has_id else ""
+    return header.patient.id, header.time[:10], header.study_uid or header.accession or visit or header.path
+
+
+def _links(header: Header) -> Iterator[tuple[str, ...]]:
+    """What ties a report to images, the strongest first. A RIS may give its report a study UID of its own."""
+    if header.study_uid:
+        yield "study", header.study_uid
+    if header.accession and header.patient.has_id:
+        yield "accession", header.patient.id, header.accession
+
+
+def _owner(report: Header, candidates: Iterable[Iterable[DicomStudy]]) -> DicomStudy | None:
+    for studies in candidates:
+        fitting = [study for study in studies if not study.header.patient.difference(report.patient)]
+        if len(fitting) > 1:
+            fitting = [study for study in fitting if study.header.time[:10] == report.time[:10]]
+        if len(fitting) == 1:
+            return fitting[0]
+    return None
