@@ -1,0 +1,76 @@
+"""The images that an SR refers to. One that has no valid UIDs of its own gets a Secondary Capture."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from highdicom import UID
+from highdicom.sc import SCImage
+from PIL import Image
+from pydicom import Dataset
+
+from recap.exports.identity import INSTANCE, PATIENT, STUDY, read_identity
+from recap.intake.request import Request, SourceImage
+
+MANUFACTURER = "recap"
+_CAPTURE_SERIES = 9000  # Archives sort by series number: ours come after the modality's.
+
+
+@dataclass(frozen=True)
+class Evidence:
+    role: str  # "image", "lateral", "prior-1", ...
+    dataset: Dataset  # Its UIDs, or the whole capture. The patient's and the study's other attributes are empty.
+    attributes: dict[str, str]  # Those attributes.
+
+    @property
+    def captured(self) -> bool:
+        return "PixelData" in self.dataset
+
+
+def gather_evidence(request: Request, *, with_priors: bool) -> list[Evidence]:
+    """The frontal view first."""
+    current = read_identity(request.image.header).values
+    patient = {keyword: current[keyword] for keyword in PATIENT}
+    study = _study(current)
+    evidence = [_evidence("image", request.image, patient | study)]
+    if request.lateral is not None:
+        evidence.append(_evidence("lateral", request.lateral, patient | study))
+    for number, prior in enumerate(request.priors if with_priors else (), start=1):
+        if prior.image is not None:
+            earlier = _study(read_identity(prior.image.header).values)
+            evidence.append(_evidence(f"prior-{number}", prior.image, patient | earlier))
+    return evidence
+
+
+def _study(values: dict[str, str]) -> dict[str, str]:
+    return {keyword: values[keyword] for keyword in STUDY} | {"StudyInstanceUID": values["StudyInstanceUID"] or UID()}
+
+
+def _evidence(role: str, image: SourceImage, attributes: dict[str, str]) -> Evidence:
+    own = read_identity(image.header).values
+    uids = {keyword: own[keyword] for keyword in (*INSTANCE, "StudyInstanceUID")}
+    if not all(uids.values()) or "Image Storage" not in UID(uids["SOPClassUID"]).name:
+        return Evidence(role, _capture(image.pixels, attributes["StudyInstanceUID"]), attributes)
+    # highdicom is not shown the attributes, because its warnings quote names.
+    reference = Dataset()
+    reference.update(dict.fromkeys(attributes, "") | uids)
+    return Evidence(role, reference, attributes)
+
+
+def _capture(pixels: Image.Image, study_uid: str) -> Dataset:
+    capture = SCImage(
+        np.asarray(pixels),
+        photometric_interpretation="MONOCHROME2" if pixels.mode == "L" else "RGB",
+        bits_allocated=8,
+        coordinate_system="PATIENT",
+        patient_orientation=("L", "F"),
+        study_instance_uid=study_uid,
+        series_instance_uid=UID(),
+        series_number=_CAPTURE_SERIES,
+        sop_instance_uid=UID(),
+        instance_number=1,
+        manufacturer=MANUFACTURER,
+        series_description="Source of an unverified draft, research only",
+    )
+    capture.PatientOrientation = None  # highdicom demands one, but a PNG does not say, and DICOM allows it empty.
+    capture.BodyPartExamined = "CHEST"
+    return capture

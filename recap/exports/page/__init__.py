@@ -1,0 +1,1 @@
+"""A draft and its explanation as one HTML page, which needs no script and no network."""
