@@ -1,45 +1,80 @@
 """`recap report`: drafts for a user's own files."""
 
-import json
+import os
+import sys
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from recap.cli.models import ModelArgument
 from recap.core.errors import RecapError
 
 
 class ReportFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
+    HTML = "html"
+    SR = "sr"
+    FHIR = "fhir"
 
 
 def report(
-    model: ModelArgument,
-    images: Annotated[list[Path], Argument(metavar="IMAGE...", help="One study's images, the frontal view first.")],
+    model: Annotated[str, Argument(metavar="MODEL", help="A model folder, the run that holds it, or a hub id.")],
+    paths: Annotated[
+        list[Path], Argument(metavar="PATH...", help="One study's images, the frontal first; or folders of studies.")
+    ],
     prior_image: Annotated[Path | None, Option(metavar="FILE", help="The prior study's frontal view.")] = None,
-    prior_report: Annotated[Path | None, Option(metavar="FILE", help="A text file with the prior report.")] = None,
-    output_format: Annotated[ReportFormat, Option("--format", case_sensitive=False)] = ReportFormat.TEXT,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write here, not to stdout.")] = None,
+    prior_report: Annotated[Path | None, Option(metavar="FILE", help="The prior report: text or DICOM SR.")] = None,
+    output_format: Annotated[
+        ReportFormat | None,
+        Option("--format", case_sensitive=False, help="By default text, or for many studies a JSON line each."),
+    ] = None,
+    out: Annotated[str | None, Option(metavar="FILE|FOLDER", help="Write here, not to stdout.")] = None,
+    observations: Annotated[
+        list[str] | None,
+        Option("--observation", metavar="FINDING=STATUS", help="Set a finding to positive, negative or unmentioned."),
+    ] = None,
+    progressions: Annotated[
+        list[str] | None,
+        Option("--progression", metavar="[FINDING=]CHANGE", help="Set a change to better, worse or stable."),
+    ] = None,
+    explain: Annotated[bool, Option("--explain", help="Add each word's sources and heat maps to the JSON.")] = False,
+    trust_code: Annotated[bool, Option("--trust-code", help="Let the model import its author's encoder.")] = False,
 ) -> None:
-    """Draft the report of one study."""
-    from recap.core.console import warn
-    from recap.core.files import read_text, write_text
-    from recap.core.images.loading import load_image
-    from recap.pipeline import MAX_REPORT_CHARACTERS, Pipeline
+    """Draft the report of a study, or of each study in a folder."""
+    from recap.cli.reporting import Order, fulfil
+    from recap.exports import check_kind
 
-    current, *others = map(load_image, images)
-    prior = None if prior_image is None else load_image(prior_image)
-    prior_text = None if prior_report is None else read_text(prior_report, max_bytes=4 * MAX_REPORT_CHARACTERS)
-    if prior_text is not None and "\0" in prior_text:
-        raise RecapError(f"{prior_report} is not a text file. Save the prior report as plain text.")
-    if others:
-        warn(f"The model reads one view, so the draft describes {images[0]} alone.")
-    draft = Pipeline.from_pretrained(model).report(current, prior_image=prior, prior_report=prior_text)
-    text = json.dumps(draft.as_dict(), indent=1) if output_format is ReportFormat.JSON else f"{draft}\n\n{draft.notice}"
-    if out is None:
-        print(text)
-    else:
-        write_text(out, text + "\n")
+    check_kind(output_format or "text")
+    if output_format is ReportFormat.SR and out is None and sys.stdout.isatty():
+        raise RecapError("A DICOM SR is binary. Give --out FILE.dcm, or redirect the output.")
+    if explain and output_format in (ReportFormat.TEXT, ReportFormat.SR, ReportFormat.FHIR):
+        raise RecapError(f"The {output_format} format has no room for --explain. Give --format html or json.")
+    by_finding = any("=" in value for value in progressions or ())
+    fulfil(
+        Order(
+            model=model,
+            trust_code=trust_code,
+            paths=paths,
+            prior_image=prior_image,
+            prior_report=prior_report,
+            kind=output_format and output_format.value,
+            out=None if out is None else Path(out),
+            out_is_folder=out is not None and (out.endswith(("/", os.sep)) or Path(out).is_dir()),
+            observations=_pairs("--observation", observations, "Pleural Effusion=positive"),
+            progressions=_pairs("--progression", progressions, "Edema=better") if by_finding else progressions or None,
+            explain=explain or output_format is ReportFormat.HTML,
+        )
+    )
+
+
+def _pairs(option: str, values: list[str] | None, example: str) -> dict[str, str] | None:
+    pairs: dict[str, str] = {}
+    for value in values or ():
+        finding, _, setting = map(str.strip, value.partition("="))
+        if not (finding and setting):
+            raise RecapError(f'{option} {value!r} lacks a finding or its value. Write {option} "{example}".')
+        if pairs.setdefault(finding, setting).lower() != setting.lower():
+            raise RecapError(f"{option} sets {finding} twice. Give one value.")
+    return pairs or None

@@ -22,6 +22,7 @@ class SourcePrior:
     image: SourceImage | None = None
     report: str | None = None
     days_before: float | None = None
+    report_path: Path | None = None
     found: bool = False  # By its date, not named by the user. If the model cannot read it, it is left out.
 
 

@@ -78,7 +78,7 @@ def with_named_prior(
         if image.pixels.tobytes() == request.image.pixels.tobytes():
             warnings.append("The prior image is the same as the current one.")
     days = days_between(next((header.time for header in headers if header.time), ""), current.time)
-    prior = SourcePrior(image=image, report=text, days_before=days)
+    prior = SourcePrior(image=image, report=text, days_before=days, report_path=report)
     return replace(request, priors=(prior,), warnings=(*request.warnings, *dict.fromkeys(warnings)))
 
 
@@ -86,7 +86,7 @@ def _one_study(paths: Sequence[Path]) -> list[Header]:
     headers = [radiograph_header(path) for path in dict.fromkeys(paths)]
     for header in headers:
         check_image(header.path)
-    for one, other in combinations([header for header in headers if header != Header(path=header.path)], 2):
+    for one, other in combinations([header for header in headers if header.is_dicom], 2):
         _check_patient(one, other)
         if one.study_uid and other.study_uid and one.study_uid != other.study_uid:
             raise RecapError(
@@ -110,7 +110,7 @@ def _check_prior(prior: Header, current: Header) -> list[str]:
         raise RecapError(
             f"The prior {prior.path} is later than the study {current.path}. Swap them, or give an earlier study."
         )
-    if not (prior.instance_uid and current.instance_uid):
+    if not (prior.is_dicom and current.is_dicom):
         return []  # With a PNG or a text file, the user does not expect a check.
     doubts = {
         "Without a PatientID in both, nothing shows that the prior is the same patient's.": not (

@@ -48,7 +48,7 @@ def radiograph_header(path: Path) -> Header:
 def read_image(header: Header) -> SourceImage:
     path = Path(header.path)
     pixels = load_image(path)
-    if not is_dicom(path):
+    if not header.is_dicom:
         return SourceImage(path, pixels)
     with open_dataset(path) as dataset:
         return SourceImage(path, pixels, dataset)

@@ -21,9 +21,11 @@ class Header:
     """A text field is blank if the file leaves it out. The defaults describe a PNG or JPEG."""
 
     path: str
+    is_dicom: bool = False
     kind: Kind = Kind.RADIOGRAPH
     evidence: str = ""  # For `kind`; of a report, that it describes another kind of examination.
     patient: Patient = Patient()  # noqa: RUF009 (it is frozen)
+    age: int | None = None  # In years, at the study.
     deidentified: bool = False
     study_uid: str = ""
     instance_uid: str = ""
@@ -45,11 +47,14 @@ def read_header(path: Path) -> Header:
         kind, evidence = classify(dataset)
         is_report = kind in (Kind.REPORT, Kind.OWN_DRAFT)
         accession = text_of(dataset, "AccessionNumber")
+        age = re.fullmatch(r"(\d{1,3})Y?", text_of(dataset, "PatientAge"))
         return Header(
             path=str(path),
+            is_dicom=True,
             kind=kind,
             evidence=other_examination(dataset) if is_report else evidence,
             patient=patient_of(dataset),
+            age=int(age[1]) if age else None,
             deidentified=text_of(dataset, "PatientIdentityRemoved").upper() == "YES",
             study_uid=text_of(dataset, "StudyInstanceUID"),
             instance_uid=text_of(dataset, "SOPInstanceUID"),

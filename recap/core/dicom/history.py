@@ -8,8 +8,10 @@ from itertools import combinations
 from recap.core.dicom.studies import DicomStudy
 from recap.core.dicom.times import is_before
 
-# Beyond this, an id with no birth date to back it, and with no other id in sight, is taken for an anonymiser's constant.
+# An id with more studies is taken for an anonymiser's constant; sooner if it is the only id, and nothing backs it.
+MAX_STUDIES_OF_AN_ID = 500
 MAX_STUDIES_OF_A_LONE_ID = 20
+_CAPPED_AGE = 89  # De-identification merges the ages above it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,7 +29,7 @@ def find_histories(studies: Sequence[DicomStudy], *, depth: int) -> dict[DicomSt
         if patient.has_id:
             patients[patient.issuer, patient.id].append(study)
         else:
-            doubted = len(studies) > 1 and study.header.instance_uid  # Nobody expects a PNG to name its patient.
+            doubted = len(studies) > 1 and study.header.is_dicom  # Nobody expects a PNG to name its patient.
             histories[study] = History(doubt="its PatientID is blank or a placeholder" if doubted else None)
     one_day = len({study.header.time[:10] for study in studies} - {""}) == 1
     for own in patients.values():
@@ -39,12 +41,19 @@ def find_histories(studies: Sequence[DicomStudy], *, depth: int) -> dict[DicomSt
 
 
 def _doubt(own: Sequence[DicomStudy], *, lone_id: bool, one_day: bool) -> str | None:
-    people = {study.header.patient for study in own}
+    headers = [study.header for study in own]
+    people = {header.patient for header in headers}
+    deidentified = any(header.deidentified for header in headers)
+    backed = not deidentified and any(person.name and person.birth_date for person in people)
+    if len(own) > (MAX_STUDIES_OF_A_LONE_ID if lone_id and not backed else MAX_STUDIES_OF_AN_ID):
+        return f"{len(own):,} studies have one PatientID, as after anonymising"
     if difference := next(filter(None, (one.difference(other) for one, other in combinations(people, 2))), None):
         return f"studies with its PatientID differ in {difference}"
-    if lone_id and len(own) > MAX_STUDIES_OF_A_LONE_ID and not any(person.birth_date for person in people):
-        return f"all {len(own):,} studies have one PatientID and no birth date, as after anonymising"
-    if one_day and (not lone_id or any(study.header.deidentified for study in own)):
+    born = {each.age: int(each.time[:4]) - each.age for each in headers if each.time and each.age}
+    years = [year for age, year in born.items() if age < _CAPPED_AGE]
+    if years and max(years) - min(years) > 2:
+        return "studies with its PatientID have ages that do not fit their dates"
+    if one_day and (not lone_id or deidentified):
         return "all studies have the same date, as after anonymising"
     return None
 

@@ -50,10 +50,11 @@ def group_studies(headers: Iterable[Header]) -> list[DicomStudy]:
         for link in _links(study.header):
             by_link[link].append(study)
     for report in sorted(reports, key=lambda each: (each.verified, each.written), reverse=True):
-        candidates = (by_link.get(link, ()) for link in _links(report))
+        foreign = bool(report.evidence) or report.study_uid in other_studies
+        candidates = (by_link.get(link, ()) for link in _links(report) if link[0] != "day" or not foreign)
         if (owner := _owner(report, candidates)) is not None:
             owner.reports.append(report)
-        elif not report.evidence and report.study_uid not in other_studies:
+        elif not foreign:
             studies["report", *_study_key(report)].reports.append(report)
     return list(studies.values())
 
@@ -70,6 +71,9 @@ def _links(header: Header) -> Iterator[tuple[str, ...]]:
         yield "study", header.study_uid
     if header.accession and header.patient.has_id:
         yield "accession", header.patient.id, header.accession
+    # An accession that matched nothing above is another examination's.
+    if header.time and header.patient.has_id and not (header.accession and header.kind is Kind.REPORT):
+        yield "day", header.patient.id, header.time[:10]
 
 
 def _owner(report: Header, candidates: Iterable[Iterable[DicomStudy]]) -> DicomStudy | None:

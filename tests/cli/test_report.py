@@ -1,0 +1,146 @@
+import json
+import sys
+
+import pydicom
+import pytest
+from PIL import Image
+from pydicom import uid
+
+from recap import Pipeline
+from tests.invented.dicom import BETA, visit, write_image, write_report
+
+PRIOR_TEXT = "Small left pleural effusion."
+NOW, THEN = visit(2, "20240301"), visit(1, "20240131")
+
+
+@pytest.fixture(scope="module")
+def pipeline(tiny_run):
+    return Pipeline.from_pretrained(tiny_run)
+
+
+@pytest.fixture
+def report(cli, tiny_run, pipeline, monkeypatch):
+    """The command, with the model loaded only once."""
+    monkeypatch.setattr(Pipeline, "from_pretrained", lambda *_, **__: pipeline)
+    return lambda *arguments: cli("report", tiny_run, *arguments)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """Names sort against both time and view."""
+    folder = tmp_path / "export"
+    write_image(folder / "a" / "1", **NOW, ViewPosition="LL")
+    write_image(folder / "a" / "2", **NOW)
+    write_image(folder / "b" / "3", **THEN)
+    return folder
+
+
+def lines_of(text):
+    return {line["file"]: line for line in map(json.loads, text.splitlines())}
+
+
+def test_a_folder_and_last_months_report_give_the_latest_studys_draft(report, pipeline, folder):
+    expected = pipeline.report(folder / "a/2", prior_image=folder / "b/3", prior_report=PRIOR_TEXT)
+    (folder / "last.txt").write_text(PRIOR_TEXT)
+    named = json.loads(report(folder, "--prior-report", folder / "last.txt", "--format", "json").out)
+    assert named | {"warnings": []} == expected.as_dict() and named["follow_up"]
+    write_report(folder / "SR", PRIOR_TEXT, **THEN)
+    assert report(folder).out == f"{expected.report}\n\n{expected.notice}\n"
+    for arguments in (
+        [folder],
+        [folder, "--prior-image", folder / "b/3"],
+        [folder, "--prior-report", folder / "SR"],
+        [folder / name for name in ("SR", "b/3", "a/1", "a/2")],
+    ):
+        found = json.loads(report(*arguments, "--explain").out)
+        assert (found["observations"], found["follow_up"]) == (named["observations"], True)
+        assert " ".join(word["text"] for word in found["explanation"]["words"]) == expected.report
+
+
+def test_many_studies_give_a_line_each_past_bad_files(report, folder):
+    write_report(folder / "SR", PRIOR_TEXT, **THEN)
+    write_image(folder / "beta1", **visit(3, "20240201", patient=BETA))
+    write_image(folder / "beta2", **visit(4, "20240401", patient=BETA))
+    write_image(folder / "ct", **visit(5, "20240220"), Modality="CT")
+    write_image(folder / "state", **NOW, SOPClassUID=uid.GrayscaleSoftcopyPresentationStateStorage)
+    cut = write_image(folder / "cut", **visit(6, "20240501", patient=BETA))
+    cut.write_bytes(cut.read_bytes()[:-100])
+    (folder / "junk.dcm").write_text("not an image")
+    outcome = report(folder)
+    lines = {name.removeprefix(f"{folder}/"): line for name, line in lines_of(outcome.out).items()}
+    assert outcome.status == 0 and "PHANTOM" not in outcome.out + outcome.err and "presentation state" in outcome.err
+    assert {name for name, line in lines.items() if "error" in line} == {"ct", "cut", "junk.dcm"}
+    follow_ups = {name: line["follow_up"] for name, line in lines.items() if "report" in line}
+    assert follow_ups == {"a/2": True, "b/3": False, "beta1": False, "beta2": False}
+    assert [(prior["study_uid"], prior["days_before"]) for prior in lines["a/2"]["priors"]] == [("1.2.3.1", 30)]
+    assert lines["beta2"]["priors"] == [] and "not its report" in lines["beta2"]["warnings"][0]
+    assert report(folder, "--out", folder.parent / "all.jsonl").out == ""
+    assert (folder.parent / "all.jsonl").read_text() == outcome.out
+
+
+def test_each_study_gets_a_safely_named_file_and_no_draft_becomes_a_prior(report, folder):
+    for name in ("x", "y"):
+        write_image(folder / name, **visit(0, "20240101", patient={"PatientID": name}) | {"StudyInstanceUID": "../up"})
+    assert report(folder, "--format", "fhir", "--out", folder.parent / "fhir").status == 0
+    names = {path.name.removesuffix(".draft.fhir.json") for path in (folder.parent / "fhir").iterdir()}
+    assert names == {"1.2.3.1", "1.2.3.2", "up", "up-2"}
+    assert report(folder / "b/3", "--format", "sr", "--out", folder / "draft.dcm").status == 0
+    assert not lines_of(report(folder).out)[str(folder / "a/2")]["follow_up"]
+
+
+def test_corrections_reach_the_pipeline(report, pipeline, folder):
+    history = {"prior_image": folder / "b/3", "prior_report": PRIOR_TEXT}
+    expected = pipeline.report(folder / "a/2", **history, observations={"Edema": "positive"}, progressions=["worse"])
+    write_report(folder / "SR", PRIOR_TEXT, **THEN)
+    draft = json.loads(
+        report(folder, "--observation", "edema = Positive", "--progression", "worse", "--format", "json").out
+    )
+    assert draft | {"warnings": []} == expected.as_dict() | {"warnings": []}
+    assert [each["name"] for each in draft["observations"] if each["corrected"]] == ["Edema"]
+
+
+def test_several_pngs_are_one_study_and_their_sr_comes_with_its_image(report, tmp_path):
+    paths = [tmp_path / "z.png", tmp_path / "a.png"]
+    Image.linear_gradient("L").save(paths[0])
+    Image.radial_gradient("L").save(paths[1])
+    both, alone = (json.loads(report(*given, "--format", "json").out) for given in (paths, paths[:1]))
+    assert both["observations"] == alone["observations"] and "one view" in both["warnings"][0]
+    assert report(paths[0], "--format", "sr", "--out", tmp_path / "out" / "draft.dcm").status == 0
+    written = {dataset.Modality == "SR": dataset for dataset in map(pydicom.dcmread, (tmp_path / "out").iterdir())}
+    assert written[False].SOPInstanceUID in str(written[True])
+
+
+def test_mistakes_get_one_message_and_inputs_stay_intact(report, folder, tiny_run, tmp_path):
+    write_image(folder / "beta", **visit(3, "20240201", patient=BETA))
+    (tmp_path / "link").symlink_to(folder)
+    (tmp_path / "empty").mkdir()
+    image = folder / "a/2"
+    before = image.read_bytes()
+    for arguments, message in [
+        ([image, "--out", tmp_path / "link/a/2"], "one of the inputs"),
+        ([folder, "--out", image], "one of the inputs"),
+        ([image, "--out", tiny_run / "model/settings.json"], "one of the inputs"),
+        ([folder, "--format", "html"], "--out FOLDER"),
+        ([folder, "--observation", "Edema=positive"], "applies to one study"),
+        ([image, "--observation", "Edema"], "lacks a finding or its value"),
+        ([image, "--observation", "Edema=positive", "--observation", "Edema=negative"], "twice"),
+        ([image, "--prior-image", folder / "b/3"], "prior report is missing"),
+        ([tmp_path / "empty"], "no chest radiograph"),
+    ]:
+        outcome = report(*arguments)
+        assert (outcome.status, outcome.out, outcome.err.count("\n")) == (2, "", 1) and message in outcome.err
+    assert image.read_bytes() == before
+
+
+def test_an_sr_is_not_printed_to_a_terminal(report, folder, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    outcome = report(folder / "a/2", "--format", "sr")
+    assert (outcome.status, outcome.out) == (2, "") and "binary" in outcome.err
+
+
+@pytest.mark.parametrize("name", ["cr_monochrome1_15bit_jpeg2000.dcm", "dx_monochrome2_8bit.dcm"])
+def test_real_radiographs_get_an_sr_in_their_study(report, shared, tmp_path, name):
+    source = shared / "data" / "dicom" / name
+    outcome = report(source, "--format", "sr", "--out", tmp_path / "draft.dcm")
+    assert (outcome.status, outcome.err) == (0, "")
+    assert pydicom.dcmread(tmp_path / "draft.dcm").StudyInstanceUID == pydicom.dcmread(source).StudyInstanceUID
