@@ -10,6 +10,7 @@ from recap.cli.prepare import prepare
 from recap.cli.report import report
 from recap.cli.reproduce import reproduce
 from recap.cli.score import score
+from recap.cli.serve import serve
 from recap.cli.table import table, tables
 from recap.cli.train import demo, run, settings, stage1, stage2
 from recap.core.console import run_command
@@ -49,6 +50,7 @@ app.command()(score)
 app.command()(table)
 app.command()(tables)
 app.command()(report)
+app.command()(serve)
 app.command("import")(import_checkpoints)
 app.command()(settings)
 

@@ -1,0 +1,45 @@
+"""`recap serve`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from recap.core.errors import RecapError
+
+
+def serve(
+    model: Annotated[str, Argument(metavar="MODEL", help="A model folder, the run that holds it, or a hub id.")],
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 7860,
+    trust_code: Annotated[bool, Option("--trust-code", help="Let the model import its own encoder's code.")] = False,
+) -> None:
+    """Serve a page and an HTTP API that draft reports, on this machine only."""
+    import os
+    import socket
+    import threading
+    from contextlib import suppress
+    from importlib.util import find_spec
+
+    from recap.core.console import note
+    from recap.pipeline import Pipeline
+
+    if not all(map(find_spec, ("gradio", "highdicom", "fhir"))):
+        raise RecapError("`recap serve` needs more packages: pip install 'recap-cxr[ui]'")
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise RecapError(
+            f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. Choose another with --port."
+        ) from None
+    with listener:
+        pipeline = Pipeline.from_pretrained(model, trust_code=trust_code)
+        folder = Path(model).resolve()
+        name = folder.parent.name if folder.name == "model" else folder.name
+        os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+        from recap.viewer.server import serving
+        from recap.viewer.service import Service
+
+        with suppress(KeyboardInterrupt), serving(Service(pipeline, name), listener) as address:
+            print(address, flush=True)
+            note("Open that address in a browser. Ctrl+C stops the server.")
+            threading.Event().wait()

@@ -1,0 +1,1 @@
+"""`recap serve`: a Gradio page and an HTTP API, on loopback."""
