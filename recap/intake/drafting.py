@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from PIL import Image
+
 from recap.draft import Draft, Prior
-from recap.intake.request import Request
+from recap.intake.request import Request, SourceImage
 from recap.pipeline import Pipeline
 
 
@@ -42,9 +44,9 @@ def draft_request(
     request = as_read_by(pipeline, request)
     draft = pipeline.report(
         request.image.pixels,
-        lateral=request.lateral and request.lateral.pixels,
+        lateral=_pixels(request.lateral),
         priors=[
-            Prior(image=prior.image and prior.image.pixels, report=prior.report, days_before=prior.days_before)
+            Prior(image=_pixels(prior.image), report=prior.report, days_before=prior.days_before)
             for prior in request.priors
         ],
         observations=observations,
@@ -52,3 +54,7 @@ def draft_request(
         explain=explain,
     )
     return replace(draft, warnings=(*request.warnings, *draft.warnings))
+
+
+def _pixels(image: SourceImage | None) -> Image.Image | None:
+    return None if image is None else image.pixels

@@ -51,8 +51,8 @@ def read_views(views: Sequence[Header], *, views_named: bool = False) -> Request
                 raise
             warnings.append("The lateral view cannot be read, and is left out.")
     if others:
-        stated = "the first, as no header marks a frontal" if frontal.view is View.UNKNOWN else f"one {frontal.view}"
-        warnings.append(f"The study has {len(views)} images. The model reads one view of a kind: here {stated} view.")
+        chosen = "the first, since no view is stated" if frontal.view is View.UNKNOWN else f"the {frontal.view} view"
+        warnings.append(f"The model reads one view of a kind. Of the study's {len(views)} images it takes {chosen}.")
     return Request(image=image, lateral=lateral, warnings=tuple(warnings))
 
 

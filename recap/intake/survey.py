@@ -65,6 +65,9 @@ def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Su
             except RecapError as error:
                 faults[path] = str(error)
             advance()
+    inputs = [Path(header.path) for header in headers if header.kind is not Kind.OWN_DRAFT]
+    faults |= _damaged_copies(headers)
+    headers = [header for header in headers if Path(header.path) not in faults]
     distinct = without_copies(headers)
     passed_over["a second copy"] = len(headers) - len(distinct)
     for header in distinct:
@@ -82,8 +85,21 @@ def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Su
         histories=find_histories(studies, depth=_MOST_PRIORS),
         faults=faults,
         passed_over=+passed_over,
-        inputs=[Path(header.path) for header in headers if header.kind is not Kind.OWN_DRAFT],
+        inputs=inputs,
     )
+
+
+def _damaged_copies(headers: Sequence[Header]) -> dict[Path, str]:
+    """So that an interrupted transfer does not stand in for the complete one."""
+    counts = Counter(header.instance_uid for header in headers if header.instance_uid)
+    faults = {}
+    for header in headers:
+        if header.kind is Kind.RADIOGRAPH and counts[header.instance_uid] > 1:
+            try:
+                check_image(header.path)
+            except RecapError as error:
+                faults[Path(header.path)] = str(error)
+    return faults
 
 
 def _list_files(paths: Sequence[Path], leave_out: set[Path]) -> list[Path]:

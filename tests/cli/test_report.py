@@ -65,11 +65,12 @@ def test_many_studies_give_a_line_each_past_bad_files(report, folder):
     write_image(folder / "state", **NOW, SOPClassUID=uid.GrayscaleSoftcopyPresentationStateStorage)
     cut = write_image(folder / "cut", **visit(6, "20240501", patient=BETA))
     cut.write_bytes(cut.read_bytes()[:-100])
+    (folder / "0").write_bytes((folder / "a/2").read_bytes()[:-100])
     (folder / "junk.dcm").write_text("not an image")
     outcome = report(folder)
     lines = {name.removeprefix(f"{folder}/"): line for name, line in lines_of(outcome.out).items()}
     assert outcome.status == 0 and "PHANTOM" not in outcome.out + outcome.err and "presentation state" in outcome.err
-    assert {name for name, line in lines.items() if "error" in line} == {"ct", "cut", "junk.dcm"}
+    assert {name for name, line in lines.items() if "error" in line} == {"0", "ct", "cut", "junk.dcm"}
     follow_ups = {name: line["follow_up"] for name, line in lines.items() if "report" in line}
     assert follow_ups == {"a/2": True, "b/3": False, "beta1": False, "beta2": False}
     assert [(prior["study_uid"], prior["days_before"]) for prior in lines["a/2"]["priors"]] == [("1.2.3.1", 30)]
