@@ -19,6 +19,7 @@ def serve(
     import threading
     from contextlib import suppress
     from importlib.util import find_spec
+    from tempfile import TemporaryDirectory
 
     from recap.core.console import note
     from recap.pipeline import Pipeline
@@ -31,15 +32,21 @@ def serve(
         raise RecapError(
             f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. Choose another with --port."
         ) from None
-    with listener:
+    # Gradio's own folder is shared by all users of a machine, and is never deleted.
+    with listener, TemporaryDirectory(prefix="recap-") as for_gradio:
         pipeline = Pipeline.from_pretrained(model, trust_code=trust_code)
-        folder = Path(model).resolve()
-        name = folder.parent.name if folder.name == "model" else folder.name
-        os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+        os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=for_gradio)
         from recap.viewer.server import serving
         from recap.viewer.service import Service
 
-        with suppress(KeyboardInterrupt), serving(Service(pipeline, name), listener) as address:
+        with suppress(KeyboardInterrupt), serving(Service(pipeline, _name_of(model)), listener) as address:
             print(address, flush=True)
             note("Open that address in a browser. Ctrl+C stops the server.")
             threading.Event().wait()
+
+
+def _name_of(model: str) -> str:
+    """Without the path, which would tell of the machine in every export."""
+    if not (folder := Path(model).expanduser().resolve()).exists():
+        return model
+    return folder.parent.name if folder.name == "model" else folder.name

@@ -41,6 +41,11 @@ def gather_evidence(request: Request, *, with_priors: bool) -> list[Evidence]:
     return evidence
 
 
+def set_attributes(dataset: Dataset, attributes: dict[str, str]) -> None:
+    for keyword, value in attributes.items():
+        setattr(dataset, keyword, value)
+
+
 def _study(values: dict[str, str]) -> dict[str, str]:
     return {keyword: values[keyword] for keyword in STUDY} | {"StudyInstanceUID": values["StudyInstanceUID"] or UID()}
 
@@ -52,7 +57,7 @@ def _evidence(role: str, image: SourceImage, attributes: dict[str, str]) -> Evid
         return Evidence(role, _capture(image.pixels, attributes["StudyInstanceUID"]), attributes)
     # highdicom is not shown the attributes, because its warnings quote names.
     reference = Dataset()
-    reference.update(dict.fromkeys(attributes, "") | uids)
+    set_attributes(reference, dict.fromkeys(attributes, "") | uids)
     return Evidence(role, reference, attributes)
 
 
@@ -71,6 +76,6 @@ def _capture(pixels: Image.Image, study_uid: str) -> Dataset:
         manufacturer=MANUFACTURER,
         series_description="Source of an unverified draft, research only",
     )
-    capture.PatientOrientation = None  # highdicom demands one, but a PNG does not say, and DICOM allows it empty.
+    capture.PatientOrientation = []  # highdicom demands one, but a PNG does not say, and DICOM allows it empty.
     capture.BodyPartExamined = "CHEST"
     return capture

@@ -12,7 +12,7 @@ from pydicom.sr.coding import Code
 
 from recap.draft import Draft, DraftObservation
 from recap.exports import codes as ours
-from recap.exports.evidence import MANUFACTURER, Evidence, gather_evidence
+from recap.exports.evidence import MANUFACTURER, Evidence, gather_evidence, set_attributes
 from recap.exports.identity import read_identity
 from recap.exports.wording import plain
 from recap.intake.request import Request
@@ -101,7 +101,7 @@ def _holding(parent: sr.ContentItem, children: list[sr.ContentItem]) -> sr.Conte
 
 
 def _encode(dataset: Dataset, attributes: dict[str, str]) -> bytes:
-    dataset.update(attributes)
+    set_attributes(dataset, attributes)
     # Older archives know no UTF-8, so it is declared only when needed.
     if not all(str(element.value).isascii() for element in dataset.iterall() if element.VR in ("PN", "LO", "SH", "UT")):
         dataset.SpecificCharacterSet = "ISO_IR 192"

@@ -56,7 +56,7 @@ class Page:
             files.change(None, files, keys, js=_KEYS_OF_FILES)
         private: dict[str, Any] = {"api_visibility": "private", "trigger_mode": "always_last"}
         gr.on([keys.change for keys in self._upload_keys], self._keep_uploads, self._upload_keys, **private)
-        controls = [self._present, self._changes, *self._own]
+        controls: list[Any] = [self._present, self._changes, *self._own]
         self._button.click(
             self._draft,
             [self._text, *self._upload_keys],

@@ -125,6 +125,7 @@ def test_other_websites_are_refused_and_an_upload_cannot_be_fetched(client, post
 
 def test_the_command_serves_until_it_is_stopped(cli, client, tiny_run, png, monkeypatch):
     monkeypatch.setenv("GRADIO_ANALYTICS_ENABLED", "True")
+    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tiny_run))
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         refused = cli("serve", tiny_run, "--port", port)
@@ -143,5 +144,6 @@ def test_the_command_serves_until_it_is_stopped(cli, client, tiny_run, png, monk
     stopped = cli("serve", tiny_run, "--port", port)
     assert (stopped.status, stopped.out) == (128 + signal.SIGTERM, f"http://127.0.0.1:{port}\n")
     assert len(answers[0]["observations"]) == 14 and answers[1]["analytics_enabled"] is False
+    assert not Path(os.environ["GRADIO_TEMP_DIR"]).exists()
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))

@@ -11,6 +11,7 @@ from recap.viewer.service import MAX_UPLOAD_BYTES
 from recap.viewer.shelf import Shelf
 from tests.invented.drafts import MARKUP, dsrdump
 
+pytestmark = pytest.mark.filterwarnings("ignore::Warning:gradio.queueing")
 PATIENCE_SECONDS = 60
 expect.set_options(timeout=1000 * PATIENCE_SECONDS)
 
