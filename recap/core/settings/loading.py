@@ -47,8 +47,11 @@ def updated(settings: Settings, changes: Mapping[str, Any]) -> Settings:
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"]))
+        key = next((name for name in changes if key.startswith(f"{name}.")), key)  # A union adds its member's name.
         given = f" cannot be {changes[key]!r}" if key in changes else ""
-        raise RecapError(f"Setting {key}{given}: {fault['msg'].removeprefix('Value error, ')}.") from None
+        raise RecapError(
+            f"Setting{f' {key}' if key else 's'}{given}: {fault['msg'].removeprefix('Value error, ')}."
+        ) from None
 
 
 def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:

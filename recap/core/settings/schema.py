@@ -1,6 +1,8 @@
 """Every setting, with its type and range. The defaults are the paper's for MIMIC-CXR; presets change them."""
 
+import math
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
@@ -14,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from recap.core.studies.observations import FINDINGS
 from recap.core.text.cleaners import CleanerName
 
 Share = Annotated[float, Field(ge=0, lt=1)]
@@ -68,8 +71,11 @@ class ScratchSettings(Section):
 
 
 class EncoderSettings(Section):
-    name: str = "google/vit-base-patch16-224-in21k"  # A hub id, a folder, or "scratch".
-    image_size: PositiveInt = 224
+    name: str = "google/vit-base-patch16-224-in21k"  # A hub id, a folder, "scratch", or module:Class.
+    image_size: PositiveInt | Literal["own"] = 224
+    views: Annotated[int, Field(ge=1, le=2)] = 1  # 2 adds the lateral view, where a study has one.
+    tuned_layers: PositiveInt | None = None  # Where the encoder is tuned, only this many of its last blocks are.
+    finding_grid: PositiveInt | None = None  # Stage 1 reads the patches, averaged to this many a side.
     pooling: Literal["pooler", "class_mean_max"] = "pooler"  # What Stage 1's heads read.
     token_grid: PositiveInt | None = None  # Average the patches down to this many a side for Stage 2.
     scratch: ScratchSettings = ScratchSettings()
@@ -94,9 +100,31 @@ class Stage1Settings(TrainingSettings):
     batch_size: PositiveInt = 128
     augmentation: Augmentation = "paper"  # Applies only while the encoder is tuned.
     detection_weight: PositiveFloat = 3.0  # The paper's alpha_d.
-    thresholds: Literal["fixed", "prevalence"] = "fixed"
-    mention_rate: PositiveFloat = 1.0  # Under `prevalence`, detect findings this many times as often as reports do.
+    thresholds: Literal["fixed", "prevalence", "expected_f1"] = "fixed"
+    mention_rate: PositiveFloat = 1.0  # Unless `fixed`, detect findings this many times as often as reports do.
+    finding_rate: PositiveFloat = 1.0  # Above 1, more findings are called present: recall for precision.
+    progression_head: Literal["study", "finding"] = "study"  # `finding` compares the two images' patches.
     select_by: Literal["macro_f1", "auroc"] = "macro_f1"
+
+
+class ConstraintSettings(Section):
+    """The weights of HC-LLM's three constraints. Its paper has 1, 0.8 and 1."""
+
+    similarity: NonNegativeFloat = 0.0
+    contrastive: NonNegativeFloat = 0.0
+    structural: NonNegativeFloat = 0.0
+    temperature: PositiveFloat = 0.07
+
+    def __bool__(self) -> bool:
+        return bool(self.similarity or self.contrastive or self.structural)
+
+
+class HistorySettings(Section):
+    priors: Annotated[int, Field(ge=1, le=8)] = 1  # How many earlier studies Stage 2 reads.
+    elapsed: bool = False  # Tell it the time since each.
+    rewrite_first_visits: bool = False  # Take the comparisons out of a training report that has no prior.
+    dropout: Share = 0.0  # The chance that a follow-up is trained on as a first visit.
+    partial_dropout: Share = 0.0  # The chance that its priors lose their images, or else their reports.
 
 
 class Stage2Settings(TrainingSettings):
@@ -118,6 +146,8 @@ class Stage2Settings(TrainingSettings):
     spliced_share: NonNegativeFloat = 0.0  # Extra training studies per first visit (stage2/splicing.py).
     length_buckets: PositiveInt = 1  # Batches drawn together and sorted by length, to spare padding.
     select_by: Literal["bleu_4", "loss"] = "bleu_4"
+    extra_loss: str | None = None  # module:Class (docs/extending.md).
+    constraints: ConstraintSettings = ConstraintSettings()
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -131,6 +161,10 @@ class GenerationSettings(Section):
     no_repeat_ngram: NonNegativeInt = 3  # 0 allows any repetition.
     length_penalty: float = 1.0
     guidance: NonNegativeFloat = 0.0  # How hard drafts are pushed to state the findings (stage2/steppers.py).
+    ban_false_priors: bool = False  # A draft that was given no prior makes no comparison.
+    ban_unknown: bool = False  # No draft holds the unknown token or a redaction.
+    samples: NonNegativeInt = 0  # Further candidates, among which the draft is chosen (stage2/consensus.py).
+    agreement_weight: NonNegativeFloat = 0.1  # What each disagreement with Stage 1 costs a candidate.
     batch_size: PositiveInt = 16
 
 
@@ -150,7 +184,26 @@ class Settings(Section):
     encoder: EncoderSettings = EncoderSettings()
     stage1: Stage1Settings = Stage1Settings()
     stage2: Stage2Settings = Stage2Settings()
+    history: HistorySettings = HistorySettings()
     generation: GenerationSettings = GenerationSettings()
+
+    @model_validator(mode="after")
+    def _patches_are_read(self) -> Self:
+        if self.stage1.progression_head == "finding" and self.encoder.finding_grid is None:
+            raise ValueError("stage1.progression_head=finding compares patches, and needs encoder.finding_grid")
+        return self
+
+    @property
+    def description(self) -> str:
+        encoder = "a ViT trained from scratch" if self.encoder.name == SCRATCH else Path(self.encoder.name).name
+        return f"RECAP (Hou et al., 2023), a two-stage transformer, on {encoder}."
+
+    @property
+    def fitted_encoder(self) -> EncoderSettings:
+        """With a token grid, where none is set, at which all views fit Stage 2's positions beside the text."""
+        room = (self.stage2.positions - max(self.max_length, 1 + len(FINDINGS))) // self.encoder.views
+        grid = self.encoder.token_grid or max(1, math.isqrt(max(0, room - 1)))
+        return self.encoder.model_copy(update={"token_grid": grid})
 
     @property
     def stage2_tunes_encoder(self) -> bool:
