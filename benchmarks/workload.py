@@ -12,7 +12,7 @@ from recap.core.studies.observations import FINDINGS, OBSERVATIONS, PROGRESSIONS
 from recap.core.text.vocabulary import END_ID, SPECIAL_TOKENS, Vocabulary
 from stage1.backbones import Normalisation
 from stage1.encoder import VisionEncoder
-from stage2.inputs import Case, PriorRecord
+from stage2.cases import Case, PriorRecord
 from stage2.writer import ReportWriter
 
 STUDIES = 8

@@ -8,8 +8,8 @@ from recap.core.training.devices import autocast, device_of
 from recap.draft import Explanation, GraphEdge, WordSource
 from stage1.heat_maps import heat_maps
 from stage1.image_sources import LiveImages
+from stage2.cases import Case
 from stage2.explaining import token_sources
-from stage2.inputs import Case
 from stage2.model import RecapModel
 
 _DIGITS = 3

@@ -14,15 +14,15 @@ from recap.core.errors import RecapError
 from recap.core.images.loading import load_image
 from recap.core.labellers import load_labeller
 from recap.core.settings.stored import read_model_settings
-from recap.core.studies.observations import FINDINGS, observations_of
+from recap.core.studies.observations import FINDINGS, Observation, observations_of
 from recap.core.text.readable import readable
 from recap.corrections import parse_corrections
 from recap.draft import Draft, DraftObservation, ImageInput, Prior, Status
 from recap.hub import locate_model
 
 if TYPE_CHECKING:
+    from stage2.cases import PriorRecord
     from stage2.corrections import Corrections
-    from stage2.inputs import PriorRecord
     from stage2.model import RecapModel, Written
 
 MAX_REPORT_CHARACTERS = 100_000
@@ -47,11 +47,11 @@ class Pipeline:
         self._labeller = load_labeller()
         self._lock = threading.Lock()
         self.capabilities = Capabilities(
-            views=1,
-            priors=int(model.settings.ablation.uses_prior),
-            partial_history=False,
+            views=model.settings.encoder.views,
+            priors=model.priors,
+            partial_history=model.settings.history.partial_dropout > 0,
             observations=model.predictor is not None,
-            finding_progressions=False,
+            finding_progressions=model.writer.network.change_embedding is not None,
         )
 
     @classmethod
@@ -64,7 +64,7 @@ class Pipeline:
         settings = read_model_settings(folder)  # A wrong folder is refused before torch loads.
         from stage2.model import RecapModel
 
-        return cls(RecapModel.load(folder, settings))
+        return cls(RecapModel.load(folder, settings, trust_code=trust_code))
 
     def report(
         self,
@@ -84,7 +84,7 @@ class Pipeline:
         findings to positive, negative or unmentioned, in place of Stage 1's decisions. `progressions` lists the study's
         (better, worse, stable), or maps findings to theirs. Raises RecapError if an input cannot be used.
         """
-        from stage2.inputs import Case
+        from stage2.cases import Case
 
         if prior_image is not None or prior_report is not None:
             if priors:
@@ -96,7 +96,7 @@ class Pipeline:
             warnings.append("The model reads one view, and ignores the lateral one.")
         corrections = parse_corrections(observations, progressions)
         self._check(corrections, follow_up=bool(history))
-        case = Case(_open(image), history[0] if history else None)
+        case = Case(_open(image), lateral=None if lateral is None else _open(lateral)).with_priors(history)
         with self._lock:
             written = self._model.redraft(case, corrections) if corrections else self._model.draft([case])[0]
             explanation = None
@@ -127,25 +127,38 @@ class Pipeline:
             raise RecapError("This model knows only the whole study's progression. Give better, worse or stable alone.")
 
     def _history(self, priors: Sequence[Prior], warnings: list[str]) -> list["PriorRecord"]:
-        records = [self._record(prior, warnings) for prior in priors]
-        readable_count = self.capabilities.priors
-        if records and not readable_count:
-            warnings[:] = [
-                f"This model was trained with ablation={self._model.settings.ablation} and ignores the prior study."
-            ]
-        elif len(records) > readable_count:
-            warnings.append(f"The model reads only the latest {readable_count} of the {len(records)} priors.")
-        return records[:readable_count]
+        most = self.capabilities.priors
+        records = [self._record(prior, warnings if rank < most else []) for rank, prior in enumerate(priors)]
+        days = [record.days_before for record in records if record.days_before is not None]
+        if days != sorted(days):
+            raise RecapError("The priors' days_before are out of order. Give the latest prior first.")
+        if records and not most:
+            ablation = self._model.settings.ablation
+            training = "on no follow-ups" if ablation.uses_prior else f"with ablation={ablation}"
+            warnings.append(f"This model was trained {training} and ignores the prior study.")
+        elif len(records) > most:
+            warnings.append(f"The model reads only the latest {most} of the {len(records)} priors.")
+        return records[:most]
 
     def _record(self, prior: Prior, warnings: list[str]) -> "PriorRecord":
-        from stage2.inputs import PriorRecord
+        from stage2.cases import PriorRecord
 
-        image, report = prior.image, prior.report
-        if image is None or report is None:
+        if not isinstance(prior, Prior):
+            raise RecapError(f"priors must hold recap.Prior objects, not a {type(prior).__name__}.")
+        image, report, days = prior.image, prior.report, prior.days_before
+        if image is None and report is None:
+            raise RecapError("A prior has neither an image nor a report. Give one, or leave it out.")
+        if (image is None or report is None) and self.capabilities.priors and not self.capabilities.partial_history:
             raise RecapError(
-                f"The prior {'image' if image is None else 'report'} is missing. The model reads a prior study's "
+                f"The prior {'image' if image is None else 'report'} is missing. This model reads a prior study's "
                 "image and report together: give both, or neither."
             )
+        if days is not None and not days >= 0:
+            raise RecapError(f"A prior's days_before is {days}. A prior cannot be later than the study.")
+        observations = () if report is None else self._read(report, warnings)
+        return PriorRecord(None if image is None else _open(image), report, observations, days)
+
+    def _read(self, report: str, warnings: list[str]) -> tuple[Observation, ...]:
         if not isinstance(report, str):
             raise RecapError(f"prior_report must be the report's text, not a {type(report).__name__}.")
         if len(report) > MAX_REPORT_CHARACTERS:
@@ -157,7 +170,7 @@ class Pipeline:
             raise RecapError("The prior report is empty. Give its text, or leave the prior study out.")
         if length > limit:
             warnings.append(f"The prior report has {length} tokens; the model reads its first {limit}.")
-        return PriorRecord(_open(image), report, observations_of(self._labeller.label([report])[0]))
+        return observations_of(self._labeller.label([report])[0])
 
     def _observations(self, written: "Written", corrections: "Corrections") -> tuple[DraftObservation, ...]:
         if written.assessment is None or self._model.predictor is None:

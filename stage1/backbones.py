@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -42,12 +43,17 @@ def _quiet() -> Iterator[None]:
 
 def load_backbone(name: str, *, needs_pooler: bool, exact: bool = False) -> Backbone:
     """`name` is a hub id or a folder. Unless `exact`, it may hold more than the encoder, such as a classifier."""
-    from transformers import AutoModel
+    from transformers import AutoConfig, AutoModel
 
     try:
         with _quiet():
+            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
             model, report = AutoModel.from_pretrained(
-                name, dtype=torch.float32, output_loading_info=True, trust_remote_code=False
+                name,
+                config=getattr(config, "vision_config", config),  # CLIP and its kin also hold a text encoder.
+                dtype=torch.float32,
+                output_loading_info=True,
+                trust_remote_code=False,
             )
     except (OSError, ValueError, RuntimeError, SafetensorError) as error:
         raise RecapError(
@@ -60,9 +66,25 @@ def load_backbone(name: str, *, needs_pooler: bool, exact: bool = False) -> Back
         raise RecapError(f"The vision encoder {name} lacks {some_of(missing, 3)}. {cure}.")
     if exact and report["unexpected_keys"]:
         raise RecapError(f"The vision encoder {name} has unexpected tensors: {some_of(report['unexpected_keys'], 3)}.")
-    if not hasattr(model.config, "patch_size") or not hasattr(model.config, "hidden_size"):
-        raise RecapError(f"{name} is a {model.config.model_type} model. encoder.name must be a vision transformer.")
+    # A masked autoencoder returns a random quarter of its patches.
+    if model.main_input_name != "pixel_values" or hasattr(model.config, "mask_ratio"):
+        raise RecapError(f"{name} is a {model.config.model_type} model. encoder.name must encode whole images.")
     return model
+
+
+def freeze_all_but(model: Backbone, blocks: int) -> None:
+    """The last `blocks` blocks, and what follows them, stay trainable."""
+
+    def holds_blocks(module: torch.nn.Module) -> bool:
+        return isinstance(module, torch.nn.ModuleList)
+
+    innermost = [each for each in model.modules() if holds_blocks(each) and sum(map(holds_blocks, each.modules())) == 1]
+    found = [block for members in innermost for block in members if list(block.parameters())]
+    if blocks > len(found):
+        raise RecapError(f"encoder.tuned_layers is {blocks}, but the encoder has {len(found)} blocks. Lower it.")
+    first = next(found[-blocks].parameters())
+    for parameter in takewhile(lambda each: each is not first, model.parameters()):
+        parameter.requires_grad_(False)
 
 
 def _attention(
@@ -113,17 +135,29 @@ def scratch_backbone(settings: EncoderSettings) -> Backbone:
     return model
 
 
-def published_normalisation(name: str) -> Normalisation:
-    """Read from the processor's file, because transformers' image processors need torchvision."""
+def _processor(name: str) -> dict[str, Any]:
+    """Read from its file, because transformers' image processors need torchvision."""
     from transformers.utils import cached_file
 
     try:
-        processor = json.loads(Path(cached_file(name, "preprocessor_config.json")).read_text(encoding="utf-8"))
+        return json.loads(Path(cached_file(name, "preprocessor_config.json")).read_text(encoding="utf-8"))
     except OSError:
         if Path(name).is_dir():
-            return Normalisation()
+            return {}
         raise RecapError(f"The preprocessor_config.json of {name} cannot be fetched. Check the connection.") from None
-    default = Normalisation()
+
+
+def published_size(name: str, model: Backbone) -> int:
+    """What its processor feeds it. DINOv2's configuration states the larger size of its last pretraining."""
+    processor = _processor(name)
+    size = (processor.get("crop_size") if processor.get("do_center_crop", True) else None) or processor.get("size")
+    if isinstance(size, dict):
+        size = size.get("height") or size.get("shortest_edge")
+    return int(size or getattr(model.config, "image_size", EncoderSettings().image_size))
+
+
+def published_normalisation(name: str) -> Normalisation:
+    processor, default = _processor(name), Normalisation()
     return Normalisation(
         tuple(processor.get("image_mean", default.mean)), tuple(processor.get("image_std", default.std))
     )

@@ -1,6 +1,7 @@
 """The vision encoder of both stages (Section 3.1).
 
-Shapes: B images, S pixels a side, N tokens (the class token, then patches), V encoder width, P summary width.
+Shapes: B images, S pixels a side, N tokens (the class token, then patches), G patches on Stage 1's grid, V encoder
+width, P summary width.
 """
 
 import math
@@ -13,17 +14,22 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recap.core.errors import RecapError
+from recap.core.extensions import is_extension
 from recap.core.files import damage_reported, read_versioned, write_versioned
 from recap.core.settings.schema import SCRATCH, EncoderSettings
+from recap.core.training.weights import load_weights
 from stage1.backbones import (
     Backbone,
     Normalisation,
+    freeze_all_but,
     load_backbone,
     published_normalisation,
+    published_size,
     save_backbone,
     scratch_backbone,
     use_quick_kernels,
 )
+from stage1.own_backbone import WEIGHTS_FILE, OwnBackbone
 
 FORMAT_VERSION = 1
 _NORMALISATION_FILE = "normalisation.json"
@@ -34,6 +40,13 @@ _CPU_ACTIVATIONS = 4 * 196 * 768  # Four images of ViT-B.
 class ImageFeatures:
     summary: Tensor  # [B, P], for Stage 1's heads.
     tokens: Tensor  # [B, N, V], for Stage 2.
+    patches: Tensor  # [B, G, V], for Stage 1's heads; G is 0 where they read none.
+
+    def __iter__(self) -> Any:
+        return iter((self.summary, self.tokens, self.patches))
+
+    def __getitem__(self, rows: slice | list[int]) -> "ImageFeatures":
+        return ImageFeatures(*(part[rows] for part in self))
 
 
 class VisionEncoder(nn.Module):
@@ -41,41 +54,80 @@ class VisionEncoder(nn.Module):
     std: Tensor
 
     def __init__(self, backbone: Backbone, settings: EncoderSettings, normalisation: Normalisation) -> None:
+        """`settings.image_size` is a number by now."""
         super().__init__()
-        config = backbone.config
-        if config.model_type == "vit" and config.image_size != settings.image_size:
-            raise RecapError(f"The encoder reads {config.image_size} pixels a side. Set encoder.image_size to that.")
         use_quick_kernels(backbone)
+        if settings.tuned_layers is not None:
+            freeze_all_but(backbone, settings.tuned_layers)
         self.backbone = backbone
         self.settings = settings
         self.normalisation = normalisation
-        self.width: int = config.hidden_size
-        self.patch_grid: int = settings.image_size // config.patch_size
-        self.token_grid = min(settings.token_grid or self.patch_grid, self.patch_grid)
-        self.token_count = 1 + self.token_grid**2
-        self.summary_width = self.width * (3 if settings.pooling == "class_mean_max" else 1)
+        self.image_size = int(settings.image_size)
         self.register_buffer("mean", torch.tensor(normalisation.mean).view(-1, 1, 1), persistent=False)
         self.register_buffer("std", torch.tensor(normalisation.std).view(-1, 1, 1), persistent=False)
+        self.width, self.patch_grid = self._measure()
+        self.token_grid = min(settings.token_grid or self.patch_grid, self.patch_grid)
+        self.token_count = 1 + self.token_grid**2
+        self.finding_grid = min(settings.finding_grid or 0, self.patch_grid)
+        self.summary_width = self.width * (3 if settings.pooling == "class_mean_max" else 1)
+
+    @torch.no_grad()
+    def _measure(self) -> tuple[int, int]:
+        """The width and the patches a side. Architectures describe themselves in too many ways to ask them."""
+        config, name, size = self.backbone.config, self.settings.name, self.image_size
+        training = self.backbone.training
+        try:
+            output = self.backbone.eval()(pixel_values=torch.zeros(1, 3, size, size))
+        except (ValueError, RuntimeError, TypeError) as error:
+            if getattr(config, "image_size", None) not in (None, size):
+                raise RecapError(
+                    f"The encoder reads {config.image_size} pixels a side. Set encoder.image_size to that, or to own."
+                ) from None
+            raise RecapError(f"{name} cannot encode an image of {size} pixels a side: {error}") from None
+        self.backbone.train(training)
+        states = output.last_hidden_state
+        square = isinstance(states, Tensor) and states.ndim == 4 and states.shape[2] == states.shape[3]
+        if not (square or (isinstance(states, Tensor) and states.ndim == 3)):
+            raise RecapError(f"{name} must return a tensor [images, tokens, width] or [images, width, side, side].")
+        _, count, width = _as_tokens(states).shape
+        if self.settings.pooling == "pooler" and getattr(output, "pooler_output", None) is None:
+            raise RecapError(f"The vision encoder {name} has no pooler. Set encoder.pooling=class_mean_max.")
+        patch_size = getattr(config, "patch_size", None)
+        stated = size // patch_size if isinstance(patch_size, int) else count
+        return width, min(stated, math.isqrt(count))
 
     @classmethod
     def from_settings(cls, settings: EncoderSettings) -> "VisionEncoder":
         """The encoder that training starts from."""
         if settings.name == SCRATCH:
+            settings = _sized(settings, EncoderSettings().image_size)
             return cls(scratch_backbone(settings), settings, Normalisation())
+        if is_extension(settings.name):
+            own = OwnBackbone(settings.name)
+            return cls(own, _sized(settings, own.config.image_size or EncoderSettings().image_size), Normalisation())
         backbone = load_backbone(settings.name, needs_pooler=settings.pooling == "pooler")
+        settings = _sized(settings, published_size(settings.name, backbone))
         return cls(backbone, settings, published_normalisation(settings.name))
 
     @classmethod
     def load(cls, folder: Path, settings: EncoderSettings) -> "VisionEncoder":
+        """Runs the user's file if `settings` name one. Whoever read them from a stranger's folder must ask first."""
         path = folder / _NORMALISATION_FILE
         stored = read_versioned(path, version=FORMAT_VERSION)
         with damage_reported(path):
             normalisation = Normalisation(tuple(stored["mean"]), tuple(stored["std"]))
-        return cls(load_backbone(str(folder), needs_pooler=True, exact=True), settings, normalisation).eval()
+            settings = _sized(settings, stored.get("image_size", settings.image_size))
+        if is_extension(settings.name):
+            backbone = OwnBackbone(settings.name)
+            load_weights(backbone, folder / WEIGHTS_FILE)
+        else:
+            backbone = load_backbone(str(folder), needs_pooler=True, exact=True)
+        return cls(backbone, settings, normalisation).eval()
 
     def save(self, folder: Path) -> None:
         save_backbone(self.backbone, folder)
-        write_versioned(folder / _NORMALISATION_FILE, asdict(self.normalisation), version=FORMAT_VERSION)
+        stored = asdict(self.normalisation) | {"image_size": self.image_size}
+        write_versioned(folder / _NORMALISATION_FILE, stored, version=FORMAT_VERSION)
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """8-bit [B, S, S, 3] to float [B, 3, S, S]."""
@@ -86,38 +138,48 @@ class VisionEncoder(nn.Module):
             return self._encode(pixels)
         # A few images at a time stay in the processor's cache, and in memory that the allocator already holds.
         size = max(1, _CPU_ACTIVATIONS // (self.patch_grid**2 * self.width))
-        parts = [self._encode(part) for part in pixels.split(size)]
-        return ImageFeatures(torch.cat([part.summary for part in parts]), torch.cat([part.tokens for part in parts]))
+        return ImageFeatures(*map(torch.cat, zip(*map(self._encode, pixels.split(size)), strict=True)))
 
     def traced(self, pixels: Tensor) -> tuple[ImageFeatures, Tensor]:
         """The features, and the last states whose patches they depend on. A pooler reads the class token alone."""
         output = self.backbone(pixel_values=self.normalise(pixels).requires_grad_(), output_hidden_states=True)
-        states = output.hidden_states[-2] if self.settings.pooling == "pooler" else output.last_hidden_state
-        return self._features(output), states
+        has_class_token = _as_tokens(output.last_hidden_state).shape[1] > self.patch_grid**2
+        before_last = self.settings.pooling == "pooler" and has_class_token
+        return self._features(output), output.hidden_states[-2] if before_last else output.last_hidden_state
 
     def patches_of(self, states: Tensor) -> Tensor:
         """Register tokens, where a model has them, stand between the class token and the patches."""
-        return states[:, -(self.patch_grid**2) :]
+        return _as_tokens(states)[:, -(self.patch_grid**2) :]
 
     def _encode(self, pixels: Tensor) -> ImageFeatures:
         return self._features(self.backbone(pixel_values=self.normalise(pixels)))
 
     def _features(self, output: Any) -> ImageFeatures:
-        states = output.last_hidden_state.float()
-        if states.shape[1] <= self.patch_grid**2:
-            raise RecapError(f"The encoder {self.settings.name} has no class token. Choose a ViT or DINOv2 model.")
-        class_token, patches = states[:, :1], self.patches_of(states)
+        states = _as_tokens(output.last_hidden_state).float()
+        patches = self.patches_of(states)
+        mean = patches.mean(dim=1)
+        class_token = states[:, 0] if states.shape[1] > patches.shape[1] else mean
         if self.settings.pooling == "pooler":
-            summary = output.pooler_output.float()
+            summary = output.pooler_output.float().flatten(1)
         else:
-            summary = torch.cat([class_token[:, 0], patches.mean(dim=1), patches.max(dim=1).values], dim=-1)
-        return ImageFeatures(summary, torch.cat([class_token, _pool_patches(patches, self.token_grid)], dim=1))
+            summary = torch.cat([class_token, mean, patches.max(dim=1).values], dim=-1)
+        tokens = torch.cat([class_token[:, None], _pool_patches(patches, self.token_grid)], dim=1)
+        return ImageFeatures(summary, tokens, _pool_patches(patches, self.finding_grid))
+
+
+def _sized(settings: EncoderSettings, own_size: object) -> EncoderSettings:
+    return settings.model_copy(update={"image_size": own_size}) if settings.image_size == "own" else settings
+
+
+def _as_tokens(states: Tensor) -> Tensor:
+    """A convolutional network gives [B, V, side, side]."""
+    return states.flatten(2).transpose(1, 2) if states.ndim == 4 else states
 
 
 def _pool_patches(patches: Tensor, grid: int) -> Tensor:
     """[B, any square, V] to [B, grid², V]."""
     side = math.isqrt(patches.shape[1])
-    if side == grid:
-        return patches
+    if grid in (0, side):
+        return patches[:, : grid**2]
     plane = patches.unflatten(1, (side, side)).permute(0, 3, 1, 2)
     return functional.adaptive_avg_pool2d(plane, grid).flatten(2).transpose(1, 2)

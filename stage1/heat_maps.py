@@ -10,6 +10,7 @@ import torch
 from torch.nn.functional import logsigmoid, pad
 
 from recap.core.images.pixels import ImageRef, read_pixels
+from stage1.heads import StudyFeatures
 from stage1.predictor import ObservationPredictor
 
 
@@ -20,9 +21,9 @@ def heat_maps(predictor: ObservationPredictor, image: ImageRef) -> np.ndarray:
     A patch scores the gradient of log p(o) with respect to its state, times how far that state is from the mean.
     """
     encoder = predictor.encoder
-    pixels = torch.from_numpy(read_pixels([image], encoder.settings.image_size))
+    pixels = torch.from_numpy(read_pixels([image], encoder.image_size))
     features, states = encoder.traced(pixels)
-    logits = predictor.heads(features.summary, features.summary[:0], [])
+    logits = predictor.heads(StudyFeatures(features, features[:0], [], features[:0], []))
     log_probs = (pad(logsigmoid(logits.detection), (0, 1)) + logsigmoid(logits.classification))[0]
     maps = []
     for log_prob in log_probs:

@@ -10,10 +10,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from recap.core.extensions import is_extension, source_digest
 from recap.core.images.cache import ImageCache
 from recap.core.images.pixels import ImageRef, PixelCache, read_pixels, read_resized
 from recap.core.images.transforms import crop_and_flip, shift, squash, with_margin
-from recap.core.settings.schema import Augmentation, Precision
+from recap.core.settings.schema import Augmentation, Precision, Settings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from recap.core.training.devices import autocast, device_of, uses_bfloat16
@@ -26,10 +27,15 @@ Randomness = Sequence[np.random.Generator] | None
 _SAMPLE_SIZE = 1024
 
 
-def image_paths(corpus: Corpus, studies: Iterable[Study]) -> list[str]:
-    """The images that these studies need, their priors' included."""
-    records = (record for study in studies for record in (study, corpus.prior_of(study)) if record is not None)
-    return list(dict.fromkeys(record.image for record in records))
+def image_paths(corpus: Corpus, studies: Iterable[Study], settings: Settings | None = None) -> list[str]:
+    """The images that these studies need, their priors' included. Without `settings`, one view and one prior."""
+    views, priors = (settings.encoder.views, settings.history.priors) if settings else (1, 1)
+    paths = (
+        path
+        for study in studies
+        for path in (study.image, views > 1 and study.lateral, *(each.image for each in corpus.history(study, priors)))
+    )
+    return list(dict.fromkeys(path for path in paths if path))
 
 
 class LiveImages(nn.Module):
@@ -39,7 +45,7 @@ class LiveImages(nn.Module):
         super().__init__()
         self.encoder = encoder
         self.augmentation = augmentation
-        self.size = encoder.settings.image_size
+        self.size = encoder.image_size
         self.caches: dict[bool, PixelCache] = {}  # By whether the images have a margin to crop from.
 
     def cache_pixels(self, folder: Path, paths: Sequence[str]) -> None:
@@ -66,15 +72,16 @@ class CachedImages(nn.Module):
 
     def __init__(self, encoder: VisionEncoder, paths: Iterable[str], *, folder: Path, precision: Precision) -> None:
         super().__init__()
-        device, size = device_of(encoder), encoder.settings.image_size
-        self.summary_width, self.token_shape = encoder.summary_width, (encoder.token_count, encoder.width)
+        device, size = device_of(encoder), encoder.image_size
+        self.width = encoder.width
+        self.sizes = (encoder.summary_width, encoder.token_count * self.width, encoder.finding_grid**2 * self.width)
         self.register_buffer("anchor", torch.empty(0, device=device), persistent=False)  # Follows `.to(device)`.
 
         @torch.no_grad()
         def compute(batch: Sequence[str]) -> np.ndarray:
             with autocast(precision, device):
                 features = encoder.eval()(torch.from_numpy(read_pixels(batch, size)))
-            return torch.cat([features.summary, features.tokens.flatten(1)], dim=1).cpu().numpy()
+            return torch.cat([part.flatten(1) for part in features], dim=1).cpu().numpy()
 
         recipe = {
             "weights": digest_weights(encoder),
@@ -82,16 +89,17 @@ class CachedImages(nn.Module):
             "normalisation": asdict(encoder.normalisation),
             "bfloat16": uses_bfloat16(precision, device),
         }
-        shape = (encoder.summary_width + encoder.token_count * encoder.width,)
+        if is_extension(encoder.settings.name):
+            recipe["code"] = source_digest(encoder.settings.name)
+        shape = (sum(self.sizes),)
         self.cache = ImageCache(
             folder, paths, kind="features", recipe=recipe, shape=shape, dtype=np.float32, compute=compute
         )
 
     def forward(self, images: Sequence[str], rngs: Randomness = None) -> ImageFeatures:
         rows = torch.from_numpy(self.cache.read(images)).to(self.anchor.device)
-        return ImageFeatures(
-            rows[:, : self.summary_width], rows[:, self.summary_width :].unflatten(1, self.token_shape)
-        )
+        summary, *grids = rows.split(self.sizes, dim=1)
+        return ImageFeatures(summary, *(grid.unflatten(1, (grid.shape[1] // self.width, self.width)) for grid in grids))
 
 
 class RememberedImages(nn.Module):
@@ -108,16 +116,16 @@ class RememberedImages(nn.Module):
         return image if isinstance(image, str) else id(image)
 
     def forward(self, images: Sequence[ImageRef], rngs: Randomness = None) -> ImageFeatures:
-        rows = [self.rows[self._key(image)] for image in images]
-        return ImageFeatures(self.features.summary[rows], self.features.tokens[rows])
+        return self.features[[self.rows[self._key(image)] for image in images]]
 
 
 ImageSource = LiveImages | CachedImages | RememberedImages
 
 
-def sample_features(images: ImageSource, studies: Sequence[Study]) -> ImageFeatures:
-    """Of enough of `studies`, evenly spread, to standardise by."""
-    return images([study.image for study in studies[:: 1 + len(studies) // _SAMPLE_SIZE]])
+def sample_features(images: ImageSource, studies: Sequence[Study], *, lateral: bool = False) -> ImageFeatures | None:
+    """Of enough of `studies`, evenly spread, to standardise by. None if none has that view."""
+    paths = [path for study in studies if (path := study.lateral if lateral else study.image)]
+    return images(paths[:: 1 + len(paths) // _SAMPLE_SIZE]) if paths else None
 
 
 def training_images(

@@ -1,27 +1,29 @@
 """A trained Stage 1: encoder, heads and thresholds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
+from recap.core.images.pixels import ImageRef
 from recap.core.metrics.observations import score_observations
 from recap.core.processes import map_batches
-from recap.core.settings.schema import EncoderSettings
+from recap.core.settings.schema import Settings
 from recap.core.studies.corpus import Corpus
-from recap.core.studies.observations import Observation, Progression
+from recap.core.studies.observations import FINDINGS, PROGRESSIONS, Observation, Progression, in_order
 from recap.core.studies.study import Study
 from recap.core.training.weights import load_weights, write_tensors
-from stage1.encoder import VisionEncoder
-from stage1.heads import HeadLogits, ObservationHeads
+from stage1.encoder import ImageFeatures, VisionEncoder
+from stage1.heads import HeadLogits, ObservationHeads, StudyFeatures
 from stage1.image_sources import ImageSource, Randomness
 from stage1.thresholds import Probabilities, Thresholds
 
 _BATCH_SIZE = 32
+_SURELY_SILENT = 0.9  # Reports often leave a change unsaid, so saying none must not win by a mere majority.
 
 
 @dataclass(frozen=True)
@@ -31,39 +33,87 @@ class Assessment:
     observations: tuple[Observation, ...]
     progressions: tuple[Progression, ...]  # Empty for a first visit.
     probabilities: tuple[float, ...]  # That each of the 14 findings is present.
+    finding_progressions: tuple[tuple[str, Progression], ...] = ()
+
+
+class Views(NamedTuple):
+    """The images of a study that Stage 1 may read."""
+
+    image: ImageRef
+    lateral: ImageRef | None = None
+    prior: ImageRef | None = None
+
+    @classmethod
+    def of(cls, corpus: Corpus, study: Study) -> "Views":
+        prior = corpus.prior_of(study)
+        return cls(study.image, study.lateral, prior.image if prior else None)
 
 
 def to_probabilities(batches: Sequence[HeadLogits]) -> Probabilities:
-    detection, classification, progression = (
-        torch.cat([getattr(logits, head) for logits in batches]).cpu().double().sigmoid().numpy()
-        for head in ("detection", "classification", "progression")
+    detection, classification, progression, change = (
+        torch.cat([getattr(logits, head.name) for logits in batches]).cpu().double() for head in fields(HeadLogits)
     )
-    return Probabilities(np.pad(detection, ((0, 0), (0, 1)), constant_values=1), classification, progression)
+    return Probabilities(
+        np.pad(detection.sigmoid().numpy(), ((0, 0), (0, 1)), constant_values=1),
+        classification.sigmoid().numpy(),
+        progression.sigmoid().numpy(),
+        change.softmax(dim=-1).numpy() if change.shape[1] else None,
+    )
 
 
 def decide(probabilities: Probabilities, thresholds: Thresholds, follow_ups: Sequence[int]) -> list[Assessment]:
-    progressions = dict(zip(follow_ups, thresholds.progressions(probabilities), strict=True))
-    rows = zip(thresholds.observations(probabilities), probabilities.positive.tolist(), strict=True)
-    return [Assessment(found, progressions.get(row, ()), tuple(chances)) for row, (found, chances) in enumerate(rows)]
+    rows = zip(thresholds.observations(probabilities), thresholds.chances(probabilities).tolist(), strict=True)
+    assessments = [Assessment(found, (), tuple(chances)) for found, chances in rows]
+    for place, (row, overall) in enumerate(zip(follow_ups, thresholds.progressions(probabilities), strict=True)):
+        assessments[row] = replace(assessments[row], progressions=overall)
+        if probabilities.change is not None:
+            assessments[row] = _with_changes(assessments[row], probabilities.change[place])
+    return assessments
+
+
+def _with_changes(assessment: Assessment, chances: np.ndarray) -> Assessment:
+    """A present finding takes its likeliest progression. An absent one can only have resolved, and is then stated."""
+    states = {each.finding: each.positive for each in assessment.observations}
+    changes = {}
+    for finding, (*moved, silent) in zip(FINDINGS, chances.tolist(), strict=False):
+        if states.get(finding):
+            if silent < _SURELY_SILENT:
+                changes[finding] = PROGRESSIONS[moved.index(max(moved))]
+        elif moved[PROGRESSIONS.index(Progression.BETTER)] > 0.5:
+            changes[finding], states[finding] = Progression.BETTER, False
+    return Assessment(
+        tuple(Observation(finding, states[finding]) for finding in FINDINGS if finding in states),
+        in_order(changes.values()) or assessment.progressions,
+        assessment.probabilities,
+        tuple(changes.items()),
+    )
 
 
 def follow_up_rows(studies: Sequence[Study]) -> list[int]:
     return [row for row, study in enumerate(studies) if study.prior_id is not None]
 
 
-def study_logits(
-    heads: ObservationHeads,
-    images: ImageSource,
-    corpus: Corpus,
-    studies: Sequence[Study],
-    rngs: Randomness = None,
+def view_logits(
+    heads: ObservationHeads, images: ImageSource, views: Sequence[Views], rngs: Randomness = None
 ) -> HeadLogits:
-    summary = images([study.image for study in studies], rngs).summary
-    follow_ups = follow_up_rows(studies)
-    priors = [prior.image for prior in map(corpus.prior_of, studies) if prior is not None]
-    with torch.no_grad():  # The progression head detaches them anyway.
-        prior_summary = images(priors, rngs and [rngs[row] for row in follow_ups]).summary if priors else summary[:0]
-    return heads(summary, prior_summary, follow_ups)
+    current = images([each.image for each in views], rngs)
+
+    def encoded(others: Sequence[ImageRef | None]) -> tuple[ImageFeatures, list[int]]:
+        present = {row: image for row, image in enumerate(others) if image is not None}
+        own_rngs = rngs and [rngs[row] for row in present]
+        return images(list(present.values()), own_rngs) if present else current[:0], list(present)
+
+    lateral = encoded([each.lateral if heads.lateral is not None else None for each in views])
+    # The paper's progression head detaches the priors anyway.
+    with torch.set_grad_enabled(torch.is_grad_enabled() and heads.comparison is not None):
+        prior = encoded([each.prior for each in views])
+    return heads(StudyFeatures(current, *prior, *lateral))
+
+
+def study_logits(
+    heads: ObservationHeads, images: ImageSource, corpus: Corpus, studies: Sequence[Study], rngs: Randomness = None
+) -> HeadLogits:
+    return view_logits(heads, images, [Views.of(corpus, study) for study in studies], rngs)
 
 
 @torch.no_grad()
@@ -72,7 +122,7 @@ def study_probabilities(
 ) -> Probabilities:
     def on_cpu(batch: Sequence[Study]) -> HeadLogits:
         logits = study_logits(heads, images, corpus, batch)
-        return HeadLogits(logits.detection.cpu(), logits.classification.cpu(), logits.progression.cpu())
+        return HeadLogits(*(getattr(logits, head.name).cpu() for head in fields(HeadLogits)))
 
     return to_probabilities(map_batches(on_cpu, studies, _BATCH_SIZE))
 
@@ -95,8 +145,9 @@ class ObservationPredictor(nn.Module):
         self.encoder, self.heads, self.thresholds = encoder, heads, thresholds
 
     @torch.no_grad()
-    def assess(self, summary: Tensor, prior_summary: Tensor, follow_ups: Sequence[int]) -> list[Assessment]:
-        return decide(to_probabilities([self.heads(summary, prior_summary, follow_ups)]), self.thresholds, follow_ups)
+    def assess(self, images: ImageSource, views: Sequence[Views]) -> list[Assessment]:
+        follow_ups = [row for row, each in enumerate(views) if each.prior is not None]
+        return decide(to_probabilities([view_logits(self.heads, images, views)]), self.thresholds, follow_ups)
 
     def assess_studies(self, images: ImageSource, corpus: Corpus, studies: Sequence[Study]) -> list[Assessment]:
         probabilities = study_probabilities(self.heads, images, corpus, studies)
@@ -108,8 +159,8 @@ class ObservationPredictor(nn.Module):
         self.thresholds.save(folder / "thresholds.json")
 
     @classmethod
-    def load(cls, folder: Path, settings: EncoderSettings) -> "ObservationPredictor":
-        encoder = VisionEncoder.load(folder / "encoder", settings)
-        heads = ObservationHeads(encoder.summary_width)
+    def load(cls, folder: Path, settings: Settings) -> "ObservationPredictor":
+        encoder = VisionEncoder.load(folder / "encoder", settings.fitted_encoder)
+        heads = ObservationHeads(encoder, per_finding=settings.stage1.progression_head == "finding")
         load_weights(heads, folder / "heads.safetensors")
         return cls(encoder, heads, Thresholds.load(folder / "thresholds.json")).eval()

@@ -3,7 +3,7 @@
 Shapes: B studies, F follow-ups among them.
 """
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from recap.core.files import damage_reported, read_versioned, write_versioned
 from recap.core.studies.observations import FINDINGS, PROGRESSIONS, Observation, Progression
+from stage1.calibration import Calibration
 from stage1.heads import DETECTED, HeadTargets
 
 FORMAT_VERSION = 1
@@ -23,6 +24,7 @@ class Probabilities:
     detection: np.ndarray  # [B, 14]; No Finding's is 1.
     classification: np.ndarray  # [B, 14]
     progression: np.ndarray  # [F, 3]
+    change: np.ndarray | None = None  # [F, 13, 4], from a model that compares each finding.
 
     @property
     def positive(self) -> np.ndarray:
@@ -42,6 +44,11 @@ class Thresholds:
     detection: tuple[float, ...] = (0.5,) * len(FINDINGS)
     positive: tuple[float, ...] = (0.5,) * len(FINDINGS)
     progression: tuple[float, ...] = (0.5,) * len(PROGRESSIONS)
+    calibration: Calibration | None = None
+
+    def chances(self, probabilities: Probabilities) -> np.ndarray:
+        """[B, 14], that each finding is present."""
+        return probabilities.positive if self.calibration is None else self.calibration(probabilities.positive)
 
     def observations(self, probabilities: Probabilities) -> list[tuple[Observation, ...]]:
         detected = probabilities.detection > self.detection
@@ -49,7 +56,7 @@ class Thresholds:
         if self.rule == "per_head":
             positive = probabilities.classification > self.positive
         else:
-            positive = probabilities.positive > self.positive
+            positive = self.chances(probabilities) > self.positive
             # No training report has No Finding beside a disease. Devices, next to last, do not count as one.
             positive[:, -1] &= ~positive[:, :-2].any(axis=1)
             detected |= positive
@@ -69,11 +76,21 @@ class Thresholds:
     def load(cls, path: Path) -> "Thresholds":
         stored = read_versioned(path, version=FORMAT_VERSION)
         with damage_reported(path):
-            return cls(stored["rule"], *(tuple(stored[name]) for name in ("detection", "positive", "progression")))
+            detection, positive, progression = (
+                tuple(stored[name]) for name in ("detection", "positive", "progression")
+            )
+            fitted = stored.get("calibration")
+            calibration = Calibration(fitted["slope"], fitted["sharing"], tuple(fitted["offsets"])) if fitted else None
+            return cls(stored["rule"], detection, positive, progression, calibration)
 
 
 def match_prevalence(
-    probabilities: Probabilities, validation: HeadTargets, training: HeadTargets, *, mention_rate: float = 1.0
+    probabilities: Probabilities,
+    validation: HeadTargets,
+    training: HeadTargets,
+    *,
+    mention_rate: float = 1.0,
+    finding_rate: float = 1.0,
 ) -> Thresholds:
     """Thresholds at which each label is predicted on validation as often as it occurs.
 
@@ -89,9 +106,44 @@ def match_prevalence(
     return Thresholds(
         rule="joint",
         detection=per_label(probabilities.detection, "mentioned", mention_rate),
-        positive=per_label(probabilities.positive, "positive"),
+        positive=(
+            *per_label(probabilities.positive, "positive", finding_rate)[:-1],
+            per_label(probabilities.positive, "positive")[-1],
+        ),
         progression=per_label(probabilities.progression, "progression"),
     )
+
+
+def maximise_expected_f1(
+    probabilities: Probabilities,
+    validation: HeadTargets,
+    training: HeadTargets,
+    *,
+    mention_rate: float = 1.0,
+    finding_rate: float = 1.0,
+) -> Thresholds:
+    """Calibrate, and then call each finding present where that gives the best F1 if the probabilities are true.
+
+    No single validation label decides a threshold. Mentions and progressions match their prevalence.
+    """
+    plain = match_prevalence(probabilities, validation, training, mention_rate=mention_rate, finding_rate=finding_rate)
+    seen = training.positive.cpu().numpy()
+    calibration = Calibration.fit(probabilities.positive, validation.positive.cpu().numpy(), seen)
+    if calibration is None:
+        return plain
+    descending = -np.sort(-calibration(probabilities.positive), axis=0)
+    expected_f1 = descending.cumsum(axis=0) / (np.arange(1, len(descending) + 1)[:, None] + descending.sum(axis=0))
+    passing = (expected_f1.argmax(axis=0) + 1) * np.array([finding_rate] * DETECTED + [1])
+    columns = zip(descending.T, passing.tolist(), seen.sum(axis=0), strict=True)
+    positive = tuple(_passing(scores, count) if known else _NEVER for scores, count, known in columns)
+    return replace(plain, positive=positive, calibration=calibration)
+
+
+def _passing(scores: np.ndarray, count: float) -> float:
+    """The threshold that about `count` of `scores` exceed, and at least one."""
+    passing = min(max(1, round(count)), len(scores))
+    descending = np.append(np.sort(scores)[::-1], 0.0)
+    return float(descending[passing - 1] + descending[passing]) / 2
 
 
 def _threshold(scores: np.ndarray, on_validation: np.ndarray, on_training: np.ndarray, *, factor: float) -> float:
@@ -101,6 +153,4 @@ def _threshold(scores: np.ndarray, on_validation: np.ndarray, on_training: np.nd
         return 0.5
     enough = on_validation.sum() >= _ENOUGH_POSITIVES
     rate = on_validation.mean() if enough else np.concatenate([on_validation, on_training]).mean()
-    passing = max(1, round(min(1.0, factor * float(rate)) * len(scores)))
-    descending = np.append(np.sort(scores)[::-1], 0.0)
-    return float(descending[passing - 1] + descending[passing]) / 2
+    return _passing(scores, factor * float(rate) * len(scores))

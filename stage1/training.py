@@ -24,7 +24,7 @@ from stage1.predictor import (
     study_logits,
     study_probabilities,
 )
-from stage1.thresholds import Probabilities, Thresholds, match_prevalence
+from stage1.thresholds import Probabilities, Thresholds, match_prevalence, maximise_expected_f1
 
 
 class Stage1Task(Task):
@@ -49,7 +49,9 @@ class Stage1Task(Task):
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:
         targets = HeadTargets.of([self.train_studies[index] for index in studies])
-        return loss_denominators(targets, compatibility=self.settings.compatibility)
+        return loss_denominators(
+            targets, compatibility=self.settings.compatibility, per_finding=self.heads.comparison is not None
+        )
 
     def encoder_parameters(self) -> list[nn.Parameter]:
         return list(self.images.parameters())
@@ -59,8 +61,9 @@ class Stage1Task(Task):
         probabilities = study_probabilities(self.heads, self.images, self.corpus, self.val_studies)
         if self.settings.stage1.thresholds == "fixed":
             return Thresholds(), probabilities
-        val_targets, rate = HeadTargets.of(self.val_studies), self.settings.stage1.mention_rate
-        return match_prevalence(probabilities, val_targets, self.train_targets, mention_rate=rate), probabilities
+        rates = self.settings.stage1.model_dump(include={"mention_rate", "finding_rate"})
+        choose = match_prevalence if self.settings.stage1.thresholds == "prevalence" else maximise_expected_f1
+        return choose(probabilities, HeadTargets.of(self.val_studies), self.train_targets, **rates), probabilities
 
     def validate(self) -> Validation:
         thresholds, probabilities = self.choose_thresholds()
@@ -75,20 +78,21 @@ def train_stage1(
 ) -> tuple[ObservationPredictor, TrainingState]:
     stage, device = settings.stage1, default_device()
     torch.manual_seed(settings.seed)
-    encoder = VisionEncoder.from_settings(settings.encoder).to(device)
-    heads = ObservationHeads(encoder.summary_width).to(device)
+    encoder = VisionEncoder.from_settings(settings.fitted_encoder).to(device)
+    heads = ObservationHeads(encoder, per_finding=stage.progression_head == "finding").to(device)
     train, val = corpus.split("train")[: settings.limit], corpus.split("val")[: settings.limit]
     images = training_images(
         encoder,
-        image_paths(corpus, [*train, *val]),
+        image_paths(corpus, [*train, *val], settings),
         tuned=stage.tune_encoder,
         folder=cache,
         precision=settings.precision,
         augmentation=stage.augmentation,
     )
     task = Stage1Task(heads, images, corpus, settings)
-    if not stage.tune_encoder:
-        heads.start_as_probe(sample_features(images, train).summary, task.train_targets)
+    if not stage.tune_encoder and (frontal := sample_features(images, train)):
+        lateral = sample_features(images, train, lateral=True) if settings.encoder.views > 1 else None
+        heads.start_as_probe(frontal, lateral, task.train_targets)
     state = Trainer(task, stage, folder=checkpoints, seed=settings.seed, precision=settings.precision).fit()
     with autocast(settings.precision, device):
         thresholds, _ = task.choose_thresholds()

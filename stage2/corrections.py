@@ -14,7 +14,7 @@ from recap.core.studies.observations import (
     in_order,
     observations_of,
 )
-from stage2.inputs import Case
+from stage2.cases import Case
 
 
 @dataclass(frozen=True)

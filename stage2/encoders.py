@@ -15,7 +15,7 @@ from stage2.layers import EncoderLayer, Positions
 @dataclass(frozen=True)
 class Encoded:
     states: Tensor  # [B, N + L, D]
-    mask: Tensor  # [B, N + L], False at padding.
+    mask: Tensor  # [B, N + L], False at padding and at an absent image.
 
 
 class RecordEncoder(nn.Module):
@@ -24,10 +24,9 @@ class RecordEncoder(nn.Module):
         self.positions = Positions(settings)
         self.layers = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.encoder_layers))
 
-    def forward(self, image_tokens: Tensor, text: Tensor, text_mask: Tensor) -> Encoded:
+    def forward(self, image_tokens: Tensor, text: Tensor, mask: Tensor) -> Encoded:
         """`image_tokens` is [B, N, D]; `text` is [B, L, D], embedded."""
         states = self.positions(torch.cat([image_tokens.to(text.dtype), text], dim=1))
-        mask = torch.cat([text_mask.new_ones(image_tokens.shape[:2]), text_mask], dim=1)
         for layer in self.layers:
             states = layer(states, mask)
         return Encoded(states, mask)

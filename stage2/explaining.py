@@ -10,7 +10,8 @@ from torch.nn.functional import logsigmoid
 
 from graph_builder.subgraph import Edge
 from stage1.image_sources import ImageSource
-from stage2.inputs import Case, pad
+from stage2.cases import Case
+from stage2.inputs import pad
 from stage2.writer import ReportWriter
 
 

@@ -1,6 +1,6 @@
 """The next word's distribution, p = (1 − g) · p_V + g · p_G, and the losses on it.
 
-Shapes: B studies, T positions or beams, V vocabulary, C candidate words.
+Shapes: B studies, T positions or beams, V vocabulary, C candidate words, D width.
 """
 
 import math
@@ -24,6 +24,7 @@ class Mixture:
     vocabulary_logits: Tensor  # [B, T, V]
     graph: GraphChoice | None
     prior_gate: Tensor  # [B, T]
+    states: Tensor  # [B, T, D], the decoder's.
     clamped: bool
 
     def _clamp(self, log_probs: Tensor) -> Tensor:

@@ -7,8 +7,10 @@ from pathlib import Path
 import torch
 
 from graph_builder.graph import ProgressionGraph
+from recap.core.cards import TrainingData, write_card
+from recap.core.errors import RecapError
+from recap.core.extensions import is_extension
 from recap.core.files import atomic_folder
-from recap.core.images.pixels import ImageRef
 from recap.core.settings.schema import Settings
 from recap.core.settings.stored import SETTINGS_FILE, find_model, read_model_settings, write_model_settings
 from recap.core.text.vocabulary import Vocabulary
@@ -17,11 +19,13 @@ from recap.core.training.weights import load_weights, write_tensors
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages, RememberedImages
 from stage1.predictor import Assessment, ObservationPredictor
+from stage2.cases import Case
+from stage2.consensus import ranked
 from stage2.corrections import Corrections
-from stage2.inputs import Case
 from stage2.writer import ReportWriter
 
 _CORRECTING_STRENGTHS = (0.5, 1.0, 2.0)
+_CORRECTING_SAMPLES = 16
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,16 @@ class Written:
 
 
 class RecapModel:
-    def __init__(self, predictor: ObservationPredictor | None, writer: ReportWriter) -> None:
-        self.predictor, self.writer, self.settings = predictor, writer, writer.settings
+    def __init__(
+        self, predictor: ObservationPredictor | None, writer: ReportWriter, data: TrainingData | None = None
+    ) -> None:
+        self.predictor, self.writer, self.settings, self.data = predictor, writer, writer.settings, data
+
+    @property
+    def priors(self) -> int:
+        """How many it reads. Without a follow-up in training, its weights for the prior are still random."""
+        untrained = self.data is not None and not self.data.follow_ups
+        return self.settings.history.priors if self.settings.ablation.uses_prior and not untrained else 0
 
     @property
     def has_one_encoder(self) -> bool:
@@ -41,19 +53,18 @@ class RecapModel:
 
     def _assess(self, cases: Sequence[Case], images: ImageSource | None) -> tuple[list[Written], ImageSource]:
         """Stage 1's part, with no text yet, and the features that Stage 2 needs."""
-        if not self.settings.ablation.uses_prior:
-            cases = [replace(case, prior=None) for case in cases]
-        priors = {row: case.prior.image for row, case in enumerate(cases) if case.prior is not None}
-        needed: list[ImageRef] = [*(case.image for case in cases), *priors.values()]
-        features = RememberedImages(images or LiveImages(self.writer.encoder), needed)
+        cases = [self.writer.inputs.visible(case.with_priors(case.priors[: self.priors])) for case in cases]
+        needed = [*(case.image for case in cases), *(case.lateral for case in cases)]
+        needed += [prior.image for case in cases for prior in case.priors]
+        features = RememberedImages(
+            images or LiveImages(self.writer.encoder), [each for each in needed if each is not None]
+        )
         if self.predictor is None:
             return [Written("", None, case) for case in cases], features
-        own = features if self.has_one_encoder else RememberedImages(LiveImages(self.predictor.encoder), needed)
-        summary = own(needed).summary
-        assessments = self.predictor.assess(summary[: len(cases)], summary[len(cases) :], list(priors))
+        own = features if self.has_one_encoder else LiveImages(self.predictor.encoder)
+        assessments = self.predictor.assess(own, [case.views for case in cases])
         return [
-            Written("", found, replace(case, observations=found.observations, progressions=found.progressions))
-            for case, found in zip(cases, assessments, strict=True)
+            Written("", found, case.assessed(found)) for case, found in zip(cases, assessments, strict=True)
         ], features
 
     @torch.inference_mode()
@@ -76,13 +87,19 @@ class RecapModel:
             opposite = corrections.reversed().apply(case)
             drafts = self.writer.write([case], features)
             for strength in _CORRECTING_STRENGTHS:
-                if corrections.unmet(drafts[-1]):
-                    drafts.append(self.writer.write_against(case, opposite, strength, features))
+                if all(map(corrections.unmet, drafts)):
+                    (found,) = self.writer.candidates(
+                        [case], features, samples=_CORRECTING_SAMPLES, opposites=[opposite], strength=strength
+                    )
+                    drafts += ranked(found, case, self.settings.generation.agreement_weight)
         return Written(min(drafts, key=lambda draft: len(corrections.unmet(draft))), assessed.assessment, case)
 
     def save(self, folder: Path) -> None:
         with atomic_folder(folder, marker=SETTINGS_FILE) as scratch:
             write_model_settings(scratch, self.settings)
+            if self.data is not None:
+                self.data.save(scratch)
+            write_card(scratch, self.settings.description)
             self.writer.vocabulary.save(scratch / "vocabulary.json")
             if self.writer.graph is not None:
                 self.writer.graph.save(scratch / "graph.json")
@@ -93,20 +110,25 @@ class RecapModel:
             write_tensors(scratch / "stage2" / "network.safetensors", self.writer.network.state_dict())
 
     @classmethod
-    def load(cls, folder: Path, settings: Settings | None = None) -> "RecapModel":
+    def load(cls, folder: Path, settings: Settings | None = None, *, trust_code: bool = False) -> "RecapModel":
         """`settings`, if given, are the folder's own with changes to how it decodes."""
         folder = find_model(folder)
         settings = settings or read_model_settings(folder)
+        if is_extension(settings.encoder.name) and not trust_code:
+            raise RecapError(
+                f"The model in {folder} would run the Python code {settings.encoder.name}. "
+                "If you trust that file, add --trust-code (in Python, trust_code=True)."
+            )
         ablation, device = settings.ablation, default_device()
         vocabulary = Vocabulary.load(folder / "vocabulary.json")
         graph = ProgressionGraph.load(folder / "graph.json") if ablation.uses_graph else None
         predictor = None
         if ablation.uses_observations:
-            predictor = ObservationPredictor.load(folder / "stage1", settings.encoder).to(device)
+            predictor = ObservationPredictor.load(folder / "stage1", settings).to(device)
         if predictor is not None and not settings.stage2_tunes_encoder:
             encoder = predictor.encoder
         else:
-            encoder = VisionEncoder.load(folder / "stage2" / "encoder", settings.encoder)
+            encoder = VisionEncoder.load(folder / "stage2" / "encoder", settings.fitted_encoder)
         writer = ReportWriter(encoder, vocabulary, graph, settings)
         load_weights(writer.network, folder / "stage2" / "network.safetensors")
-        return cls(predictor, writer.to(device).eval())
+        return cls(predictor, writer.to(device).eval(), TrainingData.load(folder))

@@ -48,7 +48,7 @@ def ban_repeats(log_probs: Tensor, tokens: Tensor, size: int) -> None:
         log_probs.scatter_add_(-1, ngrams[..., -1], torch.where(repeated, -math.inf, 0.0))
 
 
-def _constrain(log_probs: Tensor, tokens: Tensor, no_repeat_ngram: int, max_length: int, compatibility: bool) -> None:
+def constrain(log_probs: Tensor, tokens: Tensor, no_repeat_ngram: int, max_length: int, compatibility: bool) -> None:
     """Bans do not renormalise."""
     length = tokens.shape[-1]
     if length == max_length - 1:
@@ -79,7 +79,7 @@ def beam_search(stepper: Stepper, settings: GenerationSettings, *, max_length: i
 
     for length in range(1, max_length):
         log_probs = stepper.log_probs(tokens[..., -1], length - 1)
-        _constrain(log_probs, tokens, settings.no_repeat_ngram, max_length, stepper.network.compatibility)
+        constrain(log_probs, tokens, settings.no_repeat_ngram, max_length, stepper.network.compatibility)
         continuations = (log_probs + totals[..., None]).flatten(1)
         ranked, choices = continuations.topk(min(2 * beams, continuations.shape[1]))  # [B, 2K]
         parents, words = choices // log_probs.shape[-1], choices % log_probs.shape[-1]

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from recap.core.studies.observations import NO_FINDING, Observation
 from stage2.beam_cache import BeamCache
-from stage2.inputs import Case
+from stage2.cases import Case
 from stage2.network import Context, ReportNetwork
 
 # Guidance only reorders tokens that are at least this likely, against the likeliest. Among the rest its ratio is noise.
@@ -54,6 +54,22 @@ class GuidedStepper(Stepper):
     def keep(self, studies: Tensor | None, parents: Tensor) -> None:
         super().keep(studies, parents)
         self.normal.keep(studies, parents)
+
+
+class BanningStepper(Stepper):
+    """`banned` is [B, V]. What is left is not renormalised, so a draft that heads for a banned word pays for it."""
+
+    def __init__(self, inner: Stepper, banned: Tensor) -> None:
+        super().__init__(inner.network, inner.context)
+        self.inner, self.banned = inner, banned
+
+    def log_probs(self, last: Tensor, position: int) -> Tensor:
+        return self.inner.log_probs(last, position).masked_fill_(self.banned[:, None], -math.inf)
+
+    def keep(self, studies: Tensor | None, parents: Tensor) -> None:
+        self.inner.keep(studies, parents)
+        if studies is not None:
+            self.banned = self.banned[studies]
 
 
 def without_findings(case: Case) -> Case:

@@ -8,11 +8,12 @@ import torch
 from torch import Tensor, nn
 
 from graph_builder.graph import ProgressionGraph
+from recap.core.console import note
+from recap.core.errors import RecapError
 from recap.core.metrics.text import bleu
 from recap.core.processes import map_batches
 from recap.core.settings.schema import Settings
 from recap.core.studies.corpus import Corpus
-from recap.core.studies.observations import observations_of
 from recap.core.studies.study import Study
 from recap.core.text.vocabulary import Vocabulary
 from recap.core.training.checkpoints import TrainingState
@@ -22,21 +23,12 @@ from recap.core.training.task import Task, Validation
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages, image_paths, sample_features, training_images
 from stage1.predictor import Assessment, ObservationPredictor
-from stage2.inputs import Case, PriorRecord
+from stage2.cases import Case
+from stage2.history import as_first_visit, training_case
 from stage2.mixture import loss_denominators
+from stage2.objectives import Objectives, describe
 from stage2.splicing import spliced_studies
 from stage2.writer import ReportWriter
-
-
-def gold_case(corpus: Corpus, study: Study) -> Case:
-    return Case(study.image, PriorRecord.of(corpus.prior_of(study)), observations_of(study.labels), study.progressions)
-
-
-def predicted_case(corpus: Corpus, study: Study, assessment: Assessment | None) -> Case:
-    prior = PriorRecord.of(corpus.prior_of(study))
-    if assessment is None:
-        return Case(study.image, prior)
-    return Case(study.image, prior, assessment.observations, assessment.progressions)
 
 
 @torch.no_grad()
@@ -51,6 +43,15 @@ def mean_nll(writer: ReportWriter, cases: Sequence[Case], reports: Sequence[str]
     return total / sum(len(writer.vocabulary.encode_target(report, writer.settings.max_length)) for report in reports)
 
 
+def _rewritten(studies: Sequence[Study]) -> list[Study]:
+    kept = [new for study in studies if (new := study if study.prior_id else as_first_visit(study))]
+    if not kept:
+        raise RecapError("Every training report only compares with a prior. Set history.rewrite_first_visits=false.")
+    if len(kept) < len(studies):
+        note(f"Stage 2 leaves out {len(studies) - len(kept):,} first visits whose reports do nothing but compare.")
+    return kept
+
+
 class Stage2Task(Task):
     name = "Stage 2"
 
@@ -62,6 +63,9 @@ class Stage2Task(Task):
         self.network, self.images = writer.network, images
         self.corpus, self.settings, self.val_cases = corpus, writer.settings, val_cases
         studies = corpus.split("train")[: self.settings.limit]
+        if self.settings.history.rewrite_first_visits:
+            studies = _rewritten(studies)
+        self.objectives = Objectives(self.settings.stage2)
         extra = spliced_studies(studies, share=self.settings.stage2.spliced_share, seed=self.settings.seed)
         self.train_studies = [*studies, *extra]
         self.val_reports = [study.report for study in corpus.split("val")[: self.settings.limit]]
@@ -74,14 +78,27 @@ class Stage2Task(Task):
         return self.target_lengths
 
     def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
-        batch = [self.train_studies[index] for index in studies]
-        cases = [gold_case(self.corpus, study) for study in batch]
-        mixture, targets = self.writer.read(cases, [study.report for study in batch], self.images)
-        return mixture.loss_sums(targets, gate_weight=self.settings.stage2.gate_loss_weight)
+        settings, writer = self.settings, self.writer
+        pairs = [
+            training_case(self.corpus, self.train_studies[index], settings.history, [settings.seed, step, index])
+            for index in studies
+        ]
+        cases, reports = [case for case, _ in pairs], [report for _, report in pairs]
+        context, targets = writer.encode(cases, self.images), writer.targets(reports)
+        mixture = self.network(context, targets)
+        sums = mixture.loss_sums(targets, gate_weight=settings.stage2.gate_loss_weight)
+        if settings.stage2.constraints or settings.stage2.extra_loss:
+            sums |= self.objectives(
+                *describe(list(map(writer.inputs.visible, cases)), reports, targets, context, mixture)
+            )
+        return sums
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:
+        """As if no history were dropped, which would change them little."""
         lengths = [self.target_lengths[index] for index in studies]
-        return loss_denominators(lengths, compatibility=self.settings.compatibility)
+        follow_ups = sum(self.train_studies[index].prior_id is not None for index in studies)
+        totals = loss_denominators(lengths, compatibility=self.settings.compatibility)
+        return totals | self.objectives.denominators(len(studies), follow_ups)
 
     def encoder_parameters(self) -> list[nn.Parameter]:
         return list(self.images.parameters())
@@ -91,8 +108,8 @@ class Stage2Task(Task):
             loss = mean_nll(self.writer, self.val_cases, self.val_reports, self.images)
             return Validation(-loss, {"loss": loss})
         size = self.settings.generation.batch_size
-        batches = map_batches(lambda cases: self.writer.write(cases, self.images), self.val_cases, size)
-        drafts = [draft for batch in batches for draft in batch]
+        batches = map_batches(lambda cases: self.writer.candidates(cases, self.images, samples=0), self.val_cases, size)
+        drafts = [draft for batch in batches for (draft,) in batch]
         references = [self.writer.vocabulary.decode(self._target(report)) for report in self.val_reports]
         bleu_4 = bleu(drafts, references)[3]
         return Validation(bleu_4, {"bleu_4": bleu_4, "distinct_share": len(set(drafts)) / len(drafts)})
@@ -114,23 +131,24 @@ def train_stage2(
     tuned = settings.stage2_tunes_encoder
     torch.manual_seed(settings.seed)
     if predictor is None:
-        encoder = VisionEncoder.from_settings(settings.encoder)
+        encoder = VisionEncoder.from_settings(settings.fitted_encoder)
     else:
         encoder = copy.deepcopy(predictor.encoder) if tuned else predictor.encoder
     writer = ReportWriter(encoder, vocabulary, graph, settings).to(device)
-    paths = image_paths(corpus, [*train, *val])
+    paths = image_paths(corpus, [*train, *val], settings)
     images = training_images(encoder, paths, tuned=tuned, folder=cache, precision=precision)
-    if writer.network.standardiser is not None:
-        writer.network.standardiser.fit(sample_features(images, train).tokens)
+    for lateral, standardiser in ((False, writer.network.standardiser), (True, writer.network.lateral_standardiser)):
+        if standardiser is not None and (sample := sample_features(images, train, lateral=lateral)):
+            standardiser.fit(sample.tokens)
 
     assessments: Sequence[Assessment | None] = [None] * len(val)
     if predictor is not None:
         with autocast(precision, device):
             stage1_images = LiveImages(predictor.to(device).encoder) if tuned else images
             assessments = predictor.assess_studies(stage1_images, corpus, val)
-    val_cases = [predicted_case(corpus, *pair) for pair in zip(val, assessments, strict=True)]
+    val_cases = [Case.of(corpus, study).assessed(found) for study, found in zip(val, assessments, strict=True)]
 
-    task = Stage2Task(writer, images, corpus, val_cases)
+    task = Stage2Task(writer, images, corpus, val_cases).to(device)
     trainer = Trainer(
         task, stage, folder=checkpoints, seed=settings.seed, precision=precision, buckets=stage.length_buckets
     )

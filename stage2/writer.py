@@ -1,23 +1,31 @@
-"""A Stage 2: its vision encoder, network, vocabulary and graph."""
+"""Stage 2 as a whole: its vision encoder, network, vocabulary and graph."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from graph_builder.graph import ProgressionGraph
 from recap.core.errors import RecapError
+from recap.core.labellers.first_visits import COMPARING_WORDS, compares
 from recap.core.settings.schema import Settings
 from recap.core.studies.observations import FINDINGS
+from recap.core.text.readable import is_placeholder
 from recap.core.text.vocabulary import Vocabulary
 from recap.core.training.devices import device_of
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource
-from stage2.inputs import Case, InputBuilder, pad
+from stage2.cases import Case
+from stage2.consensus import ranked
+from stage2.inputs import InputBuilder, pad
 from stage2.mixture import Mixture
 from stage2.network import Context, ReportNetwork
+from stage2.sampling import sample
 from stage2.search import Hypothesis, beam_search
-from stage2.steppers import GuidedStepper, Stepper, without_findings
+from stage2.steppers import BanningStepper, GuidedStepper, Stepper, without_findings
+
+# Each token of a round attends over the slots of all its samples, so the cost grows with the square of this.
+_SAMPLES_A_ROUND = 16
 
 
 def check_positions(settings: Settings, image_tokens: int) -> None:
@@ -34,7 +42,7 @@ class ReportWriter(nn.Module):
         self, encoder: VisionEncoder, vocabulary: Vocabulary, graph: ProgressionGraph | None, settings: Settings
     ) -> None:
         super().__init__()
-        check_positions(settings, encoder.token_count)
+        check_positions(settings, encoder.token_count * settings.encoder.views)
         self.encoder, self.vocabulary, self.graph, self.settings = encoder, vocabulary, graph, settings
         self.inputs = InputBuilder(vocabulary, graph, settings)
         self.network = ReportNetwork(
@@ -43,35 +51,84 @@ class ReportWriter(nn.Module):
             node_count=len(graph.nodes) if graph else 0,
             image_shape=(encoder.token_count, encoder.width),
         )
+        self._placeholders = torch.tensor(list(map(is_placeholder, vocabulary.tokens)))
+        self._comparing = torch.tensor([not COMPARING_WORDS.isdisjoint(each.split("-")) for each in vocabulary.tokens])
 
     def encode(self, cases: Sequence[Case], images: ImageSource) -> Context:
         inputs = self.inputs(cases, device_of(self.network))
         return self.network.encode(inputs, images(inputs.images).tokens)
 
+    def targets(self, reports: Sequence[str]) -> Tensor:
+        rows = [self.vocabulary.encode_target(report, self.settings.max_length) for report in reports]
+        return pad(rows, device_of(self.network))
+
     def read(self, cases: Sequence[Case], reports: Sequence[str], images: ImageSource) -> tuple[Mixture, Tensor]:
         """Teacher forcing: the distribution at each token of `reports`, and those tokens."""
-        rows = [self.vocabulary.encode_target(report, self.settings.max_length) for report in reports]
-        targets = pad(rows, device_of(self.network))
+        targets = self.targets(reports)
         return self.network(self.encode(cases, images), targets), targets
 
-    @torch.inference_mode()
-    def search(self, cases: Sequence[Case], images: ImageSource) -> list[Hypothesis]:
+    def _must_not_compare(self, case: Case) -> bool:
+        return self.settings.generation.ban_false_priors and self.inputs.visible(case).prior is None
+
+    def _steppers(
+        self, cases: Sequence[Case], images: ImageSource, opposites: Sequence[Case] | None, strength: float | None
+    ) -> Callable[[], Stepper]:
+        """Makes a new stepper for each search. Guidance is away from `opposites`, or else from a normal study."""
         generation, device = self.settings.generation, device_of(self.network)
         inputs = self.inputs(cases, device)
         image_tokens = images(inputs.images).tokens
-        stepper = Stepper(self.network, self.network.encode(inputs, image_tokens))
-        if generation.guidance and (normal_cases := list(map(without_findings, cases))) != list(cases):
-            normal = self.network.encode(self.inputs(normal_cases, device), image_tokens)
-            stepper = GuidedStepper(self.network, stepper.context, normal, generation.guidance)
-        return beam_search(stepper, generation, max_length=self.settings.max_length)
+        context, contrast = self.network.encode(inputs, image_tokens), None
+        opposites, strength = opposites or list(map(without_findings, cases)), strength or generation.guidance
+        if strength and list(opposites) != list(cases):
+            contrast = self.network.encode(self.inputs(opposites, device), image_tokens)
+        first_visits = torch.tensor(list(map(self._must_not_compare, cases)))
+        banned = (self._placeholders & generation.ban_unknown) | (self._comparing & first_visits[:, None])
+
+        def make() -> Stepper:
+            guided = contrast and GuidedStepper(self.network, context, contrast, strength)
+            stepper = guided or Stepper(self.network, context)
+            return BanningStepper(stepper, banned.to(device)) if banned.any() else stepper
+
+        return make
 
     @torch.inference_mode()
-    def write_against(self, case: Case, opposite: Case, strength: float, images: ImageSource) -> str:
-        """A draft of `case` that is guided away from what would be written of `opposite`."""
-        stepper = GuidedStepper(self.network, self.encode([case], images), self.encode([opposite], images), strength)
-        (best,) = beam_search(stepper, self.settings.generation, max_length=self.settings.max_length)
-        return self.vocabulary.decode(best.ids)
+    def search(self, cases: Sequence[Case], images: ImageSource) -> list[Hypothesis]:
+        stepper = self._steppers(cases, images, None, None)()
+        return beam_search(stepper, self.settings.generation, max_length=self.settings.max_length)
+
+    @torch.inference_mode()
+    def candidates(
+        self,
+        cases: Sequence[Case],
+        images: ImageSource,
+        *,
+        samples: int,
+        opposites: Sequence[Case] | None = None,
+        strength: float | None = None,
+    ) -> list[list[str]]:
+        """For each case, beam search's draft and then up to `samples` random ones, as cleaned tokens."""
+        generation, limit = self.settings.generation, self.settings.max_length
+        stepper = self._steppers(cases, images, opposites, strength)
+        found: list[list[Sequence[int]]] = [[best.ids] for best in beam_search(stepper(), generation, max_length=limit)]
+        for start in range(0, samples, _SAMPLES_A_ROUND):
+            count = min(_SAMPLES_A_ROUND, samples - start)
+            drawn = sample(stepper(), generation, count=count, seed=start, max_length=limit)
+            for own, more in zip(found, drawn, strict=True):
+                own += more
+        return [[self._decode(case, ids) for ids in own] for case, own in zip(cases, found, strict=True)]
+
+    def _decode(self, case: Case, ids: Sequence[int]) -> str:
+        """Banning words cannot stop "has increased", so such a sentence is left out afterwards."""
+        text = self.vocabulary.decode(ids)
+        if not self._must_not_compare(case):
+            return text
+        sentences = text.replace(" . ", " .\n").split("\n")
+        return " ".join(sentence for sentence in sentences if not compares(sentence))
 
     def write(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
         """A draft for each case of one batch, as cleaned tokens."""
-        return [self.vocabulary.decode(hypothesis.ids) for hypothesis in self.search(cases, images)]
+        generation = self.settings.generation
+        found = zip(
+            map(self.inputs.visible, cases), self.candidates(cases, images, samples=generation.samples), strict=True
+        )
+        return [ranked(own, case, generation.agreement_weight)[0] if own[1:] else own[0] for case, own in found]

@@ -21,11 +21,12 @@ from recap.importing.original import import_original
 from stage1.image_sources import LiveImages
 from stage1.predictor import study_probabilities
 from stage1.training import Stage1Task
+from stage2.cases import Case, gold_case
 from stage2.mixture import gate_labels
 from stage2.model import RecapModel
 from stage2.search import beam_search
 from stage2.steppers import Stepper
-from stage2.training import Stage2Task, gold_case, predicted_case
+from stage2.training import Stage2Task
 
 VARIANTS = ["greedy_ban", "greedy_no_ban", "beam4_ban", "beam4_no_ban", "beam4_ban_max12"]
 RELATION_NAMES = ["Better", "Worse", "No status change", "S2O", "O2O"]
@@ -62,7 +63,7 @@ def studies(corpus, expected):
 @pytest.fixture(scope="module")
 def cases(model, corpus, studies):
     assessments = model.predictor.assess_studies(LiveImages(model.predictor.encoder), corpus, studies)
-    return [predicted_case(corpus, *pair) for pair in zip(studies, assessments, strict=True)]
+    return [Case.of(corpus, study).assessed(found) for study, found in zip(studies, assessments, strict=True)]
 
 
 def search(model, cases, expected, variant):

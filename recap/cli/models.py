@@ -18,6 +18,7 @@ def generate(
     split: Annotated[str, Option(metavar="NAME", help="train, val or test.")] = "test",
     overrides: SetOption = None,
     limit: Annotated[int | None, Option(metavar="N", min=1, help="Only the first N studies.")] = None,
+    trust_code: Annotated[bool, Option("--trust-code", help="Let the model run its author's own encoder.")] = False,
 ) -> None:
     """Draft a report for each study of a split."""
     import os
@@ -41,7 +42,7 @@ def generate(
 
     studies = studies_of(loaded, split, limit)
     cache = corpus / "cache" if os.access(corpus, os.W_OK) else None
-    drafts = draft_studies(RecapModel.load(model, settings), loaded, studies, cache)
+    drafts = draft_studies(RecapModel.load(model, settings, trust_code=trust_code), loaded, studies, cache)
     on_first(lambda: write_predictions(out, as_predictions(studies, [draft.text for draft in drafts])))
     print(f"{out}: {len(drafts):,} unverified drafts, for research only")
 

@@ -49,7 +49,7 @@ def import_original(folder: Path, corpus: Corpus | None = None, overrides: Itera
     graph = _graph(Path(settings.graph.triples or folder / "triples.json"), config, settings, vocabulary)
 
     encoder = _encoder(tensors.under(tensors.STAGE1_VIT, stage1), vit, settings, stage1_path)
-    heads = ObservationHeads(encoder.summary_width)
+    heads = ObservationHeads(encoder)
     unscaled = dict(heads.named_buffers())
     assign_weights(heads, unscaled | tensors.head_tensors(stage1), source=stage1_path)
 

@@ -92,4 +92,4 @@ class Controls:
     def _model(self) -> "RecapModel":
         from stage2.model import RecapModel
 
-        return RecapModel.load(self.run.folder.model)
+        return RecapModel.load(self.run.folder.model, trust_code=True)

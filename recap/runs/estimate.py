@@ -71,10 +71,17 @@ class Costs:
         self.read = _READ_SECONDS + _READ_SECONDS_A_BYTE * mean(Path(study.image).stat().st_size for study in sample)
 
         width, layers, patch = _encoder_shape(settings.encoder)
-        grid = settings.encoder.image_size // patch
+        size = settings.encoder.image_size
+        self.size = size if isinstance(size, int) else int(EncoderSettings().image_size)
+        grid, views = self.size // patch, settings.encoder.views
         tokens, pooled = 1 + grid**2, 1 + min(settings.encoder.token_grid or grid, grid) ** 2
-        self.encoder_bytes, self.feature_bytes = 4 * 12 * layers * width**2, 4 * (3 + pooled) * width
-        self.encode = layers * tokens * width * (24 * width + 4 * tokens) / machine.rate(width, settings.precision)
+        self.encoder_bytes, self.feature_bytes = (
+            4 * 12 * layers * width**2,
+            4 * views * (3 + pooled + (settings.encoder.finding_grid or 0) ** 2) * width,
+        )
+        self.encode = (
+            views * layers * tokens * width * (24 * width + 4 * tokens) / machine.rate(width, settings.precision)
+        )
 
         feed_forward = 2 * stage.width * stage.feed_forward_width
         reading = stage.encoder_layers * (4 * stage.width**2 + feed_forward)
@@ -95,7 +102,7 @@ class Costs:
         generation = self.settings.generation
         images = (1 + self.priors) * 2 * (self.encode + self.read) * self.settings.stage2_tunes_encoder
         search = _TOKEN_SECONDS * self.words * math.ceil(studies / generation.batch_size)
-        return studies * (images + self.context + 2 * generation.beams * self.write) + search
+        return studies * (images + self.context + 2 * (generation.beams + generation.samples) * self.write) + search
 
     def stage1(self) -> Cost:
         stage = self.settings.stage1
@@ -132,7 +139,7 @@ class Costs:
         settings, images = self.settings, self.train + self.val + self.test
         cost = Cost(disk=4 * (self.network_bytes + self.encoder_bytes * settings.stage2_tunes_encoder))
         for tuned in {settings.stage1.tune_encoder, settings.stage2_tunes_encoder}:
-            row = settings.encoder.image_size**2 if tuned else self.feature_bytes
+            row = self.size**2 if tuned else self.feature_bytes
             # Which encoder filled a cache is known only once it is loaded, so any of that kind is taken to serve.
             files = self.run.cache.glob(f"{'pixels' if tuned else 'features'}-*/rows.bin")
             missing = max(0, images - max((path.stat().st_size // row for path in files), default=0))

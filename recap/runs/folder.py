@@ -36,15 +36,16 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any], defaults: Map
     return some_of(f"{key} was {earlier[key]} and is now {now[key]}" for key in now if earlier[key] != now[key])
 
 
-def images_hash(corpus: Corpus) -> str:
+def images_hash(corpus: Corpus, *, lateral: bool = False) -> str:
     """Of the files' sizes: it notices other images under the same names, without reading them, and survives a copy."""
     hasher = hashlib.sha256()
     for study in corpus.studies:
+        path = study.lateral if lateral else study.image
         try:
-            hasher.update(Path(study.image).stat().st_size.to_bytes(8))
+            hasher.update((Path(path).stat().st_size if path else 0).to_bytes(8))
         except OSError as error:
             raise RecapError(
-                f"{study.image}, the image of study {study.id}: {error.strerror}. "
+                f"{path}, the image of study {study.id}: {error.strerror}. "
                 "Restore it, or run `recap prepare` again to leave the study out."
             ) from None
     return hasher.hexdigest()[:16]

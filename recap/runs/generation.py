@@ -9,7 +9,7 @@ from recap.core.processes import Result, map_batches, process_count
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from stage1.image_sources import CachedImages, image_paths
-from stage2.inputs import Case, PriorRecord
+from stage2.cases import Case
 from stage2.model import RecapModel, Written
 
 
@@ -26,13 +26,13 @@ def cached_images(
     """None where there is no cache, or the encoder is not frozen."""
     if cache is None or model.settings.stage2_tunes_encoder:
         return None
-    paths = image_paths(corpus, studies)
+    paths = image_paths(corpus, studies, model.settings)
     return CachedImages(model.writer.encoder, paths, folder=cache, precision=model.settings.precision)
 
 
 def draft_studies(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path | None) -> list[Written]:
     """With `cache`, a frozen encoder's features are kept there."""
-    cases = [Case(study.image, PriorRecord.of(corpus.prior_of(study))) for study in studies]
+    cases = [Case.of(corpus, study) for study in studies]
     return draft_cases(model, cases, cached_images(model, corpus, studies, cache))
 
 

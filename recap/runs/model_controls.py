@@ -15,9 +15,8 @@ from recap.core.training.devices import autocast, device_of
 from recap.runs.baselines import strangers
 from recap.runs.generation import cached_images, draft_cases, in_batches
 from stage1.image_sources import LiveImages, training_images
-from stage2.inputs import Case, PriorRecord
+from stage2.cases import Case, gold_case
 from stage2.model import RecapModel
-from stage2.training import gold_case
 
 
 @torch.no_grad()
@@ -47,12 +46,12 @@ def nearest_reports(model: RecapModel, corpus: Corpus, studies: Sequence[Study],
 
 
 def shuffled_cases(corpus: Corpus, studies: Sequence[Study], seed: int) -> list[Case]:
-    """Both images are a stranger's. The prior report stays, so the drafts show what text alone gives."""
+    """All images are a stranger's. The prior report stays, so the drafts show what text alone gives."""
     cases = []
     for study, stranger in zip(studies, strangers(studies, seed), strict=True):
-        prior = PriorRecord.of(corpus.prior_of(study))
         earlier = corpus.prior_of(stranger) or stranger
-        cases.append(Case(stranger.image, prior and replace(prior, image=earlier.image)))
+        priors = [replace(prior, image=earlier.image) for prior in Case.of(corpus, study).priors]
+        cases.append(Case(stranger.image, lateral=stranger.lateral).with_priors(priors))
     return cases
 
 

@@ -120,7 +120,8 @@ class _ImportedRun(Run):
 def validation_perplexity(model: "RecapModel", corpus: Corpus) -> float:
     """Of the validation reports, given their own observations and progressions."""
     from stage1.image_sources import LiveImages
-    from stage2.training import gold_case, mean_nll
+    from stage2.cases import gold_case
+    from stage2.training import mean_nll
 
     studies = corpus.split("val")[: model.settings.limit]
     cases, reports = [gold_case(corpus, study) for study in studies], [study.report for study in studies]

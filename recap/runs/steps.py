@@ -15,8 +15,10 @@ from typing import TYPE_CHECKING, Any
 
 from graph_builder.building import build_graph
 from graph_builder.graph import ProgressionGraph
+from recap.core.cards import TrainingData, write_card
 from recap.core.console import note
 from recap.core.errors import RecapError
+from recap.core.extensions import is_extension, source_digest
 from recap.core.files import atomic_folder, digest, digest_file, read_json, read_versioned, write_versioned
 from recap.core.labellers import load_labeller
 from recap.core.metrics.meteor import stop_meteor
@@ -42,7 +44,7 @@ _TEXT = ("cleaner", "min_count", "graph.")
 _SETTINGS_OF = {
     "graph": _TEXT,
     "stage1": (*_SHARED, "stage1."),
-    "stage2": (*_SHARED, *_TEXT, "max_length", "ablation", "stage2."),
+    "stage2": (*_SHARED, *_TEXT, "max_length", "ablation", "stage2.", "history."),
     "generate": ("generation.",),
     "score": ("protocol", "labeller"),
 }
@@ -89,6 +91,13 @@ class Run:
         }
         if (triples := own.get("graph.triples")) is not None:
             own["graph.triples"] = digest(ProgressionGraph.load(Path(triples)).as_triples())
+        for key in ("encoder.name", "stage2.extra_loss"):
+            if is_extension(own.get(key) or ""):
+                own[f"the file of {key}"] = source_digest(own[key])
+        if own.get("encoder.views", 1) > 1:
+            own["lateral images"] = images_hash(self.corpus, lateral=True)
+        if own.get("history.elapsed"):
+            own["study times"] = digest([study.time for study in self.corpus.studies])
         if step == "stage2" and self.settings.ablation.uses_observations:
             record = self.folder.record("stage1")
             own["Stage 1"] = record and record.results.get("weights")
@@ -172,7 +181,14 @@ class Run:
             raise RecapError(
                 f"The Stage 1 of {other} was trained on other data: {changes}. Give the same corpus and limit."
             )
-        described = {key: value for key, value in record.inputs.items() if key.startswith(("encoder.", "stage1."))}
+        # A setting that is younger than the record was at its default then.
+        recorded = {key: value for key, value in as_flat(Settings()).items() if not key.endswith(HARMLESS_SETTINGS)}
+        recorded |= record.inputs
+        described = {key: value for key, value in recorded.items() if key.startswith(("encoder.", "stage1."))}
+        if is_extension(name := described["encoder.name"]) and name != self.settings.encoder.name:
+            raise RecapError(
+                f"The Stage 1 of {other} runs Python code. If you trust it, add --set encoder.name={name}."
+            )
         self.settings = updated(self.settings, described)
         own = self.folder.record("stage1")
         if self.folder.stage1.exists():
@@ -228,7 +244,7 @@ class Run:
 
             predictor = None
             if self.settings.ablation.uses_observations:
-                predictor = ObservationPredictor.load(self.folder.stage1, self.settings.encoder)
+                predictor = ObservationPredictor.load(self.folder.stage1, self.settings)
             writer, state = train_stage2(
                 self.corpus,
                 self.settings,
@@ -238,7 +254,8 @@ class Run:
                 checkpoints=self.folder.checkpoints("stage2"),
                 cache=self.cache,
             )
-            on_first(lambda: RecapModel(predictor, writer).save(self.folder.model))
+            model = RecapModel(predictor, writer, TrainingData.of(self.corpus, self.settings.limit))
+            on_first(lambda: model.save(self.folder.model))
             parameters = sum(parameter.numel() for parameter in writer.parameters())
             return {"parameters": parameters, "vocabulary": len(self.vocabulary), **_training_results(state)}
 
@@ -271,7 +288,7 @@ class Run:
         # How it decodes may have changed since training.
         on_first(lambda: write_model_settings(self.folder.model, self.settings))
         studies = studies_of(self.corpus, "test", self.settings.limit)
-        drafts = draft_studies(RecapModel.load(self.folder.model), self.corpus, studies, self.cache)
+        drafts = draft_studies(RecapModel.load(self.folder.model, trust_code=True), self.corpus, studies, self.cache)
         rows = as_predictions(studies, [draft.text for draft in drafts])
         on_first(lambda: write_predictions(self.folder.predictions, rows))
         assessments = [draft.assessment for draft in drafts if draft.assessment is not None]
@@ -291,6 +308,7 @@ class Run:
         scores, drafting = self.score_drafts(self.folder.predictions, RESAMPLES), self.folder.record("generate")
         stage1 = drafting and drafting.results["stage1"]
         self.folder.scores.save(scores, trial=self.settings.limit is not None, stage1=stage1)
+        write_card(self.folder.model, self.settings.description, read_json(self.folder.metrics))
         return {}
 
 

@@ -53,7 +53,7 @@ def test_cached_features_equal_live_ones_and_are_computed_once(encoder, phantom_
 
 def test_the_progression_loss_does_not_reach_the_encoder(encoder, phantom_corpus):
     corpus = load_corpus(phantom_corpus)
-    studies, heads = corpus.split("train")[:8], ObservationHeads(encoder.summary_width)
+    studies, heads = corpus.split("train")[:8], ObservationHeads(encoder)
     sums = loss_sums(
         study_logits(heads, LiveImages(encoder), corpus, studies), HeadTargets.of(studies), detection_weight=3
     )

@@ -12,7 +12,7 @@ def targets(studies, positives):
     positive = torch.zeros(studies, 14)
     for finding, count in positives.items():
         positive[:count, finding] = 1
-    return HeadTargets(positive, positive, torch.zeros(0, 3))
+    return HeadTargets(positive, positive, torch.zeros(0, 3), torch.zeros(0, 13))
 
 
 def names(thresholds, detection, classification):

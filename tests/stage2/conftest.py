@@ -5,7 +5,7 @@ from graph_builder.building import build_graph
 from recap.core.studies.store import load_corpus
 from recap.core.text.vocabulary import Vocabulary
 from stage1.encoder import VisionEncoder
-from stage2.training import gold_case
+from stage2.cases import gold_case
 from stage2.writer import ReportWriter
 from tests.tiny import tiny_settings
 

@@ -59,6 +59,11 @@ class Corpus:
     def prior_of(self, study: Study) -> Study | None:
         return None if study.prior_id is None else self.by_id[study.prior_id]
 
+    def history(self, study: Study, most: int) -> list[Study]:
+        """Its prior, that one's prior, and so on."""
+        prior = self.prior_of(study) if most else None
+        return [] if prior is None else [prior, *self.history(prior, most - 1)]
+
     def training_reports(self) -> list[str]:
         """All that a vocabulary may be counted on."""
         return [study.report for study in self.split("train")] + list(self.imageless_training_reports.values())

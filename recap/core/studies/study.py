@@ -28,7 +28,7 @@ class Study:
     id: str
     patient_id: str
     split: str
-    images: tuple[StudyImage, ...]  # Never empty. The model reads the first.
+    images: tuple[StudyImage, ...]  # Never empty. The frontal view is first.
     report: str  # The target, raw: cleaning belongs to the model and to the protocol.
     sections: Mapping[str, str] = field(default_factory=dict)  # Raw, by lower-case name.
     time: str | None = None  # ISO 8601, as precise as the source.
@@ -43,3 +43,10 @@ class Study:
     @property
     def image(self) -> str:
         return self.images[0].path
+
+    @property
+    def lateral(self) -> str | None:
+        """Where a source names no views, as R2Gen's does not, the second image."""
+        others = self.images[1:]
+        named = (image.path for image in others if image.view is View.LATERAL)
+        return next(named, others[0].path if others and others[0].view is View.UNKNOWN else None)

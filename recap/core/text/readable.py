@@ -10,6 +10,11 @@ _REDACTION = re.compile(r"x{3,}(?:-x{3,})*")
 _CAPITALS = re.compile(r"\b(?:[ctl]\d{1,2}|pa|ap|ct|svc|ivc|picc|cabg|copd|chf|ij|ng|et|icd|aicd|mri)\b")
 
 
+def is_placeholder(token: str) -> bool:
+    """The unknown token, or one that holds a redaction."""
+    return token == UNKNOWN or _REDACTION.search(token) is not None
+
+
 def readable_words(tokens: str) -> list[tuple[int, str]]:
     """Each word of the readable text, with the position of the token that it came from."""
     words: list[tuple[int, str]] = []

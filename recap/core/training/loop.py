@@ -135,8 +135,9 @@ class Trainer:
                 write_tensors(self.best_path, self.task.state_dict())
             state.best_score, state.best_step = validation.score, state.step
         figures = ", ".join(f"{name} {value:.3f}" for name, value in validation.metrics.items() if value is not None)
+        parts = ", ".join(f"{name} {value:.3f}" for name, value in losses.items())
         note(
-            f"{self.task.name}, epoch {epoch + 1}: training loss {sum(losses.values()):.3f}; "
+            f"{self.task.name}, epoch {epoch + 1}: training loss {sum(losses.values()):.3f} ({parts}); "
             f"validation {figures}{' (best so far)' if improved else ''}"
         )
 

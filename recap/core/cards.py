@@ -1,0 +1,138 @@
+"""The model card: what a model was trained on, how it scored, and its limits. It holds no text of any report."""
+
+import html
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from recap.core.files import damage_reported, read_versioned, write_text, write_versioned
+from recap.core.studies.corpus import Corpus
+from recap.core.studies.observations import FINDINGS, POSITIVE, UNCERTAIN
+from recap.core.text.readable import NOTICE
+
+FORMAT_VERSION = 1
+CARD_FILE, DATA_FILE = "README.md", "training.json"
+
+_HEADER = "---\nlibrary_name: recap-cxr\npipeline_tag: image-to-text\nlanguage: en\ntags: [chest-x-ray, radiology]\n---"
+_FEW_POSITIVES = 50
+_FIGURES = {
+    "ce_macro_f1": "Clinical macro F1",
+    "ce_micro_f1": "Clinical micro F1",
+    "bleu_4": "BLEU-4",
+    "rouge_l": "ROUGE-L",
+    "false_prior_rate": "First visits that invent a prior",
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingData:
+    format: str
+    content_hash: str
+    synthetic: bool
+    sections: str
+    labels: str
+    studies: int
+    patients: int
+    follow_ups: int
+    positives: Mapping[str, int]
+
+    @classmethod
+    def of(cls, corpus: Corpus, limit: int | None) -> "TrainingData":
+        studies, provenance = corpus.split("train")[:limit], corpus.provenance
+        return cls(
+            format=provenance.format,
+            content_hash=corpus.content_hash,
+            synthetic=provenance.synthetic,
+            sections=provenance.sections,
+            labels="a label file" if provenance.labels.startswith("file:") else provenance.labels,
+            studies=len(studies),
+            patients=len({study.patient_id for study in studies}),
+            follow_ups=sum(study.prior_id is not None for study in studies),
+            positives={
+                finding: sum(study.labels[index] in (POSITIVE, UNCERTAIN) for study in studies)
+                for index, finding in enumerate(FINDINGS)
+            },
+        )
+
+    def save(self, model: Path) -> None:
+        write_versioned(model / DATA_FILE, asdict(self), version=FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, model: Path) -> "TrainingData | None":
+        """None for an imported model, and for one that is older than this file."""
+        if not (path := model / DATA_FILE).is_file():
+            return None
+        stored = read_versioned(path, version=FORMAT_VERSION)
+        with damage_reported(path):
+            return cls(**{name: stored[name] for name in cls.__annotations__})
+
+
+def _plain(text: object) -> str:
+    """As text, in Markdown and in the HTML that a hub makes of it."""
+    return re.sub(r"([\\`*_\[\]|])", r"\\\1", html.escape(" ".join(str(text).split()), quote=False))
+
+
+def _data_lines(data: TrainingData | None) -> list[str]:
+    if data is None:
+        return ["Not recorded: the model was imported, or trained by an earlier release."]
+    return [
+        f"{data.studies:,} {'SYNTHETIC ' * data.synthetic}studies of {data.patients:,} patients, {data.follow_ups:,} "
+        f"of them follow-ups, from a corpus in the format {_plain(data.format)} (hash {data.content_hash}). "
+        f"Targets: {_plain(data.sections)}. Labels: {_plain(data.labels)}."
+    ]
+
+
+def _score_lines(metrics: Mapping[str, Any] | None) -> list[str]:
+    if metrics is None:
+        return ["Not scored. `recap run` scores the test split and adds the figures here."]
+    lines = ["A trial on a few studies: do not quote it.", ""] if metrics.get("trial") else []
+    lines += [f"On {metrics['studies']:,} test studies, with {metrics['distinct_reports']:,} distinct drafts.", ""]
+    lines += ["| Metric | Score | 95% interval |", "|---|---|---|"]
+    for key, title in _FIGURES.items():
+        if metrics.get(key) is not None:
+            interval = " to ".join(f"{bound:.3f}" for bound in (metrics.get("intervals") or {}).get(key) or ())
+            lines.append(f"| {title} | {metrics[key]:.3f} | {interval} |")
+    lines += ["", "| Finding | Precision | Recall | Test positives |", "|---|---|---|---|"]
+    for finding, row in metrics["per_finding"].items():
+        lines.append(f"| {finding} | {row['precision']:.2f} | {row['recall']:.2f} | {row['support']:,} |")
+    return [*lines, "", f"Compare only with scores of the same signature: {_plain(metrics['signature'])}"]
+
+
+def _limits(data: TrainingData | None) -> list[str]:
+    limits = [
+        "It misses findings and invents others, in fluent words. Sides, sizes and measurements are the least reliable.",
+        "It has not been validated clinically. Its scores do not carry over to other sites, devices or patients.",
+        "It takes any image for a chest radiograph, and writes in the language and style of its training reports.",
+        "Its vocabulary and weights can reveal wording of the training reports. Treat it as you treat them.",
+    ]
+    if data is None:
+        return limits
+    if data.synthetic:
+        limits.append("It was trained on drawn images and invented reports, and knows nothing of real patients.")
+    if not data.follow_ups:
+        limits.append("It saw no follow-up in training, so it ignores a prior study.")
+    if rare := [f"{finding} ({count})" for finding, count in data.positives.items() if count < _FEW_POSITIVES]:
+        limits.append(f"Training had fewer than {_FEW_POSITIVES} cases of: {', '.join(rare)}.")
+    return limits
+
+
+def write_card(model: Path, description: str, metrics: Mapping[str, Any] | None = None) -> None:
+    """`description` says what kind of model it is. `metrics` is the content of its run's metrics.json."""
+    data = TrainingData.load(model)
+    sections = [
+        [_HEADER],
+        [
+            "# Chest X-ray report drafts",
+            "",
+            f"**{NOTICE}**",
+            "",
+            f"{_plain(description)} Its settings are in settings.json.",
+        ],
+        ["```", "recap report MODEL chest.dcm", "```"],
+        ["## Training data", "", *_data_lines(data)],
+        ["## Scores", "", *_score_lines(metrics)],
+        ["## Limits", "", *(f"- {limit}" for limit in _limits(data))],
+    ]
+    write_text(model / CARD_FILE, "\n\n".join("\n".join(lines) for lines in sections) + "\n")

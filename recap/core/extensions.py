@@ -1,0 +1,67 @@
+"""Classes in the user's own files, named as `module:Class` or `path/file.py:Class`."""
+
+import importlib
+import importlib.util
+import re
+import sys
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from recap.core.errors import RecapError
+from recap.core.files import digest_file
+
+_NAME = re.compile(r"(?P<module>.+\.py|[^\W\d][\w.]*):(?P<class>[^\W\d]\w*)")
+
+
+def is_extension(name: str) -> bool:
+    return _NAME.fullmatch(name) is not None
+
+
+def _source(name: str) -> tuple[Path, str]:
+    """The file, found without running it, and the class's name. A module may lie in the working directory."""
+    named = _NAME.fullmatch(name)
+    if named is None:
+        raise RecapError(f"{name!r} does not name a class. Write module:Class or path/file.py:Class.")
+    module = named["module"]
+    path = Path(module if module.endswith(".py") else module.replace(".", "/") + ".py").expanduser()
+    if not path.is_file() and not module.endswith(".py"):
+        try:
+            found = importlib.util.find_spec(module)
+        except ImportError:
+            found = None
+        path = Path(found.origin) if found and found.origin else path
+    if not path.is_file():
+        raise RecapError(f"The module of {name} is neither in {Path.cwd()} nor installed. Check the name.")
+    return path.resolve(), named["class"]
+
+
+def source_digest(name: str) -> str:
+    """So that a run notices when the file was edited."""
+    return digest_file(_source(name)[0])
+
+
+@cache
+def _execute(path: Path, digest: str) -> Any:
+    specification = importlib.util.spec_from_file_location(f"recap_extension_{digest}", path)
+    assert specification is not None and specification.loader is not None  # It is a Python file.
+    module = sys.modules[specification.name] = importlib.util.module_from_spec(specification)
+    sys.path.append(str(path.parent))  # For the file's own neighbours.
+    specification.loader.exec_module(module)
+    return module
+
+
+def load_extension(name: str) -> Any:
+    """Runs the file. An exception in it keeps its traceback, which its author needs."""
+    from torch import nn
+
+    path, class_name = _source(name)
+    module_name = name.rpartition(":")[0]
+    in_package = (path.parent / "__init__.py").exists() and not module_name.endswith(".py")
+    if in_package:
+        sys.path.append(str(Path.cwd()))
+    module = importlib.import_module(module_name) if in_package else _execute(path, digest_file(path))
+    found = getattr(module, class_name, None)
+    if not (isinstance(found, type) and issubclass(found, nn.Module)):
+        raise RecapError(f"{path} has no torch.nn.Module named {class_name}. docs/extending.md has examples.")
+    return found
