@@ -9,7 +9,7 @@ from pydicom import Dataset
 from pydicom.uid import RE_VALID_UID
 
 from recap.core.dicom.files import text_of
-from recap.core.images.dicom import _damage_reported
+from recap.core.images.dicom import dicom_damage_reported
 from recap.exports.wording import plain
 
 _TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d(([0-5]\d|60)(\.\d{1,6})?)?)?", re.ASCII)
@@ -84,5 +84,5 @@ def read_identity(header: Dataset | None) -> Identity:
 
 
 def _read(header: Dataset, keyword: str) -> str:
-    with _damage_reported("The image"):  # pydicom parses on first use, and would print each odd value.
+    with dicom_damage_reported("The image"):  # pydicom parses on first use, and would print each odd value.
         return plain(text_of(header, keyword).replace("\n", " "))

@@ -9,9 +9,9 @@ from pydicom import Dataset, dcmread
 from pydicom.multival import MultiValue
 
 from recap.core.errors import RecapError
-from recap.core.images.dicom import _damage_reported
+from recap.core.images.dicom import dicom_damage_reported
 from recap.core.images.limits import MAX_DICOM_BYTES
-from recap.core.images.loading import _is_dicom, _open
+from recap.core.images.loading import open_file, starts_as_dicom
 
 _LITTER = frozenset({".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".git"})
 
@@ -38,14 +38,14 @@ def files_under(folder: Path) -> Iterator[Path]:
 
 def is_dicom(path: Path) -> bool:
     """Raises RecapError for a file that is missing, empty or unreadable."""
-    with _open(path) as stream:
-        return _is_dicom(stream)
+    with open_file(path) as stream:
+        return starts_as_dicom(stream)
 
 
 @contextmanager
 def open_dataset(path: Path) -> Iterator[Dataset]:
     """pydicom parses an attribute when it is first used: within the block, it does so silently or with RecapError."""
-    with _open(path) as stream, _damage_reported(path):
+    with open_file(path) as stream, dicom_damage_reported(path):
         if (size := path.stat().st_size) > MAX_DICOM_BYTES:
             raise RecapError(f"{path} has {size:,} bytes; the limit is {MAX_DICOM_BYTES:,}. Export a single image.")
         yield dcmread(stream, stop_before_pixels=True, force=True)

@@ -36,13 +36,13 @@ _ONE_AT_A_TIME = threading.RLock()
 
 def check_dicom(stream: BinaryIO, name: str | Path) -> None:
     """Reads the header, and sees that the file is as long as it says. Decodes nothing."""
-    with _damage_reported(name):
+    with dicom_damage_reported(name):
         _read_header(stream, name)
 
 
 def read_dicom(stream: BinaryIO, name: str | Path) -> np.ndarray:
     """8-bit pixels as a viewer shows them, [height, width] or [height, width, 3]."""
-    with _damage_reported(name):
+    with dicom_damage_reported(name):
         syntax = _read_header(stream, name)
         stream.seek(0)
         content = stream.read()
@@ -63,7 +63,7 @@ def read_dicom(stream: BinaryIO, name: str | Path) -> np.ndarray:
 
 
 @contextmanager
-def _damage_reported(name: str | Path) -> Iterator[None]:
+def dicom_damage_reported(name: str | Path) -> Iterator[None]:
     try:
         # pydicom quotes each attribute that it finds odd. The filter that silences it is shared by all threads.
         with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):

@@ -35,8 +35,8 @@ def load_image(source: str | Path | Image.Image) -> Image.Image:
         check_size(*source.size, name)
         with _damage_reported(name):
             return _to_eight_bits(ImageOps.exif_transpose(source), name)
-    with _open(source) as stream, _damage_reported(source):
-        if _is_dicom(stream):
+    with open_file(source) as stream, _damage_reported(source):
+        if starts_as_dicom(stream):
             from recap.core.images.dicom import read_dicom
 
             return Image.fromarray(read_dicom(stream, source))
@@ -46,8 +46,8 @@ def load_image(source: str | Path | Image.Image) -> Image.Image:
 
 def check_image(path: str | Path) -> None:
     """Raise what `load_image` would, as far as the file's two ends show: cheap enough for a whole data set."""
-    with _open(path) as stream, _damage_reported(path):
-        if _is_dicom(stream):
+    with open_file(path) as stream, _damage_reported(path):
+        if starts_as_dicom(stream):
             from recap.core.images.dicom import check_dicom
 
             check_dicom(stream, path)
@@ -58,7 +58,7 @@ def check_image(path: str | Path) -> None:
             image.load()  # Cut short, or only padded: decoding tells which.
 
 
-def _open(name: str | Path) -> BinaryIO:
+def open_file(name: str | Path) -> BinaryIO:
     path = Path(name)
     try:
         status = path.stat()
@@ -81,7 +81,7 @@ def _damage_reported(name: str | Path) -> Iterator[None]:
         raise RecapError(f"{name} is damaged or cut short ({error}). Copy or export the image again.") from None
 
 
-def _is_dicom(stream: BinaryIO) -> bool:
+def starts_as_dicom(stream: BinaryIO) -> bool:
     start = stream.read(132)
     stream.seek(0)
     return _DICOM.match(start) is not None
