@@ -19,18 +19,35 @@ OVERRIDES = $(foreach pair,$(SET),--set $(call quote,$(pair)))
 SETTINGS = --preset $(call quote,$(PRESET)) $(OVERRIDES)
 STEP = $(call quote,$(CORPUS)) $(SETTINGS) --out $(call quote,$(RUN)) $(RUN_ARGS)
 
-.PHONY: help install demo corpus graph stage1 stage2 evaluate all tables reproduce bench test lint format
+.PHONY: always help install bundle demo corpus graph stage1 stage2 evaluate all tables reproduce bench test lint format
 .NOTPARALLEL:
 
 help:
 	@sed -n 's/^\([a-z0-9]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F '|' '{printf "make %-10s %s\n", $$1, $$2}'
 
-install: $(INSTALLED) ## Build .venv with the tested versions
+# `make bundle` writes BUNDLE, and every other target installs from it. A .venv that came from one stays offline.
+GIVEN_BUNDLE := $(if $(filter bundle,$(MAKECMDGOALS)),,$(BUNDLE))
+FROM_BUNDLE := $(or $(GIVEN_BUNDLE),$(shell cat .venv/.bundle 2>/dev/null))
 
-$(INSTALLED): setup.cfg constraints.txt
+install: $(INSTALLED) ## Build .venv with the tested versions; with BUNDLE=DIR, from that alone
+
+$(INSTALLED): setup.cfg constraints.txt $(if $(GIVEN_BUNDLE),always)
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
+		echo "Error: recap needs Python 3.11 or later. Name one, as in PYTHON=python3.11." >&2; exit 2; }
+ifneq ($(FROM_BUNDLE),)
+	$(PYTHON) -m recap.bundle check $(call quote,$(FROM_BUNDLE))
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m recap.bundle install $(call quote,$(FROM_BUNDLE))
+else
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+endif
 	touch $@
+
+bundle: install ## Gather in BUNDLE the wheels and PRESET's weights, for a machine without internet (docs/offline.md)
+	@test -n $(call quote,$(BUNDLE)) || { echo "Error: give BUNDLE=, the folder to write." >&2; exit 2; }
+	$(BIN)/python -m recap.bundle gather $(call quote,$(BUNDLE)) \
+		$(foreach preset,$(PRESET),--preset $(call quote,$(preset))) $(OVERRIDES)
 
 demo: install ## Train and score on the phantom cohort, with no download
 	$(BIN)/recap demo --out $(call quote,$(if $(call given,RUN),$(RUN),runs/demo)) $(OVERRIDES) $(RUN_ARGS)

@@ -12,6 +12,7 @@ import torch
 from safetensors import SafetensorError
 
 from recap.core.errors import RecapError, some_of
+from recap.core.pretrained import locate_pretrained
 from recap.core.settings.schema import EncoderSettings
 from recap.core.training.kernels import GeluLinear, attend, use_quick_linears
 
@@ -43,13 +44,14 @@ def _quiet() -> Iterator[None]:
 
 def load_backbone(name: str, *, needs_pooler: bool, exact: bool = False) -> Backbone:
     """`name` is a hub id or a folder. Unless `exact`, it may hold more than the encoder, such as a classifier."""
+    source = locate_pretrained(name)
     from transformers import AutoConfig, AutoModel
 
     try:
         with _quiet():
-            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+            config = AutoConfig.from_pretrained(source, trust_remote_code=False)
             model, report = AutoModel.from_pretrained(
-                name,
+                source,
                 config=getattr(config, "vision_config", config),  # CLIP and its kin also hold a text encoder.
                 dtype=torch.float32,
                 output_loading_info=True,
@@ -139,12 +141,14 @@ def _processor(name: str) -> dict[str, Any]:
     """Read from its file, because transformers' image processors need torchvision."""
     from transformers.utils import cached_file
 
+    source = locate_pretrained(name)
     try:
-        return json.loads(Path(cached_file(name, "preprocessor_config.json")).read_text(encoding="utf-8"))
+        return json.loads(Path(cached_file(source, "preprocessor_config.json")).read_text(encoding="utf-8"))
     except OSError:
         if Path(name).is_dir():
             return {}
-        raise RecapError(f"The preprocessor_config.json of {name} cannot be fetched. Check the connection.") from None
+        cure = "Check the connection" if source == name else f"Copy it into {source}"
+        raise RecapError(f"The preprocessor_config.json of {name} cannot be fetched. {cure}.") from None
 
 
 def published_size(name: str, model: Backbone) -> int:
