@@ -9,6 +9,7 @@ from recap.cli.models import generate, import_checkpoints
 from recap.cli.prepare import prepare
 from recap.cli.report import report
 from recap.cli.reproduce import reproduce
+from recap.cli.review import review
 from recap.cli.score import score
 from recap.cli.serve import serve
 from recap.cli.table import table, tables
@@ -47,6 +48,7 @@ app.command()(run)
 app.command()(reproduce)
 app.command()(generate)
 app.command()(score)
+app.command()(review)
 app.command()(table)
 app.command()(tables)
 app.command()(report)

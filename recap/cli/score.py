@@ -31,6 +31,14 @@ def score(
     resamples: Annotated[
         int, typer.Option(min=0, max=100_000, help="Add 95% intervals from this many resamples of patients.")
     ] = 0,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN",
+            help="Add sensitivity and precision by view, sex, age, device, site, year, or any other column of the "
+            "corpus or the file. Repeatable.",
+        ),
+    ] = None,
     meteor: Annotated[bool, typer.Option(help="METEOR needs Java, and takes seconds to load.")] = True,
     partial: Annotated[
         bool, typer.Option("--partial", help="Admit part of a split, as of a trial. The signature says so.")
@@ -42,9 +50,13 @@ def score(
 ) -> None:
     """Score any system's drafts against reference reports."""
     import json
+    from dataclasses import asdict
 
     from recap.core.metrics import scoring
-    from recap.core.metrics.predictions import read_predictions
+    from recap.core.metrics.cases import match_cases
+    from recap.core.metrics.groups import Cells, corpus_cells, group_by, patients_named
+    from recap.core.metrics.predictions import read_other_cells, read_predictions
+    from recap.core.metrics.slices import describe_slices, score_slices, with_patients
     from recap.core.readers.tables import parse_columns
     from recap.core.studies.store import load_corpus
     from recap.runs.folder import ScoreFolder
@@ -52,8 +64,15 @@ def score(
     if out is not None:
         ScoreFolder(out).require_free()
     studies = None if corpus is None else load_corpus(corpus)
+    headers = parse_columns(column or [])
+    predictions = read_predictions(file, columns=headers)
+    sources: list[Cells] = [read_other_cells(file, columns=headers)] if by else []
+    if by and studies is not None:
+        cases = match_cases(predictions, studies, partial=partial, source=str(file))
+        sources.insert(0, corpus_cells([studies.by_id[case.id] for case in cases]))
+    groups = {name: group_by(name, sources) for name in by or ()}  # A misspelling should not wait for the scores.
     scores = scoring.score(
-        read_predictions(file, columns=parse_columns(column or [])),
+        predictions,
         corpus=studies,
         protocol=protocol,
         labeller=labeller,
@@ -65,4 +84,12 @@ def score(
     )
     if out is not None:
         ScoreFolder(out).save(scores, corpus_format=studies and studies.provenance.format)
-    print(json.dumps(scores.as_dict(), indent=1, allow_nan=False) if as_json else scores.as_text())
+    statistics = scores.statistics
+    if by and studies is None:
+        statistics = with_patients(statistics, patients_named(sources[0]))
+    slices = {name: score_slices(statistics, values) for name, values in groups.items()}
+    if as_json:
+        content = scores.as_dict() | ({"slices": slices} if by else {})
+        print(json.dumps(content, indent=1, allow_nan=False, default=asdict))
+    else:
+        print(scores.as_text(), *(describe_slices(*each) for each in slices.items()), sep="\n\n")

@@ -23,7 +23,7 @@ def attribute_counts(draft: str, reference: str) -> list[int]:
     Only findings that both reports affirm or suspect count. A draft that leaves the attribute out is wrong, or
     saying nothing would score best.
     """
-    drafted, expected = _attributes(draft), _attributes(reference)
+    drafted, expected = read_attributes(draft), read_attributes(reference)
     shared = drafted.keys() & expected.keys()
     counts = []
     for kind in range(2):
@@ -32,7 +32,7 @@ def attribute_counts(draft: str, reference: str) -> list[int]:
     return counts
 
 
-def _attributes(report: str) -> dict[str, tuple[set[str], set[str]]]:
+def read_attributes(report: str) -> dict[str, tuple[set[str], set[str]]]:
     """Each finding's sides and severities."""
     found: dict[str, tuple[set[str], set[str]]] = {}
     for mention in mentions(report):

@@ -9,7 +9,7 @@ from pathlib import Path
 from recap.core.errors import RecapError, some_of
 from recap.core.files import atomic_file
 from recap.core.readers.cells import clean_id
-from recap.core.readers.tables import Row, read_table
+from recap.core.readers.tables import Row, Table, read_table
 from recap.core.studies.study import Study
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe stands before it. Text that
@@ -42,7 +42,7 @@ def write_predictions(path: Path, predictions: Iterable[Prediction]) -> None:
 
 def read_predictions(path: Path, *, columns: Mapping[str, str] | None = None) -> list[Prediction]:
     """`columns` gives the header of a field that the file calls otherwise. Space around a cell is dropped."""
-    table = read_table(path, required=["id", "hypothesis"], optional=["reference", "follow_up"], columns=columns)
+    table = _read(path, columns)
     if not table.rows:
         raise RecapError(f"{path} has a header but no predictions.")
     if nameless := [row.line for row in table.rows if not row["id"]]:
@@ -56,6 +56,21 @@ def read_predictions(path: Path, *, columns: Mapping[str, str] | None = None) ->
         )
         for row in table.rows
     ]
+
+
+def read_other_cells(path: Path, *, columns: Mapping[str, str] | None = None) -> dict[str, dict[str, str]]:
+    """By id, the columns that hold no report."""
+    table = _read(path, columns)
+    cells = {}
+    for row in table.rows:
+        follow_up = _follow_up(path, row)
+        known = {} if follow_up is None else {"follow_up": str(follow_up)}
+        cells[_from_text(row["id"])] = table.other_cells(row) | known
+    return cells
+
+
+def _read(path: Path, columns: Mapping[str, str] | None) -> Table:
+    return read_table(path, required=["id", "hypothesis"], optional=["reference", "follow_up"], columns=columns)
 
 
 def as_spreadsheet_text(text: str) -> str:

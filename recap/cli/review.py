@@ -1,0 +1,34 @@
+"""`recap review`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from recap.core.errors import RecapError
+
+
+def review(
+    run: Annotated[Path, Argument(metavar="RUN", help="A finished run or, with --corpus, a predictions file.")],
+    out: Annotated[Path | None, Option(metavar="FOLDER", help="Where the pages go. Default: RUN/review.")] = None,
+    corpus: Annotated[Path | None, Option(metavar="FOLDER", help="The corpus, if not where the run left it.")] = None,
+    cases: Annotated[int, Option(metavar="N", min=1, max=200, help="Cases shown of each kind and finding.")] = 10,
+    seed: Annotated[int, Option(metavar="N", help="Chooses the cases that are shown.")] = 0,
+) -> None:
+    """Write pages of the missed, invented, wrong-side and wrong-direction cases of each finding."""
+    from recap.core.console import note
+    from recap.review.pages import INDEX, commonest_errors, write_review
+    from recap.review.sources import load_drafts
+    from recap.review.wording import TITLES
+
+    if out is None and run.is_file():
+        raise RecapError(f"{run} is a file, and not a run to put the pages in. Give --out FOLDER.")
+    drafts, folder = load_drafts(run, corpus), out or run / "review"
+    reviews = write_review(drafts, folder, most=cases, seed=seed)
+    if commonest := commonest_errors(reviews):
+        print(f"The commonest errors in {len(drafts.cases):,} studies:")
+    for finding, group in commonest:
+        print(f"{len(group.members):>7,}  {finding.finding}, {TITLES[group.name].lower()}")
+    print(folder / INDEX)
+    if not drafts.corpus.provenance.synthetic:
+        note(f"{folder} holds patient data: images, reports, ids and dates.")

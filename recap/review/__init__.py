@@ -1,0 +1,1 @@
+"""Pages that show radiologists where a model's drafts go wrong."""
