@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from recap.core.files import digest
+from recap.core.studies.observations import UNCERTAIN
 from recap.review.readings import Kind, Reading
 
 SAMPLE = "sample"
@@ -18,6 +19,14 @@ class Group:
     @property
     def disputed(self) -> int:
         return sum(reading.disputed for reading in self.members)
+
+    @property
+    def hedged(self) -> int:
+        """Missed or invented findings that their one report only suspects."""
+        if self.name not in (Kind.MISSED, Kind.INVENTED):
+            return 0
+        statements = (each.reference if self.name == Kind.MISSED else each.draft for each in self.members)
+        return sum(statement.label == UNCERTAIN for statement in statements)
 
 
 @dataclass(frozen=True, slots=True)

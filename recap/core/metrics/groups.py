@@ -4,8 +4,9 @@ import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from difflib import get_close_matches
 
-from recap.core.errors import RecapError, some_of, unknown_name
+from recap.core.errors import RecapError, some_of
 from recap.core.readers.cells import clean_id, is_blank, name_key, parse_number
 from recap.core.readers.dates import parse_date
 from recap.core.readers.views import parse_view
@@ -85,8 +86,12 @@ def group_by(column: str, sources: Sequence[Cells]) -> dict[str, str | None]:
             break
     else:
         filled = {header for cells in sources for row in cells.values() for header in row if _cell(row, header)}
-        cause = unknown_name("column", column, sorted(filled)) if filled else "Give --corpus, or add it to the file."
-        raise RecapError(f"--by {column}: none of these studies has a value for it. {cause}")
+        close = get_close_matches(column, filled, n=1)
+        hint = f"Did you mean {close[0]!r}?" if close else f"These have values: {some_of(sorted(filled), 30)}."
+        raise RecapError(
+            f"--by {column}: no study has a value for it. Add that column to the file, or give a --corpus that has it."
+            + (f" {hint}" if filled else "")
+        )
 
     read = {text: _READERS.get(key, str)(text) for text in set(texts.values()) if text}
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
@@ -115,6 +120,6 @@ def _cell(row: Mapping[str, str], column: str) -> str:
         if len(headers) > 1:
             raise RecapError(f"--by {column} may mean {some_of(map(repr, headers))}. Spell it as one of them.")
         text = " ".join(row[headers[0]].split()) if headers else ""
-        if not is_blank(text):
+        if not is_blank(text) and text.lower() not in ("?", "unknown"):
             return clean_id(text)
     return ""
