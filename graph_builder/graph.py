@@ -66,6 +66,12 @@ class ProgressionGraph:
     def top(self, k: int) -> "ProgressionGraph":
         return ProgressionGraph({head: ranked[:k] for head, ranked in self.words.items()}, self.entity_source)
 
+    def joined(self, other: "ProgressionGraph") -> "ProgressionGraph":
+        """Each list, and then those words of the other's that it lacks."""
+        heads = {**self.words, **other.words}
+        words = {head: tuple(dict.fromkeys((*self.words_of(*head), *other.words_of(*head)))) for head in heads}
+        return ProgressionGraph(words, self.entity_source)
+
     def words_outside(self, vocabulary: Container[str]) -> list[str]:
         return sorted({word for ranked in self.words.values() for word in ranked if word not in vocabulary})
 

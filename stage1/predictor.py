@@ -23,6 +23,7 @@ from stage1.image_sources import ImageSource, Randomness
 from stage1.thresholds import Probabilities, Thresholds
 
 _BATCH_SIZE = 32
+_LATERAL_DROPOUT = 0.15
 _SURELY_SILENT = 0.9  # Reports often leave a change unsaid, so saying none must not win by a mere majority.
 
 
@@ -47,6 +48,11 @@ class Views(NamedTuple):
     def of(cls, corpus: Corpus, study: Study) -> "Views":
         prior = corpus.prior_of(study)
         return cls(study.image, study.lateral, prior.image if prior else None)
+
+
+def keeps_lateral(rng: np.random.Generator) -> bool:
+    """Training hides it now and then, since many users have the frontal view alone."""
+    return rng.random() >= _LATERAL_DROPOUT
 
 
 def to_probabilities(batches: Sequence[HeadLogits]) -> Probabilities:
@@ -103,7 +109,8 @@ def view_logits(
         own_rngs = rngs and [rngs[row] for row in present]
         return images(list(present.values()), own_rngs) if present else current[:0], list(present)
 
-    lateral = encoded([each.lateral if heads.lateral is not None else None for each in views])
+    read = [heads.lateral is not None and (rngs is None or keeps_lateral(rngs[row])) for row in range(len(views))]
+    lateral = encoded([each.lateral if is_read else None for each, is_read in zip(views, read, strict=True)])
     # The paper's progression head detaches the priors anyway.
     with torch.set_grad_enabled(torch.is_grad_enabled() and heads.comparison is not None):
         prior = encoded([each.prior for each in views])

@@ -74,12 +74,14 @@ class Stage1Task(Task):
 
 
 def train_stage1(
-    corpus: Corpus, settings: Settings, *, checkpoints: Path, cache: Path
+    corpus: Corpus, settings: Settings, *, checkpoints: Path, cache: Path, start: ObservationPredictor | None = None
 ) -> tuple[ObservationPredictor, TrainingState]:
+    """`start` is a trained Stage 1 to go on from. Its thresholds are chosen again."""
     stage, device = settings.stage1, default_device()
     torch.manual_seed(settings.seed)
-    encoder = VisionEncoder.from_settings(settings.fitted_encoder).to(device)
-    heads = ObservationHeads(encoder, per_finding=stage.progression_head == "finding").to(device)
+    encoder = (start.encoder if start else VisionEncoder.from_settings(settings.fitted_encoder)).to(device)
+    heads = start.heads if start else ObservationHeads(encoder, per_finding=stage.progression_head == "finding")
+    heads.to(device)
     train, val = corpus.split("train")[: settings.limit], corpus.split("val")[: settings.limit]
     images = training_images(
         encoder,
@@ -90,7 +92,7 @@ def train_stage1(
         augmentation=stage.augmentation,
     )
     task = Stage1Task(heads, images, corpus, settings)
-    if not stage.tune_encoder and (frontal := sample_features(images, train)):
+    if not (stage.tune_encoder or start) and (frontal := sample_features(images, train)):
         lateral = sample_features(images, train, lateral=True) if settings.encoder.views > 1 else None
         heads.start_as_probe(frontal, lateral, task.train_targets)
     state = Trainer(task, stage, folder=checkpoints, seed=settings.seed, precision=settings.precision).fit()

@@ -1,4 +1,4 @@
-"""Training studies that lack some or all of their history, so that one model serves with or without it."""
+"""Training studies that lack a view, or some or all of their history, so that one model serves with or without."""
 
 from dataclasses import replace
 
@@ -9,6 +9,7 @@ from recap.core.labellers.rules import RuleLabeller
 from recap.core.settings.schema import HistorySettings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
+from stage1.predictor import keeps_lateral
 from stage2.cases import Case, gold_case
 
 
@@ -26,12 +27,13 @@ def as_first_visit(study: Study) -> Study | None:
 
 def training_case(corpus: Corpus, study: Study, settings: HistorySettings, seed: list[int]) -> tuple[Case, str]:
     """The case and the target of one step."""
-    if study.prior_id is None or not (settings.dropout or settings.partial_dropout):
-        return gold_case(corpus, study), study.report
-    whole, part, which = np.random.default_rng(seed).random(3)
-    if whole < settings.dropout and (first := as_first_visit(study)):
-        return gold_case(corpus, first), first.report
+    rng = np.random.default_rng(seed)
+    whole, part, which = rng.random(3)
+    if study.prior_id is not None and whole < settings.dropout:
+        study = as_first_visit(study) or study
     case = gold_case(corpus, study)
+    if not keeps_lateral(rng):
+        case = replace(case, lateral=None)
     if part < settings.partial_dropout and which < 0.5:
         case = case.with_priors([replace(prior, report=None, observations=()) for prior in case.priors])
     elif part < settings.partial_dropout:

@@ -44,8 +44,12 @@ class RecapModel:
     @property
     def priors(self) -> int:
         """How many it reads. Without a follow-up in training, its weights for the prior are still random."""
-        untrained = self.data is not None and not self.data.follow_ups
+        untrained = self.data is not None and not self.data.knows_follow_ups
         return self.settings.history.priors if self.settings.ablation.uses_prior and not untrained else 0
+
+    @property
+    def views(self) -> int:
+        return self.settings.encoder.views if self.data is None or self.data.reads_lateral else 1
 
     @property
     def has_one_encoder(self) -> bool:
@@ -54,6 +58,7 @@ class RecapModel:
     def _assess(self, cases: Sequence[Case], images: ImageSource | None) -> tuple[list[Written], ImageSource]:
         """Stage 1's part, with no text yet, and the features that Stage 2 needs."""
         cases = [self.writer.inputs.visible(case.with_priors(case.priors[: self.priors])) for case in cases]
+        cases = cases if self.views > 1 else [replace(case, lateral=None) for case in cases]
         needed = [*(case.image for case in cases), *(case.lateral for case in cases)]
         needed += [prior.image for case in cases for prior in case.priors]
         features = RememberedImages(

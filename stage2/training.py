@@ -28,6 +28,7 @@ from stage2.history import as_first_visit, training_case
 from stage2.mixture import loss_denominators
 from stage2.objectives import Objectives, describe
 from stage2.splicing import spliced_studies
+from stage2.transfer import take_weights
 from stage2.writer import ReportWriter
 
 
@@ -124,13 +125,19 @@ def train_stage2(
     predictor: ObservationPredictor | None,
     checkpoints: Path,
     cache: Path,
+    start: ReportWriter | None = None,
 ) -> tuple[ReportWriter, TrainingState]:
-    """The vision encoder starts from Stage 1's, or, where the ablation has no Stage 1, from where Stage 1 would."""
+    """The vision encoder starts from Stage 1's, or, where the ablation has no Stage 1, from where Stage 1 would.
+
+    `start` is a trained Stage 2 to go on from, with its encoder if that is its own.
+    """
     stage, device, precision = settings.stage2, default_device(), settings.precision
     train, val = corpus.split("train")[: settings.limit], corpus.split("val")[: settings.limit]
     tuned = settings.stage2_tunes_encoder
     torch.manual_seed(settings.seed)
-    if predictor is None:
+    if start is not None and (tuned or predictor is None):
+        encoder = start.encoder
+    elif predictor is None:
         encoder = VisionEncoder.from_settings(settings.fitted_encoder)
     else:
         encoder = copy.deepcopy(predictor.encoder) if tuned else predictor.encoder
@@ -140,6 +147,8 @@ def train_stage2(
     for lateral, standardiser in ((False, writer.network.standardiser), (True, writer.network.lateral_standardiser)):
         if standardiser is not None and (sample := sample_features(images, train, lateral=lateral)):
             standardiser.fit(sample.tokens)
+    if start is not None:
+        take_weights(writer, start)
 
     assessments: Sequence[Assessment | None] = [None] * len(val)
     if predictor is not None:

@@ -37,6 +37,13 @@ class TrainingData:
     patients: int
     follow_ups: int
     positives: Mapping[str, int]
+    reads_lateral: bool = True  # Did any study have that view, here or in the model that was fine-tuned?
+    started_from: str | None = None  # The hash of the model that was fine-tuned.
+    inherits_follow_ups: bool = False  # Had that model seen any?
+
+    @property
+    def knows_follow_ups(self) -> bool:
+        return bool(self.follow_ups) or self.inherits_follow_ups
 
     @classmethod
     def of(cls, corpus: Corpus, limit: int | None) -> "TrainingData":
@@ -50,6 +57,7 @@ class TrainingData:
             studies=len(studies),
             patients=len({study.patient_id for study in studies}),
             follow_ups=sum(study.prior_id is not None for study in studies),
+            reads_lateral=any(study.lateral for study in studies),
             positives={
                 finding: sum(study.labels[index] in (POSITIVE, UNCERTAIN) for study in studies)
                 for index, finding in enumerate(FINDINGS)
@@ -66,7 +74,7 @@ class TrainingData:
             return None
         stored = read_versioned(path, version=FORMAT_VERSION)
         with damage_reported(path):
-            return cls(**{name: stored[name] for name in cls.__annotations__})
+            return cls(**{name: stored[name] for name in cls.__annotations__ if name in stored})
 
 
 def _plain(text: object) -> str:
@@ -80,7 +88,8 @@ def _data_lines(data: TrainingData | None) -> list[str]:
     return [
         f"{data.studies:,} {'SYNTHETIC ' * data.synthetic}studies of {data.patients:,} patients, {data.follow_ups:,} "
         f"of them follow-ups, from a corpus in the format {_plain(data.format)} (hash {data.content_hash}). "
-        f"Targets: {_plain(data.sections)}. Labels: {_plain(data.labels)}."
+        f"Targets: {_plain(data.sections)}. Labels: {_plain(data.labels)}.",
+        *([f"Fine-tuned from the model with hash {data.started_from}; see its card too."] if data.started_from else []),
     ]
 
 
@@ -111,7 +120,7 @@ def _limits(data: TrainingData | None) -> list[str]:
         return limits
     if data.synthetic:
         limits.append("It was trained on drawn images and invented reports, and knows nothing of real patients.")
-    if not data.follow_ups:
+    if not data.knows_follow_ups:
         limits.append("It saw no follow-up in training, so it ignores a prior study.")
     if rare := [f"{finding} ({count})" for finding, count in data.positives.items() if count < _FEW_POSITIVES]:
         limits.append(f"Training had fewer than {_FEW_POSITIVES} cases of: {', '.join(rare)}.")

@@ -61,11 +61,12 @@ _EDITS = [
         (r"\b(?:again|still|now|newly|previously (?:seen|noted|described|identified))\b", ""),
         (r"\bredemonstrated\b(?= (?:is|are)\b)|(?<=is )redemonstrated|(?<=are )redemonstrated", "noted"),
         (
-            r"\b(?:there(?: has been|'s been| is) )?(?:an? )?(?:interval )?(?:development|placement|redemonstration) of\b",
+            r"\b(?:there(?: has been|'s been| is) )?(?:an? )?(?:interval )?"
+            r"(?:development|placement|redemonstration) of\b",
             "",
         ),
         (
-            r"\b(?:there (?:has been|is) )?no (?:significant )?(?:interval )?change (?:in|of)(?: the appearance of)?\b",
+            r"\b(?:there (?:has been|is) )?no (?:significant |interval )*change (?:in|of)(?: the appearance of)?\b",
             "",
         ),
         (rf"\b(?:{_SAME} (?:appearance|position) of|(?:interval )?(?:increase|decrease|improvement) (?:in|of))\b", ""),
