@@ -9,7 +9,7 @@ from recap.bundle.manifest import WEIGHTS, WHEELS, Manifest
 from recap.bundle.requirements import EXTRA, run_pip
 from recap.core.console import note
 from recap.core.files import atomic_folder, remove, write_text
-from recap.core.pretrained import installed_weights
+from recap.core.pretrained import COMMIT_FILE, installed_weights
 
 # The Makefile installs from the folder that this file names, whenever it has to install again.
 _ORIGIN = ".bundle"
@@ -32,10 +32,11 @@ def install(bundle: Path, checkout: Path) -> str:
         failure=f"pip could not install from {bundle}; its message is above. Check the disk space.",
         environment=environment | {"PIP_CONFIG_FILE": os.devnull},
     )
-    for model in manifest.models:
+    for model, commit in manifest.models.items():
         folder = installed_weights() / model
         remove(folder)
         with atomic_folder(folder, marker="config.json") as scratch:
+            write_text(scratch / COMMIT_FILE, f"{commit}\n")
             for path in map(Path, manifest.files):
                 if path.parent == Path(WEIGHTS, model):
                     shutil.copyfile(bundle / path, scratch / path.name)

@@ -2,17 +2,28 @@
 
 import re
 import sys
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from recap.core.errors import RecapError
+from recap.core.files import read_text
 
 if TYPE_CHECKING:
-    from recap.core.settings.schema import Settings
+    from pydantic import BaseModel
+
+COMMIT_FILE = "commit"  # Beside weights that a bundle installed.
 
 _HUB_ID = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
 _CONFIG = "config.json"
+_ANY_COMMIT = "main"  # Of files that were copied by hand.
+
+
+@dataclass(frozen=True)
+class LocalCopy:
+    folder: Path
+    commit: str
 
 
 def is_hub_id(name: str) -> bool:
@@ -24,35 +35,48 @@ def installed_weights() -> Path:
     return Path(sys.prefix) / "share" / "recap" / "weights"
 
 
-def pretrained_names(settings: "Settings") -> list[str]:
-    """The hub ids and folders whose weights training starts from."""
+def pretrained_names(settings: "BaseModel") -> list[str]:
+    """The hub ids and folders whose weights training starts from, for settings of any kind."""
     from recap.core.extensions import is_extension
     from recap.core.settings.schema import SCRATCH
 
-    return [name for name in (settings.encoder.name,) if name != SCRATCH and not is_extension(name)]
+    names = (getattr(settings, part).name for part in ("encoder", "language_model") if hasattr(settings, part))
+    return [name for name in names if name != SCRATCH and not is_extension(name)]
 
 
 def locate_pretrained(name: str) -> str:
-    """What to give `from_pretrained`, which would retry for minutes without a network: a folder, or a served hub id."""
+    """What to give `from_pretrained`: a folder, or an id that the hub serves."""
     if Path(name).is_dir():
         return name
     if not is_hub_id(name):
         raise RecapError(f"{name} is neither a folder of pretrained weights nor a hub id. Check the path.")
+    copy = offline_copy(name)
+    return name if copy is None else str(copy.folder)
+
+
+def offline_copy(name: str, revision: str | None = None) -> LocalCopy | None:
+    """The installed weights, else None if the hub answers, else those in its cache.
+
+    Ask before any download: without a network, the hub's client retries each file for long.
+    """
     installed = installed_weights() / name
     if (installed / _CONFIG).is_file():
-        return str(installed)
+        commit = read_text(installed / COMMIT_FILE).strip() if (installed / COMMIT_FILE).is_file() else _ANY_COMMIT
+        if revision in (None, _ANY_COMMIT) or commit in (revision, _ANY_COMMIT):
+            return LocalCopy(installed, commit)
     try:
         _ask_hub(name)
     except Exception as error:  # The hub's errors share no base class with those of its HTTP client.
-        if cached := _cached(name):
-            return str(cached)
+        if cached := _cached(name, revision):
+            return cached
+        version = f" at revision {revision}" if revision else ""
         raise RecapError(
-            f"The pretrained weights {name} are not on this machine, and the hub did not serve them "
+            f"The pretrained weights {name}{version} are not on this machine, and the hub did not serve them "
             f"({type(error).__name__}). Check the name; a gated model needs `hf auth login`. Without internet, copy "
-            f"the .json and .safetensors files of huggingface.co/{name} into {installed}, or run `make bundle "
+            f"the .json and .safetensors files of https://huggingface.co/{name} into {installed}, or run `make bundle "
             "PRESET=NAME BUNDLE=DIR` on a connected machine and `make install BUNDLE=DIR` here (docs/offline.md)."
         ) from None
-    return name
+    return None
 
 
 @cache
@@ -63,13 +87,13 @@ def _ask_hub(name: str) -> None:
     get_hf_file_metadata(hf_hub_url(name, _CONFIG))
 
 
-def _cached(name: str) -> Path | None:
+def _cached(name: str, revision: str | None) -> LocalCopy | None:
     """An earlier download, unless it stopped short: without its preprocessor, an encoder would get other pixels."""
     from huggingface_hub import try_to_load_from_cache
 
-    if not isinstance(config := try_to_load_from_cache(name, _CONFIG), str):
+    if not isinstance(config := try_to_load_from_cache(name, _CONFIG, revision=revision), str):
         return None
     folder = Path(config).parent
     has_weights = any(folder.glob("*.safetensors")) or any(folder.glob("*.bin"))
     has_inputs = any((folder / f"{part}_config.json").is_file() for part in ("preprocessor", "tokenizer"))
-    return folder if has_weights and has_inputs else None
+    return LocalCopy(folder, folder.name) if has_weights and has_inputs else None
