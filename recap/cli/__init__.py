@@ -6,6 +6,7 @@ from graph_builder.cli import graph
 from recap.cli.inspect import inspect
 from recap.cli.label import label
 from recap.cli.models import generate, import_checkpoints
+from recap.cli.phantom_archive import phantom_archive
 from recap.cli.prepare import prepare
 from recap.cli.report import report
 from recap.cli.reproduce import reproduce
@@ -39,6 +40,7 @@ def _check_processes(context: typer.Context) -> None:
 
 app.command()(demo)
 app.command()(prepare)
+app.command()(phantom_archive)
 app.command()(inspect)
 app.command()(label)
 app.command()(graph)

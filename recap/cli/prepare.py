@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-_FORMATS = "csv, openi, iu-kaggle, r2gen, chexpert-plus, mimic-cxr, mimic-abn, longitudinal-mimic or ms-cxr-t"
+_FORMATS = "csv, dicom, openi, iu-kaggle, r2gen, chexpert-plus, mimic-cxr, mimic-abn, longitudinal-mimic or ms-cxr-t"
 
 
 def prepare(
@@ -20,7 +20,10 @@ def prepare(
         Path | None, Option(metavar="FILE", help="Each follow-up's prior, as in temporal_ids.json.")
     ] = None,
     images: Annotated[Path | None, Option(metavar="FOLDER", help="The images, if they lie apart from SOURCE.")] = None,
-    reports: Annotated[Path | None, Option(metavar="PATH", help="MIMIC's reports, zipped or not.")] = None,
+    reports: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="For dicom, a table or a folder of reports. Or MIMIC's, zipped or not."),
+    ] = None,
     column: Annotated[
         list[str] | None, Option(metavar="FIELD=HEADER", help="The table's header for a field. May be repeated.")
     ] = None,
@@ -38,6 +41,7 @@ def prepare(
     date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read a date such as 03/04/2020.")] = None,
 ) -> None:
     """Turn a data set into a corpus, which the other commands read."""
+    from recap.core.readers.hospital.private_files import LEFT_OUT, header_cache_for, keep_beside, number_exclusions
     from recap.core.readers.options import ReaderOptions, parse_section_names
     from recap.core.readers.preparing import prepare_corpus
     from recap.core.readers.tables import parse_columns
@@ -56,10 +60,14 @@ def prepare(
     )
     check_replaceable(out)
     with unpacking_place(out) as unpacked:
-        options = replace(options, unpack_to=unpacked)
+        options = replace(options, unpack_to=unpacked, header_cache=header_cache_for(out))
         corpus = prepare_corpus(format_name, source, options, labels=labels, labeller=labeller, radgraph=radgraph)
+        corpus, left_out = number_exclusions(corpus)
         replace_corpus(corpus, out, unpacked=unpacked)
+    keep_beside(out, left_out)
     print(summarise(corpus))
+    if left_out:
+        print(f"{LEFT_OUT} gives the file, row or study behind each number. It holds patient data.")
     print(f"Wrote {out} (content hash {corpus.content_hash}).")
 
 

@@ -49,7 +49,7 @@ def _read_prior(prior: DicomStudy, study: DicomStudy, warnings: list[str]) -> So
             warnings.append("The prior image cannot be read.")
     for header in prior.reports:
         try:
-            (report, _), path = read_report(Path(header.path)), Path(header.path)
+            (report, _), path = read_report(Path(header.path), prior.header.identifiers), Path(header.path)
             break
         except RecapError:
             warnings.append("A structured report of the prior study is damaged, or has no findings as text.")

@@ -60,12 +60,12 @@ def with_named_prior(
     request: Request, current: Header, images: Sequence[Header], report: Path | None, text: str | None = None
 ) -> Request:
     """Adds the prior that a user chose, and refuses it if the headers contradict that choice."""
-    text = report_body(text, "The prior report") if text and text.strip() else None
+    text = report_body(text, "The prior report", current.identifiers) if text and text.strip() else None
     if report is not None and text is not None:
         raise RecapError("The prior report is given twice, as a file and as text. Give one of them.")
     headers, warnings, image = list(images[:1]), [], None
     if report is not None:
-        text, header = read_report(report)
+        text, header = read_report(report, current.identifiers)
         headers.append(header)
         warnings += _check_report(header, current, images)
     if not headers and text is None:

@@ -13,6 +13,8 @@ from recap.core.dicom.reports import read_report_text
 from recap.core.errors import RecapError
 from recap.core.files import read_text
 from recap.core.images.loading import load_image
+from recap.core.readers.personal.identifiers import Identifiers
+from recap.core.readers.personal.scrubbing import scrub_report
 from recap.core.studies.study import View
 from recap.core.text.sections import parse_sections
 from recap.intake.request import SourceImage
@@ -67,7 +69,7 @@ def image_warnings(image: SourceImage, header: Header, role: str) -> list[str]:
     return [f"The {role} {fault}." for fault, present in faults.items() if present]
 
 
-def read_report(path: Path) -> tuple[str, Header]:
+def read_report(path: Path, known: Identifiers | None = None) -> tuple[str, Header]:
     """The text of a structured report or a text file, and what else the file says."""
     if path.is_file() and path.stat().st_size and is_dicom(path):
         header = read_header(path)
@@ -78,15 +80,20 @@ def read_report(path: Path) -> tuple[str, Header]:
         header, text = Header(path=str(path)), read_text(path, max_bytes=4 * MAX_REPORT_CHARACTERS)
         if "\0" in text or text.startswith(("%PDF-", "{\\rtf")):
             raise RecapError(f"{path} is not a text file. Save the prior report as plain text.")
-    return report_body(text, str(path)), header
+    return report_body(text, str(path), header.identifiers | (known or Identifiers())), header
 
 
-def report_body(text: str, name: str) -> str:
-    """From the findings on, if a header marks them. "Rule out pneumonia" in the history is no earlier pneumonia."""
+def report_body(text: str, name: str, known: Identifiers) -> str:
+    """From the findings on, if a header marks them. "Rule out pneumonia" in the history is no earlier pneumonia.
+
+    It is scrubbed as the reports of a hospital's corpus are, so that the model reads what it was trained on.
+    """
     if len(text) > MAX_REPORT_CHARACTERS:
         raise RecapError(f"{name} has {len(text):,} characters; the limit is {MAX_REPORT_CHARACTERS:,}.")
     if not text.strip():
         raise RecapError(f"{name} is empty. Give the prior report's text, or leave the prior study out.")
+    if not (text := scrub_report(text, known)):
+        raise RecapError(f"{name} holds only names, dates or a signature. Give the prior report's findings.")
     sections = parse_sections(text)
     body = dropwhile(lambda section: section != "findings", sections)
     return " ".join(sections[section] for section in body if section not in _CONTEXT) or text

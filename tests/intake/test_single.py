@@ -87,3 +87,9 @@ def test_half_a_found_prior_ends_the_history_unless_the_model_takes_it(partial, 
     read = as_read_by(pipeline, Request(image="image", lateral="side", priors=(whole, half, whole, whole)))
     assert (len(read.priors), len(read.warnings), read.lateral) == (kept, kept == 1, "side")
     assert as_read_by(pipeline, read) == read
+
+
+def test_a_prior_report_is_scrubbed_with_the_names_in_the_images_header(tmp_path):
+    image = write_image(tmp_path / "IM1", **visit(1, "20240101"))
+    text = "Alpha Phantom, 1/2/2023.\nA 4.5 cm mass.\nSigned by Dr Mock"
+    assert read_request([image], prior_text=text).priors[0].report == "A 4.5 cm mass."

@@ -10,10 +10,24 @@ from recap.core.dicom.files import code_of, open_dataset, text_of
 from recap.core.dicom.kinds import Kind, classify, other_examination
 from recap.core.dicom.patients import Patient, is_placeholder, patient_of
 from recap.core.dicom.times import moment_of
+from recap.core.readers.personal.identifiers import Identifiers
 from recap.core.readers.views import parse_view
 from recap.core.studies.study import View
 
 _VIEW_WORDS = {"PA": View.PA, "AP": View.AP, "FRONTAL": View.FRONTAL, "LAT": View.LATERAL, "LATERAL": View.LATERAL}
+_AGE = re.compile(r"(\d{1,3})([DWMY]?)")  # AS of PS3.5, 6.2, which some writers shorten.
+_PER_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1, "": 1}
+_PATIENT_NAMES = ("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName", "ResponsiblePerson")
+_STAFF_NAMES = (
+    "ReferringPhysicianName",
+    "ConsultingPhysicianName",
+    "RequestingPhysician",
+    "PhysiciansOfRecord",
+    "PerformingPhysicianName",
+    "NameOfPhysiciansReadingStudy",
+    "OperatorsName",
+)
+_IDS = ("PatientID", "OtherPatientIDs", "AccessionNumber", "StudyID", "AdmissionID")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -35,6 +49,9 @@ class Header:
     derived: bool = False  # An image made from another, such as a copy with the bones suppressed.
     verified: bool = False  # Of a report.
     written: str = ""  # When a report was written, as in `times`.
+    device: str = ""  # Manufacturer and model.
+    site: str = ""
+    identifiers: Identifiers = Identifiers()  # noqa: RUF009 (it is frozen)
 
     @property
     def description(self) -> str:
@@ -47,14 +64,14 @@ def read_header(path: Path) -> Header:
         kind, evidence = classify(dataset)
         is_report = kind in (Kind.REPORT, Kind.OWN_DRAFT)
         accession = text_of(dataset, "AccessionNumber")
-        age = re.fullmatch(r"(\d{1,3})Y?", text_of(dataset, "PatientAge"))
+        age = _AGE.fullmatch(text_of(dataset, "PatientAge").upper())
         return Header(
             path=str(path),
             is_dicom=True,
             kind=kind,
             evidence=other_examination(dataset) if is_report else evidence,
             patient=patient_of(dataset),
-            age=int(age[1]) if age else None,
+            age=int(age[1]) // _PER_YEAR[age[2]] if age else None,
             deidentified=text_of(dataset, "PatientIdentityRemoved").upper() == "YES",
             study_uid=text_of(dataset, "StudyInstanceUID"),
             instance_uid=text_of(dataset, "SOPInstanceUID"),
@@ -65,7 +82,15 @@ def read_header(path: Path) -> Header:
             derived=text_of(dataset, "ImageType").upper().startswith("DERIVED"),
             verified=text_of(dataset, "VerificationFlag").upper() == "VERIFIED",
             written=moment_of(dataset, "Content") if is_report else "",
+            device=f"{text_of(dataset, 'Manufacturer')} {text_of(dataset, 'ManufacturerModelName')}".strip(),
+            site=text_of(dataset, "InstitutionName"),
+            identifiers=Identifiers(*(_values(dataset, each) for each in (_PATIENT_NAMES, _STAFF_NAMES, _IDS))),
         )
+
+
+def _values(dataset: Dataset, keywords: tuple[str, ...]) -> tuple[str, ...]:
+    values = (value for keyword in keywords for value in text_of(dataset, keyword).split("\\"))
+    return tuple(value for value in values if value and not is_placeholder(value))
 
 
 def _view(dataset: Dataset) -> View:

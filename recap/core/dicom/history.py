@@ -22,22 +22,29 @@ class History:
 
 def find_histories(studies: Sequence[DicomStudy], *, depth: int) -> dict[DicomStudy, History]:
     """Up to `depth` priors for each study."""
-    patients: dict[tuple[str, str], list[DicomStudy]] = defaultdict(list)
     histories = {}
     for study in studies:
-        patient = study.header.patient
-        if patient.has_id:
-            patients[patient.issuer, patient.id].append(study)
-        else:
+        if not study.header.patient.has_id:
             doubted = len(studies) > 1 and study.header.is_dicom  # Nobody expects a PNG to name its patient.
             histories[study] = History(doubt="its PatientID is blank or a placeholder" if doubted else None)
-    one_day = len({study.header.time[:10] for study in studies} - {""}) == 1
-    for own in patients.values():
-        doubt = _doubt(own, lone_id=len(patients) == 1, one_day=one_day) if len(own) > 1 else None
+    for own, doubt in group_patients(studies):
         own.sort(key=lambda study: study.header.time, reverse=True)
         for study in own:
             histories[study] = History(doubt=doubt) if doubt else _history(study, own, depth)
     return histories
+
+
+def group_patients(studies: Sequence[DicomStudy]) -> list[tuple[list[DicomStudy], str | None]]:
+    """The studies of each PatientID, and why they cannot be taken for one history, if they cannot."""
+    patients: dict[tuple[str, str], list[DicomStudy]] = defaultdict(list)
+    for study in studies:
+        if (patient := study.header.patient).has_id:
+            patients[patient.issuer, patient.id].append(study)
+    one_day = len({study.header.time[:10] for study in studies} - {""}) == 1
+    return [
+        (own, _doubt(own, lone_id=len(patients) == 1, one_day=one_day) if len(own) > 1 else None)
+        for own in patients.values()
+    ]
 
 
 def _doubt(own: Sequence[DicomStudy], *, lone_id: bool, one_day: bool) -> str | None:

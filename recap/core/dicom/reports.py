@@ -24,7 +24,7 @@ _SECTIONS = {spelling: section for section, spellings in _SPELLINGS.items() for 
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
 
-def read_report_text(path: Path) -> str:
+def read_report_text(path: Path, *, headed: bool = False) -> str:
     """The findings, impression and addendum. Text under no known heading stands in for absent findings."""
     texts: dict[str, list[str]] = defaultdict(list)
     with open_dataset(path) as dataset:
@@ -34,7 +34,12 @@ def read_report_text(path: Path) -> str:
             raise EOFError
         for section, text in _texts(dataset, ""):
             texts[section].append(text)
-    report = "\n".join([*(texts["findings"] or texts[""]), *texts["impression"], *texts["addendum"]])
+    parts = {
+        "FINDINGS": texts["findings"] or texts[""],
+        "IMPRESSION": texts["impression"],
+        "ADDENDUM": texts["addendum"],
+    }
+    report = "\n".join(line for name, own in parts.items() if own for line in ([f"{name}:", *own] if headed else own))
     if not report:
         raise RecapError(f"{path} is a structured report with no findings as text. Give the report as plain text.")
     return report

@@ -9,7 +9,7 @@ from pathlib import Path
 from recap.core.errors import RecapError
 from recap.core.labellers import label_distinct, load_labeller
 from recap.core.labellers.comparisons import read_progressions
-from recap.core.readers.doubts import count_doubts
+from recap.core.readers.doubts import count_doubts, count_unrecognised
 from recap.core.readers.history import link_priors
 from recap.core.readers.label_file import match_labels
 from recap.core.readers.links import cut_dangling_links, cut_impossible_links, name_patients
@@ -74,17 +74,20 @@ def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = 
     roster.demote(filter(None, map(report_fault, records.values())))
     if labels is not None:
         roster.demote(_take_labels(records, labels, source.sections))
-    imageless, lost_images = check_images(records, source.image_folder)
+    imageless, lost_images = ([], []) if source.images_checked else check_images(records, source.image_folder)
     roster.remove(imageless)
     if not roster.targets():
         raise _nothing_usable(source, roster.exclusions)
 
     notes = {**source.notes, **_settle_splits(roster, seed=seed, from_training=source.completes_splits)}
     if source.priors in ("time", "order"):
-        notes |= link_priors(records.values(), roster.removed.values(), by=source.priors)
+        linkable = (record for record in records.values() if record.has_history)
+        notes |= link_priors(linkable, roster.removed.values(), by=source.priors)
     cut_links += cut_dangling_links(records, {exclusion.id for exclusion in roster.exclusions})
     notes["studies offered as history only that are nobody's prior"] = roster.dismiss_unneeded_priors()
-    notes |= _count_views(roster.targets()) | count_doubts(records)
+    notes |= _count_views(roster.targets()) | count_doubts(records, named_by=source.named_by)
+    if source.users_own:
+        notes |= count_unrecognised([record.report for record in roster.targets()])
 
     unlabelled = [record for record in records.values() if record.labels is None]
     labelled_by = source.labels if labels is None else f"file:{labels.name}"
@@ -170,7 +173,8 @@ def _nothing_usable(source: Source, exclusions: list[Exclusion]) -> RecapError:
         return RecapError(f"{source.path} lists no studies. Check the file.")
     counts = ", ".join(f"{reason}: {count:,}" for reason, count in Counter(e.reason for e in exclusions).items())
     first = exclusions[0]
-    return RecapError(f"{source.path} has no usable study ({counts}). Start with {first.id} ({first.detail}).")
+    cure = "Check the reports." if source.named_by == "nothing" else f"Start with {first.id} ({first.detail})."
+    return RecapError(f"{source.path} has no usable study ({counts}). {cure}")
 
 
 def _fill_progressions(records: Iterable[Record], *, given_by: str) -> str:

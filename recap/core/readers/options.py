@@ -26,13 +26,14 @@ class ReaderOptions:
     sections: tuple[str, ...] | None = None
     unit: Unit | None = None
     date_order: DateOrder | None = None
-    # These two are not the user's, so no format needs to accept them.
+    # These three are not the user's, so no format needs to accept them.
     seed: int = 0  # Of the split by patient.
     unpack_to: Path | None = None  # For images that come in an archive; `replace_corpus` moves them into the corpus.
+    header_cache: Path | None = None  # Keeps the DICOM headers that have been read, for the next run.
 
     def given(self) -> list[str]:
         """The fields that the user set, and that a format must therefore accept."""
-        names = [option.name for option in fields(self) if option.name not in ("seed", "unpack_to")]
+        names = [option.name for option in fields(self) if option.name not in ("seed", "unpack_to", "header_cache")]
         return [name for name in names if getattr(self, name)]
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.observations import Labels, Progression
@@ -29,6 +30,8 @@ class Record:
     progressions: tuple[Progression, ...] | None = None  # Empty means that there are none, None that they are unknown.
     finding_progressions: Mapping[str, Progression] = field(default_factory=dict)
     extra: Mapping[str, str] = field(default_factory=dict)
+    fault: str | None = None  # Why the reader rules it out as a target. With a report, it can still be a prior.
+    has_history: bool = True  # False if its patient or date is in doubt: it then has no prior and is none.
 
     @property
     def patient(self) -> str:
@@ -50,3 +53,7 @@ class Source:
     progressions: str | None = None  # Who stated the records' progressions, if not whoever named the priors.
     completes_splits: bool = False  # If val or test is empty, training patients are drawn to fill it.
     notes: Mapping[str, int] = field(default_factory=dict)  # Counts of oddities that exclude nothing, by description.
+    images_checked: bool = False  # The reader has left out what `check_image` refuses.
+    users_own: bool = False  # No published data set, so its reports may be in any language.
+    # What messages call a study by. A hospital's ids and paths identify patients, and must stay out of logs.
+    named_by: Literal["id", "origin", "nothing"] = "id"

@@ -31,6 +31,8 @@ def records_by_id(entries: Iterable[Record | Exclusion], exclusions: list[Exclus
 
 
 def report_fault(record: Record) -> Exclusion | None:
+    if record.fault:
+        return Exclusion(record.id, record.fault, record.origin)
     if len(record.report) > MAX_REPORT_CHARACTERS:
         return Exclusion(record.id, f"report over {MAX_REPORT_CHARACTERS:,} characters", record.origin)
     if _WORD.search(record.report):

@@ -1,6 +1,6 @@
 """Any table with one row an image."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +10,8 @@ from recap.core.errors import RecapError
 from recap.core.readers.cells import is_blank, name_key, parse_label, parse_number, parse_split
 from recap.core.readers.dates import AmbiguousDateError, parse_dates, parse_times
 from recap.core.readers.options import DateOrder, ReaderOptions, target_of
+from recap.core.readers.personal.identifiers import Identifiers, IdentifyingColumns
+from recap.core.readers.personal.scrubbing import SCRUBBED, scrub_reports
 from recap.core.readers.records import Record, Source
 from recap.core.readers.rows import find_table, image_path, merge_rows, ragged_rows
 from recap.core.readers.tables import Row, Table, read_table
@@ -41,6 +43,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
     kept = [table.positions[field] for field in ("date", "time", "view") if table.has(field)]
     kept += [] if labelled else label_columns
     has_headers: Counter[bool] = Counter()
+    scrubbed = _scrub(table)
 
     def entries(row: Row) -> Iterator[Record | Exclusion]:
         origin = f"{path.name}, line {row.line}"
@@ -51,7 +54,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
         except ValueError as error:
             yield Exclusion(row["id"] or origin, "bad row", f"{origin}: {error}")
             return
-        order, text = parse_number(row.get("order")), "" if is_blank(row["report"]) else row["report"]
+        order, text = parse_number(row.get("order")), scrubbed.get((row["id"], row["report"]), "")
         if order is None and not is_blank(row.get("order")):
             yield Exclusion(row["id"], "order unreadable (study kept without it)", origin)
         sections = _sections(text)
@@ -86,12 +89,25 @@ def read(source: Path, options: ReaderOptions) -> Source:
         labels=f"file:{path.name}" if labelled else None,
         priors="order" if by_order else "time" if times else "none",
         completes_splits=True,
+        users_own=True,
+        named_by="origin",
         notes={
+            SCRUBBED: sum(text != raw for (_, raw), text in scrubbed.items()),
             "rows whose report has no headers and was taken whole": has_headers[False] if has_headers[True] else 0,
             "label columns unused, as all 14 are needed": 0 if labelled else len(label_columns),
             "rows without priors, as the table has no date or order": 0 if by_order or times else len(table.rows),
         },
     )
+
+
+def _scrub(table: Table) -> dict[tuple[str, str], str]:
+    """The reports by id and raw text. A study's rows share their names, which need filling in only once."""
+    columns = IdentifyingColumns(table.headers)
+    known: dict[str, Identifiers] = defaultdict(Identifiers)
+    for row in table.rows:
+        known[row["id"]] |= columns.read(row.cells) | Identifiers(ids=(row["id"], row["patient_id"]))
+    reports = {(row["id"], row["report"]) for row in table.rows if not is_blank(row["report"])}
+    return scrub_reports({(study, text): (text, known[study]) for study, text in reports})
 
 
 @lru_cache(maxsize=16)

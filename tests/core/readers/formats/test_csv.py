@@ -152,3 +152,17 @@ def test_the_tables_labels_are_used_where_it_has_them(prepare):
 
 def test_an_option_of_another_format_is_refused(run):
     assert "no use for --reports" in run(HEADER, options=("--reports", "r.zip")).err
+
+
+def test_reports_are_scrubbed_with_the_names_of_their_rows(run, tmp_path):
+    report = "HISTORY: Alpha, 44021. FINDINGS: Small 4.5 cm mass, per Mock. Signed by Gamma Dummy on 3/4/2020."
+    outcome = run(
+        f"{HEADER},Patient Name,Referring Physician",
+        f'a,44021,x/f.png,"{report}",,',
+        "a,,x/l.png,,SMALL^ALPHA,Beta Mock",
+        "b,044021,x/f.png,Clear.,,",
+    )
+    study = load_corpus(tmp_path / "c").by_id["a"]
+    assert (study.report, study.sections) == ("Small 4.5 cm mass.", {"findings": "Small 4.5 cm mass."})
+    assert "leading zeros" in outcome.err
+    assert "44021" not in outcome.err + outcome.out

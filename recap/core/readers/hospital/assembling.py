@@ -1,0 +1,129 @@
+"""From studies and their reports' versions to the builder's records."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import or_
+
+from recap.core.console import warn
+from recap.core.dicom.header import Header
+from recap.core.dicom.patients import is_placeholder
+from recap.core.dicom.studies import DicomStudy, frontal_first
+from recap.core.readers.hospital.patients import Owner, find_owners
+from recap.core.readers.hospital.sections import sections_of, target_with_addendum
+from recap.core.readers.hospital.versions import Version, standing_text
+from recap.core.readers.options import ReaderOptions
+from recap.core.readers.personal.identifiers import Identifiers
+from recap.core.readers.personal.scrubbing import SCRUBBED, scrub_reports
+from recap.core.readers.records import Record
+from recap.core.readers.rows import samples_of
+from recap.core.studies.corpus import Exclusion
+from recap.core.studies.study import SPLITS, StudyImage, View
+
+_JOINED_LATERALS = "lateral views under an accession of their own, joined to the study that shares their report"
+_SHARING = "studies that share a report with another (neither is the other's prior)"
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class _Case:
+    id: str
+    images: list[Header]
+    owner: Owner
+    versions: Sequence[Version]
+    text: str
+    fault: str | None
+    visit: str | None = None  # Shared by the studies of one report.
+
+
+def assemble(
+    studies: Sequence[DicomStudy], versions: Mapping[DicomStudy, Sequence[Version]], options: ReaderOptions
+) -> tuple[list[Record | Exclusion], Counter[str]]:
+    """The records in order of id, and counts of oddities."""
+    owners, notes, cases = find_owners(studies), Counter[str](), []
+    for study, name in zip(studies, _ids(studies), strict=True):
+        own = versions.get(study, ())
+        text, fault = standing_text(own) if own else ("", "study without a report")
+        cases.append(_Case(id=name, images=study.images, owner=owners[study], versions=own, text=text, fault=fault))
+    cases = _settle_shared_reports(sorted(cases, key=lambda case: case.id), notes)
+    texts = scrub_reports({case: (case.text, _identifiers(case)) for case in cases})
+    notes[SCRUBBED] = sum(texts[case] != case.text for case in cases)
+    _warn_of_doubts(cases)
+    return [entry for case in cases for entry in _entries(case, texts[case], options)], notes
+
+
+def _ids(studies: Sequence[DicomStudy]) -> list[str]:
+    """The accession; where that is missing or not unique, the study UID; failing that, the first file."""
+    choices = [(study.header.accession, study.header.study_uid, study.header.path) for study in studies]
+    counts = Counter(name for names in choices for name in set(names))
+    return [next(name for name in names if name and counts[name] == 1) for names in choices]
+
+
+def _settle_shared_reports(cases: Sequence[_Case], notes: Counter[str]) -> list[_Case]:
+    """A study must not get its own report as its prior's. A table may list both accessions, or repeat the text."""
+    sharing: dict[object, list[_Case]] = defaultdict(list)
+    listed = Counter(id(version) for case in cases for version in case.versions)
+    for case in cases:
+        shared = next((id(version) for version in case.versions if listed[id(version)] > 1), None)
+        day = case.images[0].time[:10]
+        repeated = (case.owner.patient_id, day, case.text) if case.text and day and not case.owner.doubt else None
+        sharing[shared or repeated or case].append(case)
+    kept = []
+    for group in sharing.values():
+        frontal = [case for case in group if case.images[0].view is not View.LATERAL] or group[:1]
+        for lateral in (case for case in group if case not in frontal):
+            frontal[0].images = frontal_first(frontal[0].images + lateral.images)
+            notes[_JOINED_LATERALS] += len(lateral.images)
+        for case in frontal if len(frontal) > 1 else ():
+            case.visit = frontal[0].id
+            notes[_SHARING] += 1
+        kept += frontal
+    return sorted(kept, key=lambda case: case.id)
+
+
+def _identifiers(case: _Case) -> Identifiers:
+    stated = tuple(name for version in case.versions for name in (version.patient_id, *version.accessions))
+    return reduce(or_, (each.identifiers for each in (*case.images, *case.versions)), Identifiers(ids=stated))
+
+
+def _warn_of_doubts(cases: Sequence[_Case]) -> None:
+    for doubt, count in Counter(case.owner.doubt for case in cases if case.owner.doubt).items():
+        warn(f"Studies refused a prior, each because {doubt}: {count:,}. Export true or pseudonymous ids and dates.")
+    if unknown := sum(_patient_id(case) is None for case in cases):
+        warn(f"Studies that count as patients of their own: {unknown:,}. One person may then be in two splits.")
+
+
+def _patient_id(case: _Case) -> str | None:
+    """The table's id can keep a patient in one split where the header's is blank."""
+    if case.owner.patient_id or case.images[0].patient.has_id:
+        return case.owner.patient_id
+    return next((version.patient_id for version in case.versions if not is_placeholder(version.patient_id)), None)
+
+
+def _entries(case: _Case, text: str, options: ReaderOptions) -> Iterator[Record | Exclusion]:
+    header, sections = case.images[0], sections_of(text)
+    splits = [version.split for version in case.versions if version.split]
+    if case.owner.doubt and not case.fault:
+        yield Exclusion(case.id, f"no prior, as {case.owner.doubt} (study kept)", header.path)
+    record = Record(
+        id=case.id,
+        origin=header.path,
+        patient_id=_patient_id(case),
+        split=max(splits, key=SPLITS.index, default=None),
+        images=tuple(StudyImage(image.path, image.view) for image in case.images),
+        report=target_with_addendum(sections, options.sections or ("findings",)),
+        sections=sections,
+        time=header.time or None,
+        extra={"sex": header.patient.sex, "age": _age(header), "device": header.device, "site": header.site},
+        fault=case.fault,
+        has_history=not case.owner.doubt,
+    )
+    for sample in samples_of(record, options.unit):
+        yield replace(sample, study_id=case.visit) if case.visit else sample
+
+
+def _age(header: Header) -> str:
+    born, day = header.patient.birth_date, header.time[:10]
+    if header.age is not None:
+        return str(header.age)
+    return str(int(day[:4]) - int(born[:4]) - (day[5:] < born[5:])) if born and born <= day else ""

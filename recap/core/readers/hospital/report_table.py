@@ -1,0 +1,157 @@
+"""A RIS's table of reports: one row a report, a version or a line of text."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
+from itertools import pairwise
+from operator import or_
+from pathlib import Path
+
+from recap.core.errors import RecapError
+from recap.core.readers.cells import clean_id, is_blank, is_rounded_id, name_key, parse_number, parse_split
+from recap.core.readers.dates import parse_dates
+from recap.core.readers.hospital.markup import plain_text
+from recap.core.readers.hospital.sections import is_whole_report, with_plain_headers
+from recap.core.readers.hospital.versions import Status, Version, parse_status, stated_status
+from recap.core.readers.options import DateOrder, ReaderOptions
+from recap.core.readers.personal.identifiers import IdentifyingColumns
+from recap.core.readers.rows import ragged_rows
+from recap.core.readers.tables import Row, Table, read_table
+from recap.core.studies.corpus import Exclusion
+
+_KEYS = ("AccessionNumber", "StudyInstanceUID", "PatientID")
+# Overlooking one of these would run versions together or shuffle lines, so their usual headers count too.
+_OTHER_HEADERS = {
+    "status": re.compile("(?:report|result|observationresult)status"),
+    "line": re.compile("(?:report|text)?line(?:no|nr|num|number)?|seq(?:uence)?(?:no|nr|num|number)?|setid"),
+    "version": re.compile("(?:report)?(?:version|revision)(?:no|nr|num|number)?"),
+}
+_BETWEEN_ACCESSIONS = re.compile(r"[,;|^~\s]+")
+_NO_TEXT = ("NULL", "nan", "NaN", "\\N")  # Unlike these, "None" can be a line of a report.
+
+
+def read_report_table(path: Path, options: ReaderOptions) -> Iterator[Version | Exclusion]:
+    optional = (*_KEYS, *_OTHER_HEADERS, "split")
+    table = read_table(path, required=("report",), optional=optional, columns=options.columns, skip_ragged=True)
+    table = _with_usual_headers(table)
+    _check(table)
+    yield from ragged_rows(table)
+    numbers, identifying = _version_numbers(table, options.date_order), IdentifyingColumns(table.headers)
+    for key, group in _group(table).items():
+        accessions, study_uid, patient_id, status, number = key
+        for rows in _separate(group, numbered=table.has("line")):
+            origin = f"{path.name}, line {min(row.line for row in rows)}"
+            try:
+                text = plain_text(["" if row["report"] in _NO_TEXT else row["report"] for row in rows])
+                split = _split(rows)
+            except ValueError as error:
+                yield Exclusion(origin, "bad row", str(error))
+                continue
+            own_status, text = stated_status(with_plain_headers(text))
+            yield Version(
+                origin=origin,
+                accessions=(accessions,) if accessions else (),
+                study_uid=study_uid,
+                patient_id=patient_id,
+                text=text,
+                status=parse_status(status) if status else own_status,
+                number=numbers.get(number),
+                split=split,
+                identifiers=reduce(or_, (identifying.read(row.cells) for row in rows)),
+            )
+
+
+def split_accessions(cell: str) -> list[str]:
+    return [clean_id(part) for part in _BETWEEN_ACCESSIONS.split(cell) if part]
+
+
+def _with_usual_headers(table: Table) -> Table:
+    positions = dict(table.positions)
+    for field, pattern in _OTHER_HEADERS.items():
+        for index, header in enumerate(table.headers):
+            if index not in positions.values() and pattern.fullmatch(name_key(header)):
+                positions.setdefault(field, index)
+    return replace(table, positions=positions, rows=[Row(row.line, row.cells, positions) for row in table.rows])
+
+
+def _check(table: Table) -> None:
+    if not any(map(table.has, _KEYS[:2])):
+        raise RecapError(
+            f"{table.path} has no column AccessionNumber or StudyInstanceUID. Rename one, or map it with "
+            "--column AccessionNumber=HEADER."
+        )
+    if table.ragged_lines and table.has("line"):
+        raise RecapError(
+            f"{table.path}, line {table.ragged_lines[0]}: the row does not have the header's {len(table.headers)} "
+            "cells, so a report would lose a line. Put text that holds the separator in double quotes."
+        )
+    for row in table.rows:
+        for field in _KEYS:
+            if is_rounded_id(row.get(field)):
+                raise RecapError(
+                    f"{table.path}, line {row.line}: a spreadsheet has rounded the {field}. Export the table again "
+                    "with that column formatted as text."
+                )
+        if not is_blank(row.get("line")) and parse_number(row["line"]) is None:
+            raise RecapError(
+                f"{table.path}, line {row.line}: the column {table.headers[table.positions['line']]!r} does not hold "
+                "a line number. Rename it, or name the right one with --column line=HEADER."
+            )
+    statuses = {parse_status(row["status"]) for row in table.rows if not is_blank(row.get("status"))}
+    if statuses == {Status.UNKNOWN}:
+        raise RecapError(
+            f"{table.path}: the column {table.headers[table.positions['status']]!r} holds no status such as "
+            "preliminary, final or addendum. Rename it, or name the right one with --column status=HEADER."
+        )
+
+
+def _version_numbers(table: Table, order: DateOrder | None) -> Mapping[str, tuple[float, str]]:
+    places = {_cell(row, "version"): f"{table.path}, line {row.line}" for row in reversed(table.rows)}
+    places.pop("", None)
+    numbers = {value: number for value in places if (number := parse_number(value.lstrip("vV"))) is not None}
+    if len(numbers) == len(places):
+        return {value: (number, "") for value, number in numbers.items()}
+    times = parse_dates(places, order)
+    if unread := [places[value] for value, time in times.items() if time is None]:
+        raise RecapError(f"{unread[0]}: the version is neither a number nor a date. Correct it, or rename the column.")
+    return {value: (0, time or "") for value, time in times.items()}
+
+
+def _cell(row: Row, field: str) -> str:
+    return "" if is_blank(row.get(field)) else clean_id(row[field])
+
+
+def _group(table: Table) -> dict[tuple[str, ...], list[Row]]:
+    """Rows by their ids, status and version. One that has none of them goes on from the row above."""
+    groups: dict[tuple[str, ...], list[Row]] = defaultdict(list)
+    key = ("",) * 5
+    for row in table.rows:
+        own = tuple(_cell(row, field) for field in (*_KEYS, "status", "version"))
+        key = own if any(own) or (not table.has("line") and is_whole_report(with_plain_headers(row["report"]))) else key
+        groups[key].append(row)
+    return groups
+
+
+def _separate(rows: Sequence[Row], *, numbered: bool) -> list[list[Row]]:
+    """The reports among rows of one key, each with its lines in order."""
+    if not numbered:
+        if len({row["report"] for row in rows}) == 1:
+            return [[rows[0]]]
+        texts = [with_plain_headers(row["report"]) for row in rows]
+        whole = sum(text.startswith("{\\rtf") or (is_whole_report(text) and text != "FINDINGS:") for text in texts)
+        return [[row] for row in rows] if whole == len(rows) else [list(rows)]
+    numbers = [parse_number(row["line"]) or 0 for row in rows]
+    if len(set(numbers)) == len({(number, row["report"]) for number, row in zip(numbers, rows, strict=True)}):
+        lines = dict(zip(numbers, rows, strict=True))  # Rows that an export repeated count once.
+        return [[lines[number] for number in sorted(lines)]]
+    starts = [0, *(index for index in range(1, len(rows)) if numbers[index] <= numbers[index - 1]), len(rows)]
+    return [list(rows[start:end]) for start, end in pairwise(starts)]
+
+
+def _split(rows: Sequence[Row]) -> str | None:
+    splits = {parse_split(row["split"]) for row in rows if not is_blank(row.get("split"))}
+    if None in splits or len(splits) > 1:
+        raise ValueError("its split is not one of train, val and test")
+    return next(iter(splits), None)

@@ -1,0 +1,1 @@
+"""Takes names, ids, dates, signatures and notifications out of reports. It is not de-identification."""

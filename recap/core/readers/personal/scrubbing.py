@@ -1,0 +1,62 @@
+"""Scrubs one report, or all of a source's."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence, Set
+from typing import TypeVar
+
+from recap.core.readers.personal.identifiers import Identifiers
+from recap.core.readers.personal.numbers import mark_numbers
+from recap.core.readers.personal.people import mark_announced, mark_known, name_words
+from recap.core.readers.personal.sentences import without_marks
+from recap.core.readers.personal.words import MARKS, PATIENT, STAFF, WORD, is_ordinary, word_key
+
+Key = TypeVar("Key")
+
+SCRUBBED = "reports that lost a name, an id, a date, a signature or a notification"
+_NO_MARKS = dict.fromkeys(map(ord, MARKS))
+
+
+def scrub_report(text: str, known: Identifiers | None = None) -> str:
+    """The report without signatures, notifications, dates, names and ids. One that has none comes back as it is."""
+    known = known or Identifiers()
+    return _finish(text, *_mark(text, known), known, frozenset())
+
+
+def scrub_reports(reports: Mapping[Key, tuple[str, Identifiers]]) -> dict[Key, str]:
+    """As `scrub_report`, but someone who signs or is told in one report, or is staff in one header, goes from all."""
+    marked = {key: _mark(text, known) for key, (text, known) in reports.items()}
+    staff = _staff_words(list(marked.values()), {name for _, known in reports.values() for name in known.staff_names})
+    return {key: _finish(text, *marked[key], known, staff) for key, (text, known) in reports.items()}
+
+
+def _staff_words(marked: Sequence[tuple[str, Mapping[str, list[str]]]], listed: Set[str]) -> set[str]:
+    """A cue can catch an ordinary word that no list holds, which must not vanish from every report.
+
+    Such a word is in lower case somewhere or, where reports are in capitals, stands more often alone than after a cue.
+    """
+    announced = Counter(word for _, found in marked for word in name_words(found[STAFF]))
+    certain = name_words(listed)
+    staff = {word for word in (*announced, *certain) if len(word) > 2 and not is_ordinary(word)}
+    if staff:
+        for word, count in Counter(word for text, _ in marked for word in WORD.findall(text)).items():
+            key = word_key(word)
+            if word.islower() or (word.isupper() and key not in certain and count > announced[key]):
+                staff.discard(key)
+    return staff
+
+
+def _mark(text: str, known: Identifiers) -> tuple[str, dict[str, list[str]]]:
+    return mark_announced(mark_numbers(_plain(text), known.ids))
+
+
+def _finish(text: str, marked: str, found: Mapping[str, list[str]], known: Identifiers, staff: Set[str]) -> str:
+    marked = mark_known(marked, name_words(known.patient_names), PATIENT)
+    marked = mark_known(marked, name_words(known.staff_names), STAFF)
+    for mark, names in found.items():
+        marked = mark_known(marked, name_words(names), mark, capitalised_only=True)
+    scrubbed = without_marks(mark_known(marked, staff, STAFF, capitalised_only=True))
+    return text if scrubbed == _plain(text) else scrubbed
+
+
+def _plain(text: str) -> str:
+    return text.translate(_NO_MARKS).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")

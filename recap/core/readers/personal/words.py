@@ -1,0 +1,58 @@
+"""Which words belong to reports, and which could only be a name."""
+
+import re
+import tomllib
+import unicodedata
+from functools import cache, lru_cache
+from importlib.resources import files
+
+from recap.core.labellers.lexicon import expand, find_terms
+
+# While a report is scrubbed, these stand for what was found. Unicode reserves them for a program's own use.
+STAFF, PATIENT, DATE, NUMBER = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
+MARKS = STAFF + PATIENT + DATE + NUMBER
+
+WORD = re.compile(r"[^\W\d_]+(?:['’-](?!s\b)[^\W\d_]+)*")
+UNIT = r"[ ]?(?:[cm]m|m[lg]|cc|fr|french|hu|kvp?|mas|degrees?|x[ ]?\d|%|/[a-zµ])(?![a-z]{2})"
+_ORGAN = re.compile(r"\b(?:lungs|pleurae?|pleural|ribs|soft tissues)\b", re.IGNORECASE)  # To the labeller, mere places.
+
+
+@cache
+def word_list(name: str) -> frozenset[str]:
+    return frozenset(tomllib.loads(files(__package__).joinpath("words.toml").read_text("utf-8"))[name].split())
+
+
+@cache
+def formal_words() -> frozenset[str]:
+    return word_list("roles") | word_list("formalities")
+
+
+@cache
+def clinical_words() -> frozenset[str]:
+    """Those of the labeller's phrases, except the ones that any sentence has."""
+    lexicon = tomllib.loads(files("recap.core.labellers").joinpath("lexicon.toml").read_text("utf-8"))
+    patterns = (pattern for table in lexicon.values() for listing in table.values() for pattern in listing.split(","))
+    words = {word for pattern in patterns for phrase in expand(pattern) for word in phrase.split()}
+    return frozenset(word for word in words if len(word) > 1) - formal_words()
+
+
+@lru_cache(maxsize=1 << 16)
+def word_key(word: str) -> str:
+    """A header's MULLER and OBRIEN are a report's Müller and O'Brien."""
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKD", word))).casefold()
+
+
+@lru_cache(maxsize=1 << 16)
+def is_ordinary(word: str) -> bool:
+    lists = (clinical_words(), formal_words(), word_list("namesakes"), word_list("common"))
+    return all(any(word_key(part) in words for words in lists) for part in word.split("-"))
+
+
+def is_formal(text: str) -> bool:
+    """Whether the text says nothing but who, when and how."""
+    return all(len(word) == 1 or word.lower() in formal_words() for word in WORD.findall(text))
+
+
+def is_clinical(text: str) -> bool:
+    """Whether it names a finding, an organ or the like."""
+    return bool(_ORGAN.search(text)) or any(term.names for term in find_terms(text))
