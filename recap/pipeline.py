@@ -13,17 +13,18 @@ from recap.core.console import warn
 from recap.core.errors import RecapError
 from recap.core.images.loading import load_image
 from recap.core.labellers import load_labeller
-from recap.core.settings.stored import read_model_settings
+from recap.core.settings.hcllm import HcllmSettings, Inputs
 from recap.core.studies.observations import FINDINGS, Observation, observations_of
 from recap.core.text.readable import readable
 from recap.corrections import parse_corrections
 from recap.draft import Draft, DraftObservation, ImageInput, Prior, Status
 from recap.hub import locate_model
+from recap.kinds import Model, load_model
 
 if TYPE_CHECKING:
     from stage2.cases import PriorRecord
     from stage2.corrections import Corrections
-    from stage2.model import RecapModel, Written
+    from stage2.model import Written
 
 MAX_REPORT_CHARACTERS = 100_000
 
@@ -42,16 +43,24 @@ class Capabilities:
 class Pipeline:
     """Drafts reports with a trained or imported model. Make one with `from_pretrained`. Threads may share it."""
 
-    def __init__(self, model: "RecapModel") -> None:
+    def __init__(self, model: Model) -> None:
+        from stage2.model import RecapModel
+
         self._model = model
+        self._recap = model if isinstance(model, RecapModel) else None  # It alone corrects and explains.
         self._labeller = load_labeller()
         self._lock = threading.Lock()
+        if isinstance(model, RecapModel):
+            partial_history = model.settings.history.partial_dropout > 0
+        else:
+            partial_history = model.settings.inputs is not Inputs.BOTH
+        recap = self._recap
         self.capabilities = Capabilities(
-            views=model.settings.encoder.views,
+            views=1 if recap is None else recap.views,
             priors=model.priors,
-            partial_history=model.settings.history.partial_dropout > 0,
-            observations=model.predictor is not None,
-            finding_progressions=model.writer.network.change_embedding is not None,
+            partial_history=partial_history,
+            observations=recap is not None and recap.predictor is not None,
+            finding_progressions=recap is not None and recap.writer.network.change_embedding is not None,
         )
 
     @classmethod
@@ -60,11 +69,7 @@ class Pipeline:
 
         A model that was trained with an encoder from its author's own file imports that only with `trust_code`.
         """
-        folder = locate_model(model)
-        settings = read_model_settings(folder)  # A wrong folder is refused before torch loads.
-        from stage2.model import RecapModel
-
-        return cls(RecapModel.load(folder, settings, trust_code=trust_code))
+        return cls(load_model(locate_model(model), trust_code=trust_code))
 
     def report(
         self,
@@ -98,12 +103,14 @@ class Pipeline:
         self._check(corrections, follow_up=bool(history))
         case = Case(_open(image), lateral=None if lateral is None else _open(lateral)).with_priors(history)
         with self._lock:
-            written = self._model.redraft(case, corrections) if corrections else self._model.draft([case])[0]
-            explanation = None
-            if explain:
+            recap, explanation = self._recap, None
+            written = recap.redraft(case, corrections) if recap and corrections else self._model.draft([case])[0]
+            if explain and recap is None:
+                warnings.append("HC-LLM has no observations, graph or heat maps, so the draft has no explanation.")
+            elif explain and recap is not None:
                 from recap.explanation import explain_draft
 
-                explanation = explain_draft(self._model, written.case, written.text)
+                explanation = explain_draft(recap, written.case, written.text)
         if unmet := corrections.unmet(written.text):
             warnings.append(f"The draft does not seem to follow the correction of: {', '.join(unmet)}.")
         for warning in warnings:
@@ -113,7 +120,7 @@ class Pipeline:
             raw_report=written.text,
             observations=self._observations(written, corrections),
             progressions=tuple(map(str, written.case.progressions)),
-            follow_up=bool(history),
+            follow_up=written.case.prior is not None,
             warnings=tuple(warnings),
             explanation=explanation,
         )
@@ -133,12 +140,21 @@ class Pipeline:
         if days != sorted(days):
             raise RecapError("The priors' days_before are out of order. Give the latest prior first.")
         if records and not most:
-            ablation = self._model.settings.ablation
-            training = "on no follow-ups" if ablation.uses_prior else f"with ablation={ablation}"
-            warnings.append(f"This model was trained {training} and ignores the prior study.")
+            warnings.append(f"This model {self._why_no_priors()} and ignores the prior study.")
         elif len(records) > most:
             warnings.append(f"The model reads only the latest {most} of the {len(records)} priors.")
         return records[:most]
+
+    def _why_no_priors(self) -> str:
+        settings = self._model.settings
+        if not isinstance(settings, HcllmSettings):
+            if not settings.ablation.uses_prior:
+                return f"was trained with ablation={settings.ablation}"
+        elif settings.inputs is Inputs.CURRENT:
+            return f"was trained with inputs={settings.inputs}"
+        elif not settings.generation.history:
+            return "has generation.history=false"
+        return "was trained on no follow-ups"
 
     def _record(self, prior: Prior, warnings: list[str]) -> "PriorRecord":
         from stage2.cases import PriorRecord
@@ -155,7 +171,12 @@ class Pipeline:
             )
         if days is not None and not days >= 0:
             raise RecapError(f"A prior's days_before is {days}. A prior cannot be later than the study.")
-        observations = () if report is None else self._read(report, warnings)
+        settings, unread = self._model.settings, None
+        if isinstance(settings, HcllmSettings) and self.capabilities.priors:
+            unread = {Inputs.PRIOR_REPORT: "image", Inputs.PRIOR_IMAGE: "report"}.get(settings.inputs)
+            if unread and getattr(prior, unread) is not None:
+                warnings.append(f"This model was trained with inputs={settings.inputs} and ignores the prior {unread}.")
+        observations = () if report is None else self._read(report, [] if unread == "report" else warnings)
         return PriorRecord(None if image is None else _open(image), report, observations, days)
 
     def _read(self, report: str, warnings: list[str]) -> tuple[Observation, ...]:
@@ -165,20 +186,29 @@ class Pipeline:
             raise RecapError(
                 f"The prior report has {len(report):,} characters; the limit is {MAX_REPORT_CHARACTERS:,}."
             )
-        length, limit = len(self._model.writer.vocabulary.tokenize(report)), self._model.settings.max_length - 2
+        length, limit = self._prior_length(report)
         if not length:
             raise RecapError("The prior report is empty. Give its text, or leave the prior study out.")
         if length > limit:
             warnings.append(f"The prior report has {length} tokens; the model reads its first {limit}.")
         return observations_of(self._labeller.label([report])[0])
 
+    def _prior_length(self, report: str) -> tuple[int, int]:
+        """Its tokens, and how many of them the model reads."""
+        from stage2.model import RecapModel
+
+        model = self._model
+        if isinstance(model, RecapModel):
+            return len(model.writer.vocabulary.tokenize(report)), model.settings.max_length - 2
+        return len(model.prompts.tokens(report)), model.prompts.prior_limit
+
     def _observations(self, written: "Written", corrections: "Corrections") -> tuple[DraftObservation, ...]:
-        if written.assessment is None or self._model.predictor is None:
+        if written.assessment is None or self._recap is None or self._recap.predictor is None:
             return ()
         statuses: dict[str, Status] = {
             found.finding: "positive" if found.positive else "negative" for found in written.case.observations
         }
-        thresholds, changes = self._model.predictor.thresholds, dict(written.case.finding_progressions)
+        thresholds, changes = self._recap.predictor.thresholds, dict(written.case.finding_progressions)
         return tuple(
             DraftObservation(
                 name,

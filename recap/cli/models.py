@@ -26,23 +26,23 @@ def generate(
     from recap.core.metrics.predictions import as_predictions, write_predictions
     from recap.core.processes import on_first
     from recap.core.settings.loading import parse_overrides, updated
-    from recap.core.settings.stored import find_model, read_model_settings
+    from recap.core.settings.stored import find_model, read_any_settings
     from recap.core.studies.store import load_corpus
 
     changes = parse_overrides(overrides or ())
-    settings = updated(read_model_settings(find_model(model)), changes)
+    settings = updated(read_any_settings(find_model(model)), changes)
     if fixed := [key for key in changes if not key.startswith("generation.") and key != "precision"]:
         raise RecapError(f"{fixed[0]} was fixed by training. Here --set takes precision and the generation.* settings.")
     if out.is_dir():
         raise RecapError(f"{out} is a folder. Name a file to write.")
     loaded = load_corpus(corpus)
 
+    from recap.kinds import load_model
     from recap.runs.generation import draft_studies, studies_of
-    from stage2.model import RecapModel
 
     studies = studies_of(loaded, split, limit)
     cache = corpus / "cache" if os.access(corpus, os.W_OK) else None
-    drafts = draft_studies(RecapModel.load(model, settings, trust_code=trust_code), loaded, studies, cache)
+    drafts = draft_studies(load_model(model, settings, trust_code=trust_code), loaded, studies, cache)
     on_first(lambda: write_predictions(out, as_predictions(studies, [draft.text for draft in drafts])))
     print(f"{out}: {len(drafts):,} unverified drafts, for research only")
 

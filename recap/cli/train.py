@@ -7,10 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from recap.core.errors import RecapError
 from recap.core.settings.options import CorpusArgument, PresetOption, SetOption
 
 if TYPE_CHECKING:
+    from recap.core.settings.loading import AnySettings
     from recap.core.settings.schema import Settings
+    from recap.runs.hcllm import HcllmRun
     from recap.runs.steps import Run
 
 DEMO_PATIENTS = 1500
@@ -21,10 +24,21 @@ RedoOption = Annotated[bool, Option("--redo", help="Train again any stage whose 
 Stage1Option = Annotated[Path | None, Option("--stage1", metavar="RUN", help="Use this run's Stage 1.")]
 
 
+def _with_limit(overrides: list[str] | None, limit: int | None) -> list[str]:
+    return [*(overrides or ()), *([f"limit={limit}"] if limit else [])]
+
+
 def chosen_settings(preset: str, overrides: list[str] | None, limit: int | None = None) -> "Settings":
+    """For the commands that only RECAP has."""
     from recap.core.settings.loading import load_settings
 
-    return load_settings(preset, [*(overrides or ()), *([f"limit={limit}"] if limit else [])])
+    return load_settings(preset, _with_limit(overrides, limit))
+
+
+def any_settings(preset: str, overrides: list[str] | None, limit: int | None = None) -> "AnySettings":
+    from recap.core.settings.loading import load_any_settings
+
+    return load_any_settings(preset, _with_limit(overrides, limit))
 
 
 @contextmanager
@@ -36,6 +50,24 @@ def open_run(corpus: Path, settings: "Settings", out: Path, redo: bool, donor: P
         if donor is not None:
             opened.borrow_stage1(donor)
         yield opened
+
+
+@contextmanager
+def open_any_run(
+    corpus: Path, settings: "AnySettings", out: Path, redo: bool, donor: Path | None = None
+) -> Iterator["Run | HcllmRun"]:
+    if settings.kind == "recap":
+        with open_run(corpus, settings, out, redo, donor) as opened:
+            yield opened
+        return
+    if donor is not None:
+        raise RecapError("HC-LLM has no Stage 1. Leave --stage1 out.")
+
+    from recap.runs.hcllm import HcllmRun
+
+    baseline = HcllmRun(corpus, settings, out, redo=redo)
+    with baseline.folder.locked():
+        yield baseline
 
 
 def demo(
@@ -96,11 +128,11 @@ def run(
     limit: LimitOption = None,
     redo: RedoOption = False,
 ) -> None:
-    """Do every step not yet done: both stages, then drafts and scores of the test split, and the controls."""
+    """Do every step not yet done: training, then drafts and scores of the test split, and the controls."""
     from recap.runs.estimate import announce
     from recap.runs.summary import describe_run
 
-    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, donor) as opened:
+    with open_any_run(corpus, any_settings(preset, overrides, limit), out, redo, donor) as opened:
         announce([opened])
         print(describe_run(opened.complete(controls=True)))
 
@@ -111,5 +143,5 @@ def settings(preset: PresetOption = "cpu", overrides: SetOption = None) -> None:
 
     from recap.core.settings.loading import as_flat
 
-    for key, value in as_flat(chosen_settings(preset, overrides)).items():
+    for key, value in as_flat(any_settings(preset, overrides)).items():
         print(f"# {key} is not set" if value is None else f"{key} = {json.dumps(value, ensure_ascii=False)}")

@@ -9,26 +9,29 @@ from recap.core.files import digest_file, remove
 from recap.core.metrics.predictions import as_predictions, read_predictions, write_predictions
 from recap.core.metrics.protocols import find_protocol
 from recap.core.processes import on_first, process_count
-from recap.core.settings.schema import Ablation
+from recap.core.settings.schema import Ablation, Settings
+from recap.kinds import Model, load_model
 from recap.runs.baselines import best_constant
 from recap.runs.folder import CONTROLS, ScoreFolder
 
 if TYPE_CHECKING:
-    from recap.runs.steps import Run
-    from stage2.model import RecapModel
+    from recap.runs.base import BaseRun
 
 
 class Controls:
-    def __init__(self, run: "Run") -> None:
+    def __init__(self, run: "BaseRun[Any]") -> None:
         self.run, self.corpus, self.settings = run, run.corpus, run.settings
         self.studies = run.corpus.split("test")[: run.settings.limit]
 
     def applicable(self) -> list[str]:
-        if self.settings.ablation is not Ablation.NONE:
+        is_recap = isinstance(self.settings, Settings)
+        if is_recap and self.settings.ablation is not Ablation.NONE:
             return []
         applies = {
             "prior": any(study.prior_id is not None for study in self.studies),
             "shuffled": len({study.patient_id for study in self.studies}) > 1,
+            "nearest": is_recap,  # These two are defined by Stage 1.
+            "oracle": is_recap,
         }
         return [name for name in CONTROLS if applies.get(name, True)]
 
@@ -89,7 +92,5 @@ class Controls:
         return drafters[name](self._model, self.corpus, self.studies, self.run.cache)
 
     @cached_property
-    def _model(self) -> "RecapModel":
-        from stage2.model import RecapModel
-
-        return RecapModel.load(self.run.folder.model, trust_code=True)
+    def _model(self) -> Model:
+        return load_model(self.run.folder.model, trust_code=True)

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import mean
+from typing import Any
 
 from recap.core.console import note
 from recap.core.settings.schema import SCRATCH, Ablation, EncoderSettings, TrainingSettings
 from recap.core.studies.study import SPLITS
 from recap.runs import environment
+from recap.runs.base import BaseRun
 from recap.runs.steps import Run
 
 # Operations a second in fp32: of one thread of an AMD EPYC, and as assumed for GPUs.
@@ -185,8 +187,11 @@ def _in_units(amount: float, units: dict[str, float]) -> str:
     return f"{max(2, round(amount / units[unit])):,} {unit}"
 
 
-def announce(runs: Sequence[Run], *, borrowing: bool = False) -> None:
-    if not (pending := pending_steps(runs, borrowing=borrowing)):
+def announce(runs: Sequence[BaseRun[Any]], *, borrowing: bool = False) -> None:
+    """Only RECAP's costs are estimated."""
+    if not (own := [run for run in runs if isinstance(run, Run)]):
+        return
+    if not (pending := pending_steps(own, borrowing=borrowing)):
         note("Nothing to train.")
         return
     hardware = environment.hardware()

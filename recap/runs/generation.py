@@ -8,6 +8,7 @@ from recap.core.errors import RecapError
 from recap.core.processes import Result, map_batches, process_count
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
+from recap.kinds import Model
 from stage1.image_sources import CachedImages, image_paths
 from stage2.cases import Case
 from stage2.model import RecapModel, Written
@@ -20,23 +21,27 @@ def studies_of(corpus: Corpus, split: str, limit: int | None) -> list[Study]:
     return studies
 
 
-def cached_images(
-    model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path | None
-) -> CachedImages | None:
+def cached_images(model: Model, corpus: Corpus, studies: Sequence[Study], cache: Path | None) -> CachedImages | None:
     """None where there is no cache, or the encoder is not frozen."""
-    if cache is None or model.settings.stage2_tunes_encoder:
+    if isinstance(model, RecapModel):
+        encoder, tuned = model.writer.encoder, model.settings.stage2_tunes_encoder
+        paths = image_paths(corpus, studies, model.settings)
+    else:
+        encoder, tuned, paths = model.encoder, model.settings.training.tune_encoder, image_paths(corpus, studies)
+    if cache is None or tuned:
         return None
-    paths = image_paths(corpus, studies, model.settings)
-    return CachedImages(model.writer.encoder, paths, folder=cache, precision=model.settings.precision)
+    return CachedImages(encoder, paths, folder=cache, precision=model.settings.precision)
 
 
-def draft_studies(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path | None) -> list[Written]:
+def draft_studies(model: Model, corpus: Corpus, studies: Sequence[Study], cache: Path | None) -> list[Written]:
     """With `cache`, a frozen encoder's features are kept there."""
     cases = [Case.of(corpus, study) for study in studies]
+    if not isinstance(model, RecapModel) and model.priors:
+        model.warn_of_cuts(cases)
     return draft_cases(model, cases, cached_images(model, corpus, studies, cache))
 
 
-def draft_cases(model: RecapModel, cases: Sequence[Case], images: CachedImages | None) -> list[Written]:
+def draft_cases(model: Model, cases: Sequence[Case], images: CachedImages | None) -> list[Written]:
     return in_batches(lambda batch: model.draft(batch, images), cases, model.settings.generation.batch_size)
 
 

@@ -12,6 +12,7 @@ from recap.core.console import progress
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from recap.core.training.devices import autocast, device_of
+from recap.kinds import Model
 from recap.runs.baselines import strangers
 from recap.runs.generation import cached_images, draft_cases, in_batches
 from stage1.image_sources import LiveImages, training_images
@@ -55,7 +56,7 @@ def shuffled_cases(corpus: Corpus, studies: Sequence[Study], seed: int) -> list[
     return cases
 
 
-def shuffled_drafts(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
+def shuffled_drafts(model: Model, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
     cases = shuffled_cases(corpus, studies, model.settings.seed)
     return [draft.text for draft in draft_cases(model, cases, cached_images(model, corpus, studies, cache))]
 

@@ -3,15 +3,20 @@
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
 from recap.core.errors import RecapError, unknown_name
 from recap.core.files import read_text
+from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.schema import Settings
 
+AnySettings = Settings | HcllmSettings
+KindSettings = TypeVar("KindSettings", bound=AnySettings)
+
 _PRESETS = Path(__file__).parent / "presets"
+_SCHEMAS: dict[str, type[AnySettings]] = {"recap": Settings, "hcllm": HcllmSettings}
 
 
 def preset_names() -> list[str]:
@@ -26,11 +31,19 @@ def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def as_flat(settings: Settings) -> dict[str, Any]:
+def as_flat(settings: AnySettings) -> dict[str, Any]:
     return flatten(settings.model_dump(mode="json"))
 
 
-def updated(settings: Settings, changes: Mapping[str, Any]) -> Settings:
+def defaults_for(values: Mapping[str, Any]) -> AnySettings:
+    """The default settings of the kind of model that `values` name."""
+    kind = str(values.get("kind", "recap"))
+    if kind not in _SCHEMAS:
+        raise unknown_name("kind of model", kind, _SCHEMAS)
+    return _SCHEMAS[kind]()
+
+
+def updated(settings: KindSettings, changes: Mapping[str, Any]) -> KindSettings:
     """A copy of `settings` with `changes`, by dotted key, checked and applied."""
     known = as_flat(settings)
     tree = settings.model_dump(mode="json")
@@ -43,7 +56,7 @@ def updated(settings: Settings, changes: Mapping[str, Any]) -> Settings:
             branch = branch[section]
         branch[name] = value
     try:
-        return Settings.model_validate(tree)
+        return cast(KindSettings, settings.model_validate(tree))
     except ValidationError as error:
         fault = error.errors()[0]
         key = ".".join(map(str, fault["loc"]))
@@ -56,7 +69,7 @@ def updated(settings: Settings, changes: Mapping[str, Any]) -> Settings:
 
 def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
     """Values stay text, for the schema to convert. `null` clears an optional setting."""
-    optional = {key for key, value in as_flat(Settings()).items() if value is None}
+    optional = {key for schema in _SCHEMAS.values() for key, value in as_flat(schema()).items() if value is None}
     changes: dict[str, Any] = {}
     for override in overrides:
         key, equals, value = (part.strip() for part in override.partition("="))
@@ -66,7 +79,7 @@ def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
     return changes
 
 
-def load_settings(preset: str, overrides: Iterable[str] = ()) -> Settings:
+def load_any_settings(preset: str, overrides: Iterable[str] = ()) -> AnySettings:
     """`preset` is a name, or the path of a TOML file of the same form."""
     if preset.endswith(".toml"):
         path = Path(preset)
@@ -78,4 +91,14 @@ def load_settings(preset: str, overrides: Iterable[str] = ()) -> Settings:
         values = flatten(tomllib.loads(read_text(path)))
     except tomllib.TOMLDecodeError as error:
         raise RecapError(f"{path} is not valid TOML: {error}.") from None
-    return updated(Settings(), values | parse_overrides(overrides))
+    return updated(defaults_for(values), values | parse_overrides(overrides))
+
+
+def load_settings(preset: str, overrides: Iterable[str] = ()) -> Settings:
+    """For what only RECAP can do."""
+    settings = load_any_settings(preset, overrides)
+    if not isinstance(settings, Settings):
+        raise RecapError(
+            f"The preset {preset} is HC-LLM's, which has no stages, observations or graph. Train it with `recap run`."
+        )
+    return settings

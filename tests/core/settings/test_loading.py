@@ -1,14 +1,18 @@
 import pytest
 
 from recap.core.errors import RecapError
-from recap.core.settings.loading import load_settings, preset_names
+from recap.core.settings.loading import load_any_settings, load_settings, preset_names
 
 
 @pytest.mark.parametrize("preset", preset_names())
 def test_printed_settings_load_as_the_same_preset(cli, tmp_path, preset):
     (tmp_path / "mine.toml").write_text(cli("settings", "--preset", preset).out)
+    assert load_any_settings(str(tmp_path / "mine.toml")) == load_any_settings(preset)
+
+
+@pytest.mark.parametrize("preset", [name for name in preset_names() if not name.startswith("hcllm")])
+def test_only_the_paper_presets_keep_the_originals_accidents(preset):
     settings = load_settings(preset)
-    assert load_settings(str(tmp_path / "mine.toml")) == settings
     paper = preset.startswith("paper")
     assert (settings.compatibility, settings.cleaner == "mimic", settings.stage1.thresholds == "fixed") == (paper,) * 3
 
@@ -37,6 +41,12 @@ def test_overrides_take_their_settings_type():
         ("cpu", "stage2.learning_rate=nan", "finite"),
         ("cpu", "stage2.heads=7", "not a multiple"),
         ("cpu", "seed", "KEY=VALUE"),
+        ("hcllm-cpu", "seed=1", "HC-LLM's, which has no stages"),
+        ("hcllm-cpu", "stage2.epochs=1", "Unknown setting"),
+        ("hcllm-cpu", "language_model.prompt=Report:", "must hold {image} and {history}"),
+        ("hcllm-cpu", "lora.rank=4", "training.tune_encoder=true"),
+        ("hcllm-cpu", "encoder.views=2", "frontal view alone"),
+        ("hcllm-paper", "generation.max_length=50", "min_length 80 is above"),
     ],
 )
 def test_mistakes_are_named(preset, override, message):

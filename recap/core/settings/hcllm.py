@@ -1,0 +1,140 @@
+"""The settings of the HC-LLM baseline (docs/hcllm.md). The defaults are its paper's; presets change them."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
+
+from recap.core.extensions import is_extension
+from recap.core.settings.schema import (
+    SCRATCH,
+    ConstraintSettings,
+    EncoderSettings,
+    Precision,
+    Section,
+    Share,
+    TrainingSettings,
+)
+from recap.core.text.cleaners import CleanerName
+
+IMAGE_SLOT, HISTORY_SLOT = "{image}", "{history}"
+
+
+class Inputs(StrEnum):
+    """What the prompt holds of the prior study, beside the current image: the rows of the paper's Table 1."""
+
+    CURRENT = "current"
+    PRIOR_REPORT = "prior_report"
+    PRIOR_IMAGE = "prior_image"
+    BOTH = "both"
+
+    @property
+    def has_report(self) -> bool:
+        return self in (Inputs.PRIOR_REPORT, Inputs.BOTH)
+
+    @property
+    def has_image(self) -> bool:
+        return self in (Inputs.PRIOR_IMAGE, Inputs.BOTH)
+
+
+class LanguageModelSettings(Section):
+    name: str = "meta-llama/Llama-2-7b-chat-hf"  # A hub id or a folder.
+    prompt: str = "Human: <Img>{image}</Img> Write the radiology report of this chest X-ray.{history}\nAssistant:"
+    max_prior_length: PositiveInt = 100  # Tokens of the prior report.
+    vocabulary: Literal["all", "reports"] = "all"  # `reports`: it writes only tokens of the training reports.
+
+    @field_validator("prompt")
+    @classmethod
+    def _has_slots(cls, prompt: str) -> str:
+        if (prompt.count(IMAGE_SLOT), prompt.count(HISTORY_SLOT)) != (1, 1):
+            raise ValueError(f"it must hold {IMAGE_SLOT} and {HISTORY_SLOT}, once each")
+        return prompt
+
+
+class ProjectionSettings(Section):
+    class_token: bool = False  # Put the image's class token in the prompt, before its patches.
+    rank: PositiveInt | None = None  # Read only this many features of each token, found by regression on the reports.
+
+
+class LoraSettings(Section):
+    rank: PositiveInt | None = None  # Where the encoder is tuned, tune only adapters of this rank.
+    alpha: PositiveFloat = 16.0
+    dropout: Share = 0.1
+
+
+class HcllmTrainingSettings(TrainingSettings):
+    batch_size: PositiveInt = 4
+    tune_encoder: bool = False
+    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    length_buckets: PositiveInt = 1
+    select_by: Literal["bleu_4", "loss"] = "bleu_4"
+    validation_studies: PositiveInt | None = None  # Validate on only this many, evenly spread.
+
+
+class HcllmGenerationSettings(Section):
+    history: bool = True  # False tests the model on the current image alone.
+    beams: PositiveInt = 3
+    min_length: NonNegativeInt = 80  # In tokens, like the next.
+    max_length: PositiveInt = 120
+    no_repeat_ngram: NonNegativeInt = 0
+    repetition_penalty: PositiveFloat = 2.0
+    length_penalty: float = 2.0
+    batch_size: PositiveInt = 16
+
+    @model_validator(mode="after")
+    def _lengths_in_order(self) -> Self:
+        if self.min_length > self.max_length:
+            raise ValueError(f"min_length {self.min_length} is above max_length {self.max_length}")
+        return self
+
+
+class HcllmSettings(Section):
+    kind: Literal["hcllm"] = "hcllm"
+    seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    cleaner: CleanerName = "mimic"
+    max_length: Annotated[int, Field(ge=2)] = 100  # Tokens of a target, with its end token.
+    inputs: Inputs = Inputs.PRIOR_REPORT
+    precision: Precision = "fast"
+    limit: PositiveInt | None = None
+    protocol: str = "hcllm"
+    labeller: str = "rules"
+    encoder: EncoderSettings = EncoderSettings(name="microsoft/swin-base-patch4-window7-224")
+    lora: LoraSettings = LoraSettings()
+    projection: ProjectionSettings = ProjectionSettings()
+    language_model: LanguageModelSettings = LanguageModelSettings()
+    constraints: ConstraintSettings = ConstraintSettings(similarity=1.0, contrastive=0.8, structural=1.0)
+    training: HcllmTrainingSettings = HcllmTrainingSettings()
+    generation: HcllmGenerationSettings = HcllmGenerationSettings()
+
+    @model_validator(mode="after")
+    def _encoder_can_serve(self) -> Self:
+        if self.encoder.views > 1:
+            raise ValueError("HC-LLM reads the frontal view alone, so encoder.views must be 1")
+        if self.lora.rank and not self.training.tune_encoder:
+            raise ValueError("lora.rank tunes the encoder, and needs training.tune_encoder=true")
+        if self.lora.rank and (self.encoder.tuned_layers or not self.has_pretrained_encoder):
+            raise ValueError("lora.rank needs a pretrained transformers encoder, without encoder.tuned_layers")
+        return self
+
+    @property
+    def has_pretrained_encoder(self) -> bool:
+        return self.encoder.name != SCRATCH and not is_extension(self.encoder.name)
+
+    @property
+    def stores_encoder(self) -> bool:
+        """Otherwise its name and revision are enough to make it again."""
+        return not self.has_pretrained_encoder or (self.training.tune_encoder and not self.lora.rank)
+
+    @property
+    def uses_prior(self) -> bool:
+        return self.inputs is not Inputs.CURRENT and self.generation.history
+
+    @property
+    def description(self) -> str:
+        language_model, encoder = (Path(each.name).name for each in (self.language_model, self.encoder))
+        return (
+            f"HC-LLM (Liu et al., 2025): the frozen language model {language_model}, prompted through the encoder "
+            f"{encoder}. It has no observations and no graph. It needs the extra llm, and the models that "
+            "base_models.json names, whose licences apply."
+        )

@@ -1,0 +1,146 @@
+"""Training HC-LLM (Equation 20). The language model stays outside the task, and so is neither trained nor saved."""
+
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from recap.core.cards import TrainingData
+from recap.core.console import note
+from recap.core.metrics.text import bleu
+from recap.core.processes import map_batches
+from recap.core.settings.hcllm import HcllmSettings
+from recap.core.studies.corpus import Corpus
+from recap.core.studies.study import Study
+from recap.core.training.checkpoints import TrainingState
+from recap.core.training.constraints import TriConsistency
+from recap.core.training.loop import Trainer
+from recap.core.training.task import Task, Validation
+from recap.hcllm.model import HcllmModel
+from recap.hcllm.vision import LowRankMap
+from stage1.image_sources import ImageSource, image_paths, training_images
+from stage2.cases import Case
+
+_REGRESSION_STUDIES, _REGRESSION_WORDS = 4096, 256
+
+
+class HcllmTask(Task):
+    name = "HC-LLM"
+
+    def __init__(
+        self, model: HcllmModel, images: ImageSource, corpus: Corpus, train: Sequence[Study], val: Sequence[Study]
+    ) -> None:
+        super().__init__()
+        self.model, self.corpus, self.studies, self.val = model, corpus, train, val
+        self.projection, self.images = model.parts.projection, images
+        self.targets = [model.prompts.target(study.report) for study in train]
+        self.priors = [corpus.prior_of(study) for study in train]
+        weights = model.settings.constraints
+        self.constraints = TriConsistency(model.language.width, weights) if weights and any(self.priors) else None
+
+    def lengths(self) -> Sequence[int]:
+        """Of the target and the history, which are all that varies."""
+        prompts, inputs = self.model.prompts, self.model.settings.inputs
+
+        def history(prior: Study) -> int:
+            words = min(len(prompts.tokens(prior.report)), prompts.prior_limit) if inputs.has_report else 0
+            return words + self.projection.prompt_tokens * inputs.has_image
+
+        return [
+            len(ids) + (history(prior) if prior else 0) for ids, prior in zip(self.targets, self.priors, strict=True)
+        ]
+
+    def _read(self, studies: Sequence[Study], targets: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor, Tensor]:
+        """The summed loss, and each study's image and report vectors."""
+        cases = [self.model.visible(Case.of(self.corpus, study)) for study in studies]
+        prompts, images = self.model.embed(cases, self.images)
+        losses, reports = self.model.language.read(prompts, targets)
+        return losses.sum(), images, reports
+
+    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
+        nll, images, reports = self._read([self.studies[i] for i in studies], [self.targets[i] for i in studies])
+        priors = {row: prior for row, index in enumerate(studies) if (prior := self.priors[index]) is not None}
+        if self.constraints is None or not priors:
+            return {"nll": nll}
+        # The constraints read the whole prior study, whatever the prompt holds of it.
+        _, prior_images = self.model.project([prior.image for prior in priors.values()], self.images)
+        language, rows = self.model.language, list(priors)
+        with torch.no_grad():
+            start = language.embed(language.start or [language.end])
+            earlier = [self.model.prompts.target(prior.report) for prior in priors.values()]
+            _, prior_reports = language.read([start] * len(rows), earlier)
+        return {"nll": nll, **self.constraints(images[rows], prior_images, reports[rows], prior_reports)}
+
+    def denominators(self, studies: Sequence[int]) -> dict[str, float]:
+        follow_ups = max(1, sum(self.priors[index] is not None for index in studies))
+        constraints = dict.fromkeys(self.constraints.names if self.constraints else (), follow_ups)
+        return {"nll": sum(len(self.targets[index]) for index in studies), **constraints}
+
+    def encoder_parameters(self) -> list[nn.Parameter]:
+        """With the constraints' encoders, whose sigmoids saturate at a rate that suits a short training."""
+        return [*self.images.parameters(), *(self.constraints.parameters() if self.constraints else ())]
+
+    def validate(self) -> Validation:
+        """With the history, even where the test is to be without it."""
+        settings, prompts = self.model.settings, self.model.prompts
+        if settings.training.select_by == "loss":
+
+            def summed(studies: Sequence[Study]) -> float:
+                return self._read(studies, [prompts.target(study.report) for study in studies])[0].item()
+
+            total = sum(
+                map_batches(summed, self.val, settings.training.micro_batch_size or settings.training.batch_size)
+            )
+            loss = total / sum(len(prompts.target(study.report)) for study in self.val)
+            return Validation(-loss, {"loss": loss})
+        cases = [self.model.visible(Case.of(self.corpus, study)) for study in self.val]
+        batches = map_batches(lambda batch: self.model.write(batch, self.images), cases, settings.generation.batch_size)
+        drafts = [draft for batch in batches for draft in batch]
+        bleu_4 = bleu(drafts, [prompts.clean(study.report) for study in self.val])[3]
+        return Validation(bleu_4, {"bleu_4": bleu_4, "distinct_share": len(set(drafts)) / len(drafts)})
+
+
+def _spread(studies: Sequence[Study], count: int | None) -> Sequence[Study]:
+    return studies[:: max(1, len(studies) // count)][:count] if count else studies
+
+
+def _common_words(reports: Sequence[str]) -> Tensor:
+    """1 where a report holds one of the commonest words."""
+    counts = Counter(word for report in reports for word in dict.fromkeys(report.split()))
+    common = [word for word, _ in counts.most_common(_REGRESSION_WORDS)]
+    return torch.tensor([[float(word in held) for word in common] for held in (set(each.split()) for each in reports)])
+
+
+def build_task(corpus: Corpus, settings: HcllmSettings, cache: Path) -> HcllmTask:
+    train = corpus.split("train")[: settings.limit]
+    val = _spread(corpus.split("val")[: settings.limit], settings.training.validation_studies)
+    torch.manual_seed(settings.seed)
+    model = HcllmModel(settings, TrainingData.of(corpus, settings.limit))
+    paths, tuned = image_paths(corpus, [*train, *val]), settings.training.tune_encoder
+    images = training_images(model.encoder, paths, tuned=tuned, folder=cache, precision=settings.precision)
+    if isinstance(mapping := model.parts.projection.map, LowRankMap):
+        sample = _spread(train, _REGRESSION_STUDIES)
+        with torch.no_grad():
+            tokens = images([study.image for study in sample]).tokens
+        mapping.fit(tokens, _common_words([model.prompts.clean(study.report) for study in sample]))
+    task = HcllmTask(model, images, corpus, train, val).to(model.language.device)
+    if settings.language_model.vocabulary == "reports":
+        writable = torch.zeros_like(model.parts.writable)
+        writable[sorted({token for target in task.targets for token in target})] = True
+        model.restrict(writable)
+    if settings.constraints and task.constraints is None:
+        note("HC-LLM: no training study has a prior, so the constraints do not apply.")
+    model.warn_of_cuts([Case.of(corpus, study) for study in train])
+    return task
+
+
+def train_hcllm(
+    corpus: Corpus, settings: HcllmSettings, *, checkpoints: Path, cache: Path
+) -> tuple[HcllmModel, TrainingState]:
+    task, stage = build_task(corpus, settings, cache), settings.training
+    trainer = Trainer(
+        task, stage, folder=checkpoints, seed=settings.seed, precision=settings.precision, buckets=stage.length_buckets
+    )
+    return task.model, trainer.fit()
