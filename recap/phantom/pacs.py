@@ -34,6 +34,8 @@ STRAYS: dict[str, tuple[Attributes, bool]] = {
         True,
     ),
 }
+_EIGHT_BITS = {"SamplesPerPixel": 1, "BitsAllocated": 8, "BitsStored": 8, "HighBit": 7, "PixelRepresentation": 0}
+_EIGHT_BITS |= {"WindowCenter": 128, "WindowWidth": 256}
 _SUFFIXES = ("", ".dcm", ".IMA", ".jpg", "")  # Only the content tells what a file is.
 
 
@@ -41,11 +43,11 @@ def write_instance(root: Path, order: Order, number: int, pixels: np.ndarray | N
     """The folder bears the patient's name, as many exports' do. An attribute of None is left out."""
     attributes = {**_radiograph(order, number), **changes}
     dataset = Dataset()
-    dataset.update({keyword: value for keyword, value in attributes.items() if value is not None})
+    for keyword, value in ({**attributes, **_EIGHT_BITS} if pixels is not None else attributes).items():
+        if value is not None:
+            setattr(dataset, keyword, value)
     if pixels is not None:
         dataset.Rows, dataset.Columns = pixels.shape
-        dataset.update({"SamplesPerPixel": 1, "BitsAllocated": 8, "BitsStored": 8, "HighBit": 7})
-        dataset.update({"PixelRepresentation": 0, "WindowCenter": 128, "WindowWidth": 256})
         inverted = attributes["PhotometricInterpretation"] == "MONOCHROME1"
         dataset.add_new("PixelData", "OB", (255 - pixels if inverted else pixels).tobytes())
     dataset.file_meta = FileMetaDataset()

@@ -58,7 +58,8 @@ def test_the_archive_gives_the_phantom_and_counts_every_stray(archive, prepare, 
     assert "Warning" not in outcome.err
 
 
-def test_no_planted_name_reaches_a_model_a_log_or_a_draft(archive, prepare, cli, tmp_path):
+def test_no_planted_name_reaches_a_model_a_log_or_a_draft(prepare, cli, tmp_path):
+    cli("phantom-archive", "--out", archive := tmp_path / "a", "--patients", 12, "--seed", 0)
     raw = (archive / "reports.csv").read_text("utf-8").lower()
     assert all(raw.count(word.lower()) for word in NAME_WORDS)
     corpus, prepared = prepare(archive)

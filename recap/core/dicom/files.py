@@ -1,12 +1,18 @@
 """Finds files, tells DICOM by content, and reads attributes without pixels."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from typing import BinaryIO
 
 from pydicom import Dataset, dcmread
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
 from pydicom.multival import MultiValue
+from pydicom.tag import BaseTag, Tag
 
 from recap.core.errors import RecapError
 from recap.core.images.dicom import dicom_damage_reported
@@ -14,14 +20,16 @@ from recap.core.images.limits import MAX_DICOM_BYTES
 from recap.core.images.loading import open_file, starts_as_dicom
 
 _LITTER = frozenset({".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".git"})
+_TEXT_TYPES = frozenset({"AS", "CS", "DA", "LO", "PN", "SH", "TM", "UI"})
+_ONE_ASCII_VALUE = re.compile(rb"[ -<>-\[\]-~]*\0?")  # Without a backslash or a name's `=`.
 
 
 def files_under(folder: Path) -> Iterator[Path]:
     """In order of name, through links. A folder that cannot be listed is yielded itself, for its reader to report."""
-    pending, seen = [folder], set()
+    pending, seen = [(folder, str(folder.resolve()))], set()
     while pending:
-        current = pending.pop()
-        if (place := current.resolve()) in seen:
+        current, place = pending.pop()
+        if place in seen:
             continue
         seen.add(place)
         try:
@@ -30,10 +38,16 @@ def files_under(folder: Path) -> Iterator[Path]:
         except OSError:
             yield current
             continue
-        kept = [Path(entry) for entry in entries if entry.name.lower() not in _LITTER and entry.name[:2] != "._"]
-        folders = {path for path in kept if path.is_dir()}
-        yield from (path for path in kept if path not in folders)
-        pending += sorted(folders, reverse=True)
+        folders = []
+        for entry in entries:
+            if entry.name.lower() in _LITTER or entry.name[:2] == "._":
+                continue
+            path, linked = current / entry.name, entry.is_symlink()
+            if path.is_dir() if linked else entry.is_dir():
+                folders.append((path, str(path.resolve()) if linked else f"{place}{os.sep}{entry.name}"))
+            else:
+                yield path
+        pending += reversed(folders)
 
 
 def is_dicom(path: Path) -> bool:
@@ -45,18 +59,37 @@ def is_dicom(path: Path) -> bool:
 @contextmanager
 def open_dataset(path: Path) -> Iterator[Dataset]:
     """pydicom parses an attribute when it is first used: within the block, it does so silently or with RecapError."""
+    with open_to_pixels(path) as (dataset, _):
+        yield dataset
+
+
+@contextmanager
+def open_to_pixels(path: Path) -> Iterator[tuple[Dataset, BinaryIO]]:
+    """As `open_dataset`, with the file, which stands where the pixels begin."""
     with open_file(path) as stream, dicom_damage_reported(path):
         if (size := path.stat().st_size) > MAX_DICOM_BYTES:
             raise RecapError(f"{path} has {size:,} bytes; the limit is {MAX_DICOM_BYTES:,}. Export a single image.")
-        yield dcmread(stream, stop_before_pixels=True, force=True)
+        yield dcmread(stream, stop_before_pixels=True, force=True), stream
 
 
 def text_of(dataset: Dataset, keyword: str) -> str:
     """Blank if absent. Several values are joined by backslashes, as in the file."""
-    value = dataset.get(keyword)
+    tag, is_text = _attribute(keyword)
+    element = dataset.get_item(tag)
+    if element is None:
+        return ""
+    # pydicom's conversion would take as long as reading the header did.
+    if is_text and isinstance(element, RawDataElement) and _ONE_ASCII_VALUE.fullmatch(element.value or b""):
+        return (element.value or b"").decode("ascii").strip(" \0")
+    value = dataset[tag].value
     if isinstance(value, MultiValue):
         value = "\\".join(map(str, value))
     return "" if value is None else str(value).strip(" \0")
+
+
+@cache
+def _attribute(keyword: str) -> tuple[BaseTag, bool]:
+    return Tag(keyword), dictionary_VR(keyword) in _TEXT_TYPES
 
 
 def code_of(dataset: Dataset, keyword: str) -> tuple[str, str]:

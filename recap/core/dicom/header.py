@@ -61,31 +61,36 @@ class Header:
 def read_header(path: Path) -> Header:
     """Raises RecapError if the header is damaged. It says nothing of the pixels."""
     with open_dataset(path) as dataset:
-        kind, evidence = classify(dataset)
-        is_report = kind in (Kind.REPORT, Kind.OWN_DRAFT)
-        accession = text_of(dataset, "AccessionNumber")
-        age = _AGE.fullmatch(text_of(dataset, "PatientAge").upper())
-        return Header(
-            path=str(path),
-            is_dicom=True,
-            kind=kind,
-            evidence=other_examination(dataset) if is_report else evidence,
-            patient=patient_of(dataset),
-            age=int(age[1]) // _PER_YEAR[age[2]] if age else None,
-            deidentified=text_of(dataset, "PatientIdentityRemoved").upper() == "YES",
-            study_uid=text_of(dataset, "StudyInstanceUID"),
-            instance_uid=text_of(dataset, "SOPInstanceUID"),
-            accession="" if is_placeholder(accession) else accession,
-            # A report's series, and any file's content, may date from long after the examination.
-            time=moment_of(dataset, "Study") if is_report else moment_of(dataset, "Study", "Acquisition", "Series"),
-            view=_view(dataset) if kind is Kind.RADIOGRAPH else View.UNKNOWN,
-            derived=text_of(dataset, "ImageType").upper().startswith("DERIVED"),
-            verified=text_of(dataset, "VerificationFlag").upper() == "VERIFIED",
-            written=moment_of(dataset, "Content") if is_report else "",
-            device=f"{text_of(dataset, 'Manufacturer')} {text_of(dataset, 'ManufacturerModelName')}".strip(),
-            site=text_of(dataset, "InstitutionName"),
-            identifiers=Identifiers(*(_values(dataset, each) for each in (_PATIENT_NAMES, _STAFF_NAMES, _IDS))),
-        )
+        return header_from(dataset, path)
+
+
+def header_from(dataset: Dataset, path: Path) -> Header:
+    """Call it while the file is open."""
+    kind, evidence = classify(dataset)
+    is_report = kind in (Kind.REPORT, Kind.OWN_DRAFT)
+    accession = text_of(dataset, "AccessionNumber")
+    age = _AGE.fullmatch(text_of(dataset, "PatientAge").upper())
+    return Header(
+        path=str(path),
+        is_dicom=True,
+        kind=kind,
+        evidence=other_examination(dataset) if is_report else evidence,
+        patient=patient_of(dataset),
+        age=int(age[1]) // _PER_YEAR[age[2]] if age else None,
+        deidentified=text_of(dataset, "PatientIdentityRemoved").upper() == "YES",
+        study_uid=text_of(dataset, "StudyInstanceUID"),
+        instance_uid=text_of(dataset, "SOPInstanceUID"),
+        accession="" if is_placeholder(accession) else accession,
+        # A report's series, and any file's content, may date from long after the examination.
+        time=moment_of(dataset, "Study") if is_report else moment_of(dataset, "Study", "Acquisition", "Series"),
+        view=_view(dataset) if kind is Kind.RADIOGRAPH else View.UNKNOWN,
+        derived=text_of(dataset, "ImageType").upper().startswith("DERIVED"),
+        verified=text_of(dataset, "VerificationFlag").upper() == "VERIFIED",
+        written=moment_of(dataset, "Content") if is_report else "",
+        device=f"{text_of(dataset, 'Manufacturer')} {text_of(dataset, 'ManufacturerModelName')}".strip(),
+        site=text_of(dataset, "InstitutionName"),
+        identifiers=Identifiers(*(_values(dataset, each) for each in (_PATIENT_NAMES, _STAFF_NAMES, _IDS))),
+    )
 
 
 def _values(dataset: Dataset, keywords: tuple[str, ...]) -> tuple[str, ...]:

@@ -80,7 +80,11 @@ def _read_header(stream: BinaryIO, name: str | Path) -> uid.UID:
     if size > MAX_DICOM_BYTES:
         raise RecapError(f"{name} has {size:,} bytes; the limit is {MAX_DICOM_BYTES:,}. Export a single radiograph.")
     stream.seek(0)
-    header = dcmread(stream, stop_before_pixels=True, force=True)
+    return check_pixels(dcmread(stream, stop_before_pixels=True, force=True), stream, name)
+
+
+def check_pixels(header: Dataset, stream: BinaryIO, name: str | Path) -> uid.UID:
+    """`stream` stands where `header` ended. Call it within `dicom_damage_reported`."""
     syntax = header.file_meta.get("TransferSyntaxUID") or _bare_syntax(header)
     if syntax == uid.DeflatedExplicitVRLittleEndian:
         stream.seek(0)
@@ -95,7 +99,7 @@ def _read_header(stream: BinaryIO, name: str | Path) -> uid.UID:
     if not syntax.is_deflated:
         stream.seek(4 if header.original_encoding[0] else 8, os.SEEK_CUR)  # Past the element's type and length.
         end = _end_of_fragments(stream) if syntax.is_encapsulated else stream.tell() + _bytes_of_pixels(header)
-        if end > size:
+        if end > stream.seek(0, os.SEEK_END):
             raise EOFError
     return syntax
 

@@ -72,7 +72,8 @@ def _check_places(source: Path, reports: Path | None) -> tuple[Path, Path]:
         raise RecapError(f"{source} {cause}. Name the folder that holds the DICOM files.")
     if reports is None:
         raise RecapError(
-            f"The format dicom needs --reports: a table or a folder. If {source} holds structured reports, name it again."
+            f"The format dicom needs --reports: a table or a folder. "
+            f"If {source} holds structured reports, name it again."
         )
     if not reports.exists():
         raise RecapError(f"{reports} does not exist. Check the path.")

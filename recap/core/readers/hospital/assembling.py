@@ -83,7 +83,8 @@ def _settle_shared_reports(cases: Sequence[_Case], notes: Counter[str]) -> list[
 
 def _identifiers(case: _Case) -> Identifiers:
     stated = tuple(name for version in case.versions for name in (version.patient_id, *version.accessions))
-    return reduce(or_, (each.identifiers for each in (*case.images, *case.versions)), Identifiers(ids=stated))
+    known = [image.identifiers for image in case.images] + [version.identifiers for version in case.versions]
+    return reduce(or_, known, Identifiers(ids=stated))
 
 
 def _warn_of_doubts(cases: Sequence[_Case]) -> None:

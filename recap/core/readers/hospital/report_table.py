@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import lru_cache, reduce
 from itertools import pairwise
 from operator import or_
 from pathlib import Path
@@ -59,7 +59,7 @@ def read_report_table(path: Path, options: ReaderOptions) -> Iterator[Version | 
                 status=parse_status(status) if status else own_status,
                 number=numbers.get(number),
                 split=split,
-                identifiers=reduce(or_, (identifying.read(row.cells) for row in rows)),
+                identifiers=reduce(or_, dict.fromkeys(identifying.read(row.cells) for row in rows)),
             )
 
 
@@ -120,13 +120,18 @@ def _version_numbers(table: Table, order: DateOrder | None) -> Mapping[str, tupl
 
 
 def _cell(row: Row, field: str) -> str:
-    return "" if is_blank(row.get(field)) else clean_id(row[field])
+    return _cleaned(row.get(field))
+
+
+@lru_cache(maxsize=1024)
+def _cleaned(cell: str) -> str:
+    return "" if is_blank(cell) else clean_id(cell)
 
 
 def _group(table: Table) -> dict[tuple[str, ...], list[Row]]:
     """Rows by their ids, status and version. One that has none of them goes on from the row above."""
     groups: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-    key = ("",) * 5
+    key: tuple[str, ...] = ("",) * 5
     for row in table.rows:
         own = tuple(_cell(row, field) for field in (*_KEYS, "status", "version"))
         key = own if any(own) or (not table.has("line") and is_whole_report(with_plain_headers(row["report"]))) else key

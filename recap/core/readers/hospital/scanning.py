@@ -10,11 +10,11 @@ from contextlib import closing
 from pathlib import Path
 
 from recap.core.console import note, progress
-from recap.core.dicom.files import files_under, is_dicom
-from recap.core.dicom.header import Header, read_header
+from recap.core.dicom.files import files_under, is_dicom, open_to_pixels
+from recap.core.dicom.header import Header, header_from
 from recap.core.dicom.kinds import Kind
 from recap.core.errors import RecapError
-from recap.core.images.loading import check_image
+from recap.core.images.dicom import check_pixels
 from recap.core.readers.hospital.header_cache import open_cache, stamp_of
 from recap.core.studies.corpus import Exclusion
 
@@ -71,13 +71,14 @@ def _follow_parent() -> None:
 def _read(name: str) -> Header | Exclusion:
     path, reason = Path(name), "file empty or unreadable"
     try:
-        if (path.exists() and not path.is_file() and not path.is_dir()) or not is_dicom(path):  # A pipe would block.
+        if not is_dicom(path):
             return Header(path=name)
         reason = "file with a damaged DICOM header"
-        header = read_header(path)
-        if header.kind is Kind.RADIOGRAPH:
-            reason = "radiograph cut short or unreadable"
-            check_image(path)
+        with open_to_pixels(path) as (dataset, stream):
+            header = header_from(dataset, path)
+            if header.kind is Kind.RADIOGRAPH:
+                reason = "radiograph cut short or unreadable"
+                check_pixels(dataset, stream, path)
     except RecapError as error:
         return Exclusion(name, reason, str(error))
     return header

@@ -15,7 +15,7 @@ _CLOCK = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?"
 _HALF = r"(?:[ap]\.m\.?(?=\s+(?-i:[a-z\d(]))|[ap]\.?m\b)"  # A full stop that may end the sentence stays.
 _START, _END = r"(?<![\w/-])(?<!\d[.,:])", rf"(?![\w/]|[.,-]\d|{UNIT})"
 _DATE = re.compile(
-    rf"""{_START}(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day,?\s+)?(?:
+    rf"""\b{_START}(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day,?\s+)?(?:
         {_YEAR}(?P<a>[-/.])\d\d?(?P=a)\d\d?(?:T{_CLOCK}Z?)?
       | {_DAY}(?P<b>[-/.]){_DAY}(?P=b){_YEAR}
       | (?:the\s+)?{_NTH}(?:\s+of)?[\s./-]{{0,2}}(?:{_MONTH}|may)[\s.,/-]{{0,3}}{_YEAR}
@@ -27,7 +27,7 @@ _DATE = re.compile(
     ){_END}""",
     re.IGNORECASE | re.VERBOSE,
 )
-_TWO_DIGIT_YEAR = re.compile(rf"{_START}({_DAY})([-/.])({_DAY})\2(\d\d){_END}", re.IGNORECASE)
+_TWO_DIGIT_YEAR = re.compile(rf"(?=\d){_START}({_DAY})([-/.])({_DAY})\2(\d\d){_END}", re.IGNORECASE)
 _COUNTED = re.compile(r"\b(?:ribs?|levels?|vertebrae|images?|series)\W{0,3}$", re.IGNORECASE)
 # These are dates only after a word that leads to one.
 _AFTER_PREPOSITION = re.compile(
@@ -37,18 +37,18 @@ _AFTER_PREPOSITION = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _TIME = re.compile(
-    rf"""{_START}(?:(?:{_CLOCK}|\d\d?(?:\.[0-5]\d)?|\d{{3,4}})\s?{_HALF}|(?:{_CLOCK}|[0-2]\d[0-5]\d)\s?(?:hours|hrs?|h)\b)
-      | (?:(?<=\bat\s)|(?<={DATE}\s)|(?<={DATE},\s))(?:{_CLOCK}|[0-2]\d[0-5]\d){_END}(?!\s?(?:o.clock|position))""",
+    rf"""(?=\d)(?:{_START}(?:(?:{_CLOCK}|\d\d?(?:\.[0-5]\d)?|\d{{3,4}})\s?{_HALF}|(?:{_CLOCK}|[0-2]\d[0-5]\d)\s?(?:hours|hrs?|h)\b)
+      | (?:(?<=\bat\s)|(?<={DATE}\s)|(?<={DATE},\s))(?:{_CLOCK}|[0-2]\d[0-5]\d){_END}(?!\s?(?:o.clock|position)))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _IDENTIFIER = re.compile(
-    rf"""\b(?:mrn|acc(?:ession)?|(?:patient|hospital|nhs|record|study|order|job|workstation)\s(?:id|no|number)|ssn|gmc
+    rf"""(?<!\w)(?=\S)(?:(?:mrn|acc(?:ession)?|(?:patient|hospital|nhs|record|study|order|job|workstation)\s(?:id|no|number)|ssn|gmc
             |pager|bleep|ext|extension|tel|phone|fax)\b(?:\s(?:number|no))?[\s.:\#]{{1,4}}
             [a-z]{{0,8}}[-(]?\d[\w-]*(?:\)?[ .-]\d{{3,}})*
       | (?<![\w.+-])[\w.+-]{{1,64}}@[\w-]+(?:\.[\w-]+)+
       | (?<![\w.])(?:\(\d{{3}}\)[ ]?|\d{{3}}[-.])\d{{2,3}}[-.]\d{{4}}\b
       | (?<![\w.])\d+(?:\.\d+){{4,}}
-      | (?<![\w.])\#?(?:[a-z]{{1,4}}-?\d{{6,}}|\d{{7,}})\w*+(?!{UNIT})""",
+      | (?<![\w.])\#?(?:[a-z]{{1,4}}-?\d{{6,}}|\d{{7,}})\w*+(?!{UNIT}))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _TOKEN = re.compile(rf"(?<![\w.])\w++(?:[-./]\w+)*+(?!{UNIT})", re.IGNORECASE)

@@ -1,7 +1,8 @@
 """Marks people's names: those that a title or a cue gives away, and those that are known."""
 
 import re
-from collections.abc import Iterable, Iterator, Set
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from recap.core.readers.personal.words import PATIENT, STAFF, WORD, formal_words, is_ordinary, word_key, word_list
 
@@ -13,7 +14,7 @@ _STAFF_LABELS = (
 )
 # A name follows. After a title it may be any word; DR is also digital radiography, and MR an examination.
 _CUE = re.compile(
-    rf"""(?<![\w/])(?:
+    rf"""(?<![\w/])(?=[a-z/])(?:
         (?P<doctor>(?:drs?|prof)\b\.\s{{0,3}}|(?-i:[Dd]rs?|Prof|Professor)\s{{1,3}})
       | (?P<title>(?-i:M(?:rs?|s|x)\b\.?|Miss|MRS\b\.?|mrs?\b\.?(?=\s))\s{{1,3}})
       | (?P<post>(?:(?-i:DRS?|DOCTOR|Doctor)|nurse|radiographer|technologist)\s{{1,3}})
@@ -30,7 +31,7 @@ _CUE = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _NEXT_WORD = re.compile(rf"(?P<gap>(?:[.,^]|[ ]and|[ ]&)?[ ]{{0,2}}\n?)(?P<word>{WORD.pattern})")
-_LAST_WORDS = re.compile(rf"(?:(?:\b[A-Z]\.[ ]?|{WORD.pattern},?[ ]){{0,3}}){WORD.pattern}$")
+_LAST_WORDS = re.compile(rf"\b(?:(?:\b[A-Z]\.[ ]?|{WORD.pattern},?[ ]){{0,3}}){WORD.pattern}$")
 _ENDS_A_NAME = re.compile(r"[ ]*(?:$|[\n.,;:()\ufdd0-\ufdd3]|(?:at|on|by|was|were|who|has|and|MD|RN)\b)", re.IGNORECASE)
 _PARTICLES = frozenset({"al", "bin", "da", "de", "del", "della", "den", "der", "di", "dos", "du", "el", "la", "le"})
 _PARTICLES |= {"van", "von", "st"}
@@ -57,14 +58,25 @@ def mark_announced(text: str) -> tuple[str, dict[str, list[str]]]:
     return "".join([*pieces, text[done:]]), names
 
 
-def mark_known(text: str, keys: Set[str], mark: str, *, capitalised_only: bool = False) -> str:
-    """Marks the words of `keys`. One that reports also use goes only beside another word of a name."""
-    if not keys:
+def spellings_in(text: str) -> dict[str, set[str]]:
+    """The words of a text, by their keys and by those of their hyphenated parts."""
+    spellings = defaultdict(set)
+    for word in set(WORD.findall(text)):
+        for part in (word, *word.split("-")) if "-" in word else (word,):
+            spellings[word_key(part)].add(word)
+    return spellings
+
+
+def mark_known(text: str, words: Iterable[str], mark: str, *, capitalised_only: bool = False) -> str:
+    """Marks these words of names. One that reports also use goes only beside another."""
+    names = {
+        word for word in words if not (word.islower() and (capitalised_only or is_ordinary(word) or len(word) < 3))
+    }
+    if not names or (len(names) == 1 and all(map(is_ordinary, names))):
         return text
     runs: list[list[re.Match[str]]] = []
     for word in WORD.finditer(text):
-        known = word_key(word[0]) in keys or any(word_key(part) in keys for part in word[0].split("-"))
-        if not known or (word[0].islower() and (capitalised_only or is_ordinary(word[0]) or len(word[0]) < 3)):
+        if word[0] not in names:
             continue
         if runs and _WITHIN_A_NAME.fullmatch(text, runs[-1][-1].end(), word.start()) and _continues(runs[-1], word):
             runs[-1].append(word)

@@ -1,19 +1,20 @@
 """Scrubs one report, or all of a source's."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 from typing import TypeVar
 
 from recap.core.readers.personal.identifiers import Identifiers
 from recap.core.readers.personal.numbers import mark_numbers
-from recap.core.readers.personal.people import mark_announced, mark_known, name_words
+from recap.core.readers.personal.people import mark_announced, mark_known, name_words, spellings_in
 from recap.core.readers.personal.sentences import without_marks
 from recap.core.readers.personal.words import MARKS, PATIENT, STAFF, WORD, is_ordinary, word_key
 
 Key = TypeVar("Key")
 
 SCRUBBED = "reports that lost a name, an id, a date, a signature or a notification"
-_NO_MARKS = dict.fromkeys(map(ord, MARKS))
+_MARK = re.compile(f"[{MARKS}]")
 
 
 def scrub_report(text: str, known: Identifiers | None = None) -> str:
@@ -50,13 +51,20 @@ def _mark(text: str, known: Identifiers) -> tuple[str, dict[str, list[str]]]:
 
 
 def _finish(text: str, marked: str, found: Mapping[str, list[str]], known: Identifiers, staff: Set[str]) -> str:
-    marked = mark_known(marked, name_words(known.patient_names), PATIENT)
-    marked = mark_known(marked, name_words(known.staff_names), STAFF)
-    for mark, names in found.items():
-        marked = mark_known(marked, name_words(names), mark, capitalised_only=True)
-    scrubbed = without_marks(mark_known(marked, staff, STAFF, capitalised_only=True))
+    spellings = spellings_in(marked)
+    # A name from a header is certain. One that was only inferred must have its capital.
+    for keys, mark, inferred in (
+        (name_words(known.patient_names), PATIENT, False),
+        (name_words(known.staff_names), STAFF, False),
+        (name_words(found[PATIENT]), PATIENT, True),
+        (name_words(found[STAFF]), STAFF, True),
+        (staff, STAFF, True),
+    ):
+        words = [word for key in spellings if key in keys for word in spellings[key]]
+        marked = mark_known(marked, words, mark, capitalised_only=inferred)
+    scrubbed = without_marks(marked)
     return text if scrubbed == _plain(text) else scrubbed
 
 
 def _plain(text: str) -> str:
-    return text.translate(_NO_MARKS).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return _MARK.sub("", text).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")

@@ -25,16 +25,17 @@ _HEADER = re.compile(
 )
 # A line break ends a sentence unless the line is plainly wrapped.
 _BOUNDARY = re.compile(
-    rf"""(?<!\bvs)(?<!\bapprox)(?<!\be\.g)(?<!\bi\.e)[.!?;]+[)"]?(?:\s+|$|(?=(?-i:[A-Z][a-z])))
+    rf"""(?=[.!?;\n])(?:(?<!\bvs)(?<!\bapprox)(?<!\be\.g)(?<!\bi\.e)[.!?;]+[)"]?(?:\s+|$|(?=(?-i:[A-Z][a-z])))
       | \n[ \t\r]*\n\s*
       | (?<!\bwith)(?<!\bto)(?<!\bby)(?<!\band)(?<!\bof)(?<!\bthe)(?<!\bwas)(?<!\bwere)(?<!,)
-        \n[ \t]*(?=(?-i:[A-Z{MARKS}*-])|\d[.)][ ])""",
+        \n[ \t]*(?=(?-i:[A-Z{MARKS}*-])|\d[.)][ ]))""",
     re.IGNORECASE | re.VERBOSE,
 )
 _SIGNED = re.compile(
     rf"""\b(?:(?:electronically|digitally|e-)\s*(?:signed|verified|approved|authenticated|reviewed)
         | electronic\s+signature
-        | (?:signed|dictated|transcribed|authenticated|finali[sz]ed)(?:\s+off)?(?:\s+by\b|\s*:|(?:\s+(?:on|at))?\s+[{MARKS}])
+        | (?:signed|dictated|transcribed|authenticated|finali[sz]ed)(?:\s+off)?
+          (?:\s+by\b|\s*:|(?:\s+(?:on|at))?\s+[{MARKS}])
         | (?:typed|reported|read|verified|approved|authori[sz]ed|interpreted|reviewed)\s+by\s*[:{STAFF}]
         | I(?:,[^,]{{1,40}},)?\s+(?:have\s+)?(?:personally\s+)?(?:reviewed|attest)\b | attestation\b
     ) | (?<!\w)/s/""",

@@ -174,7 +174,7 @@ def test_several_processes_read_what_one_does(add, tmp_path, monkeypatch):
     alone = scanning.scan(tmp_path / "pacs", None)
     monkeypatch.setattr(scanning, "_FILES_A_PROCESS", 2)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
-    monkeypatch.setattr(scanning, "read_header", None)  # Only a new process has the real one.
+    monkeypatch.setattr(scanning, "header_from", None)  # Only a new process has the real one.
     assert scanning.scan(tmp_path / "pacs", None) == alone
 
 
