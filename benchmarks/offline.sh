@@ -23,13 +23,14 @@ grep '^Installed from' ../install.log
 
 echo "== A preset whose weights are not in the bundle"
 SECONDS=0
-if .venv/bin/recap run "$corpus" --preset paper-mimic-cxr --limit 8 --out runs/absent; then exit 1; fi
+if .venv/bin/recap run "$corpus" --preset paper-mimic-cxr --limit 8 --out runs/absent 2>../absent.log; then exit 1; fi
+grep 'are not on this machine' ../absent.log
 echo "Refused after $SECONDS s"
 
 echo "== Train"
 make all CORPUS="$corpus" RUN=runs/cpu SET='stage1.max_steps=2 stage2.max_steps=2' RUN_ARGS='--limit 8'
 echo "== Score and review"
-.venv/bin/recap score runs/cpu/test/predictions.csv --corpus "$corpus" --partial --no-meteor --by view
+.venv/bin/recap score runs/cpu/test/predictions.csv --corpus "$corpus" --partial --no-meteor --by follow_up
 .venv/bin/recap review runs/cpu
 
 echo "== Serve"

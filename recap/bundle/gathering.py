@@ -38,9 +38,9 @@ def gather(bundle: Path, checkout: Path, presets: Sequence[str], overrides: Sequ
 
 
 def _hub_ids(presets: Sequence[str], overrides: Sequence[str]) -> list[str]:
-    from recap.core.settings.loading import load_settings
+    from recap.core.settings.loading import load_any_settings
 
-    chosen = [load_settings(preset, overrides) for preset in presets]
+    chosen = [load_any_settings(preset, overrides) for preset in presets]
     names = sorted({name for settings in chosen for name in pretrained_names(settings)})
     for name in names:
         if not is_hub_id(name):

@@ -1,6 +1,7 @@
 """The slice that each study falls in, by a column of the corpus or of the predictions file."""
 
 import re
+import unicodedata
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -27,7 +28,9 @@ _BAND_STARTS = (0, 18, 40, 60, 80)
 _BANDS = ("0-17", "18-39", "40-59", "60-79", "80+")
 _OLDEST = 125
 # DICOM writes 045Y or 006M, and de-identified tables 90+ or >89.
-_AGE = re.compile(r"(?P<over>>=? ?)?(?P<number>\d+(?:[.,]\d+)?) ?(?P<plus>\+)? ?(?P<unit>[a-z][a-z ./]*)?")
+_AGE = re.compile(
+    r"(?P<over>>=? ?)?(?P<number>\d+(?:[.,]\d+)?(?:e[+-]?\d\d?)?) ?(?P<plus>\+)? ?(?P<unit>[a-z][a-z ./]*)?"
+)
 _UNITS_A_YEAR = {"y": 1, "m": 12, "w": 52.18, "d": 365.25}
 _SEXES = {"m": "M", "male": "M", "f": "F", "female": "F"}
 
@@ -119,7 +122,7 @@ def _cell(row: Mapping[str, str], column: str) -> str:
             headers = [column]
         if len(headers) > 1:
             raise RecapError(f"--by {column} may mean {some_of(map(repr, headers))}. Spell it as one of them.")
-        text = " ".join(row[headers[0]].split()) if headers else ""
+        text = " ".join(unicodedata.normalize("NFKC", row[headers[0]]).split()) if headers else ""
         if not is_blank(text) and text.lower() not in ("?", "unknown"):
             return clean_id(text)
     return ""

@@ -1,0 +1,142 @@
+"""The bundle's logic, with stand-ins for pip and the hub. benchmarks/offline.sh tries the real ones."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from recap.bundle.gathering import gather
+from recap.bundle.installing import install
+from recap.bundle.requirements import requirements
+from recap.core.errors import RecapError
+from recap.core.pretrained import offline_copy
+
+ROOT = Path(__file__).resolve().parents[2]
+WHEEL = "wheels/demo-1-cp311-cp311-manylinux_2_17_x86_64.manylinux_2_28_x86_64.whl"
+WEIGHTS = "weights/facebook/dinov2-small/model.safetensors"
+
+
+@pytest.fixture
+def world(tmp_path, monkeypatch):
+    checkout, snapshot, calls = tmp_path / "checkout", tmp_path / "abc123", []
+    for folder in (checkout, snapshot):
+        folder.mkdir()
+    for name in ("setup.cfg", "constraints.txt", "pyproject.toml", "Makefile"):
+        shutil.copy(ROOT / name, checkout)
+    for name in ("config.json", "model.safetensors", "pytorch_model.bin", "modelling.py"):
+        (snapshot / name).write_text(name)
+
+    def pip(command, *, env, **_):
+        calls.append((command, env))
+        if "--wheel-dir" in command:
+            wheels = Path(command[command.index("--wheel-dir") + 1])
+            wheels.mkdir()
+            (wheels / Path(WHEEL).name).write_text("wheel")
+        return SimpleNamespace(returncode=0)
+
+    monkeypatch.setattr("recap.bundle.requirements.subprocess", SimpleNamespace(run=pip))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: snapshot)
+    monkeypatch.setattr(sys, "prefix", str(checkout / ".venv"))
+    bundle = tmp_path / "Ann's drive"
+    gather(bundle, checkout, ["cpu"], [])
+    calls.clear()
+    return SimpleNamespace(checkout=checkout, snapshot=snapshot, bundle=bundle, calls=calls)
+
+
+def manifest(world):
+    return json.loads((world.bundle / "bundle.json").read_text())
+
+
+def recipe(world, *arguments):
+    make = ["make", "--dry-run", "--no-print-directory", *arguments]
+    return subprocess.run(make, cwd=world.checkout, check=True, capture_output=True, text=True).stdout
+
+
+def test_requirements_hold_the_extras_and_the_build_backend():
+    names = {entry.split(">")[0] for entry in requirements(ROOT)}
+    assert {"setuptools", "torch", "gradio", "highdicom", "peft", "pytest"} <= names
+
+
+def test_a_bundle_holds_no_pickle_and_no_code(world):
+    assert set(manifest(world)["files"]) == {WHEEL, WEIGHTS, "weights/facebook/dinov2-small/config.json"}
+    (world.snapshot / "model.safetensors").unlink()
+    with pytest.raises(RecapError, match=r"has no \.safetensors"):
+        gather(world.bundle, world.checkout, ["cpu"], [])
+    assert (world.bundle / WEIGHTS).is_file()
+
+
+@pytest.mark.parametrize(
+    ("presets", "overrides", "models"),
+    [
+        (["demo"], [], set()),
+        (["cpu"], ["encoder.name=/models/own"], set()),
+        (["cpu", "paper-mimic-cxr"], [], {"facebook/dinov2-small", "google/vit-base-patch16-224-in21k"}),
+        (["hcllm-cpu"], [], {"facebook/dinov2-small", "HuggingFaceTB/SmolLM2-135M-Instruct"}),
+    ],
+)
+def test_the_models_of_presets(world, presets, overrides, models):
+    gather(world.bundle, world.checkout, presets, overrides)
+    assert set(manifest(world)["models"]) == models
+
+
+def test_installing_uses_the_bundle_alone_and_then_needs_it_no_more(world, monkeypatch):
+    monkeypatch.setenv("PIP_FIND_LINKS", "elsewhere")
+    (world.bundle / "wheels" / "._demo.whl").touch()
+    (world.checkout / "constraints.txt").write_text("# Reworded.\n" + (ROOT / "constraints.txt").read_text())
+    install(world.bundle, world.checkout)
+    ((command, environment),) = world.calls
+    assert "--no-index" in command
+    assert command[command.index("--find-links") + 1] == (world.bundle / "wheels").as_uri()
+    assert [name for name in environment if name.startswith("PIP_")] == ["PIP_CONFIG_FILE"]
+    shutil.rmtree(world.bundle)
+    copy = offline_copy("facebook/dinov2-small")
+    assert ((copy.folder / "model.safetensors").read_text(), copy.commit) == ("model.safetensors", "abc123")
+
+
+def rewrite(**changes):
+    return lambda world: (world.bundle / "bundle.json").write_text(json.dumps(manifest(world) | changes))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda world: (world.bundle / WEIGHTS).write_text("cut"), f"hash of {WEIGHTS}"),
+        (lambda world: (world.bundle / WHEEL).unlink(), f"lacks {WHEEL}"),
+        (lambda world: (world.bundle / "wheels" / "demo-2.whl").touch(), "holds wheels/demo-2.whl"),
+        (lambda world: (world.bundle / "bundle.json").unlink(), "no bundle in"),
+        (lambda world: (world.checkout / "constraints.txt").write_text("torch==2.11.0"), "other requirements"),
+        (rewrite(python="CPython 3.99"), "PYTHON=python3.99"),
+        (rewrite(platform="Plan9 mips"), "made for Plan9 mips"),
+        (rewrite(files={"wheels/a-1-cp311-cp311-manylinux_2_34_x86_64.whl": ""}), "need glibc 2.34"),
+        (rewrite(models={"../outside": ""}), "outside the bundle"),
+        (rewrite(files=None), "is damaged"),
+    ],
+)
+def test_a_bundle_that_does_not_fit_is_refused_before_pip_runs(world, monkeypatch, spoil, message):
+    monkeypatch.setattr("platform.libc_ver", lambda: ("glibc", "2.17"))
+    spoil(world)
+    with pytest.raises(RecapError, match=message):
+        install(world.bundle, world.checkout)
+    assert not world.calls
+
+
+def test_make_stays_offline_once_installed_from_a_bundle(world):
+    given = f"BUNDLE={world.bundle}"
+    assert "pip install" in recipe(world, "bundle", given)
+    assert "pip install" not in recipe(world, "test", given)
+    install(world.bundle, world.checkout)
+    again = recipe(world, "test")
+    assert "recap.bundle install" in again and "pip install" not in again
+    (world.checkout / ".venv" / ".installed").touch()
+    assert "recap.bundle" not in recipe(world, "test")
+    assert "recap.bundle install" in recipe(world, "install", given)
+
+
+def test_the_installer_needs_only_the_standard_library(tmp_path):
+    command = [sys.executable, "-S", "-m", "recap.bundle", "install", tmp_path]
+    outcome = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=False)
+    assert (outcome.returncode, outcome.stderr[:25]) == (2, "Error: There is no bundle")
