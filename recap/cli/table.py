@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from recap.cli.train import DEMO_PATIENTS, LimitOption, OutOption, RedoOption, chosen_settings, open_run
+from recap.cli.train import DEMO_PATIENTS, LimitOption, OutOption, RedoOption, any_settings, open_any_run
 from recap.core.settings.options import SetOption
 
 
@@ -50,10 +50,11 @@ def tables(
     ] = None,
     overrides: SetOption = None,
     seeds: Annotated[
-        int | None, Option(metavar="N", min=1, max=100, help="Default: 3 on the phantom, otherwise 1.")
+        int | None, Option(metavar="N", min=1, max=100, help="Default: 3 for RECAP on the phantom, otherwise 1.")
     ] = None,
     ablations: Annotated[
-        bool | None, Option("--ablations/--no-ablations", help="Train all four. Default: on the phantom only.")
+        bool | None,
+        Option("--ablations/--no-ablations", help="Train all. Default: RECAP's on the phantom, HC-LLM's always."),
     ] = None,
     system: Annotated[
         list[Path] | None, Option(metavar="FOLDER", help="Another system's row, from `recap score --out`. Repeatable.")
@@ -65,17 +66,21 @@ def tables(
     from recap.core.console import note
     from recap.core.studies.store import MANIFEST, load_corpus
     from recap.runs.demo import ensure_phantom
-    from recap.tables.benchmark import make_tables
+    from recap.runs.hcllm import HcllmRun
+    from recap.tables.benchmark import make_hcllm_tables, make_tables
     from recap.tables.formats import markdown
     from recap.tables.layouts import main_table
 
     if corpus is None:
         corpus = out / "corpus"
         if not (corpus / MANIFEST).exists():
-            chosen_settings(preset or "demo", overrides, limit)  # A misspelling should not wait for the drawing.
+            any_settings(preset or "demo", overrides, limit)  # A misspelling should not wait for the drawing.
             ensure_phantom(out, patients=DEMO_PATIENTS)
     preset = preset or ("demo" if load_corpus(corpus).provenance.synthetic else "cpu")
-    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo) as base:
-        results = make_tables(base, seeds=seeds, ablations=ablations, systems=system or ())
+    with open_any_run(corpus, any_settings(preset, overrides, limit), out, redo) as base:
+        if isinstance(base, HcllmRun):
+            results = make_hcllm_tables(base, seeds=seeds, ablations=ablations, systems=system or ())
+        else:
+            results = make_tables(base, seeds=seeds, ablations=ablations, systems=system or ())
     print(markdown(main_table(results, ablations=True)), end="")
     note(f"Every table is in {out / 'tables' / 'tables.md'}.")

@@ -1,10 +1,12 @@
 """The frozen causal language model. It reads embeddings, so that image tokens can stand among the words.
 
-Shapes: B sequences, L positions, T target tokens, D width. Sequences are padded on the left, and padding is masked.
+Shapes: B sequences, L positions, D width. Padding is always masked.
 """
 
+import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,13 @@ from recap.hcllm.kernels import use_frozen_kernels
 from stage1.backbones import _quiet
 
 _IGNORED = -100  # cross_entropy's.
+
+
+@dataclass(frozen=True)
+class Prompt:
+    embeddings: Tensor  # [L, D]
+    opening: int  # How many come before the first image.
+    prior_report: slice | None = None  # Where its tokens stand.
 
 
 class _NarrowHead(nn.Module):
@@ -61,6 +70,18 @@ def _load(name: str, folder: Path, dtype: torch.dtype) -> tuple[Any, Any]:
     return model, tokenizer
 
 
+def _rules(settings: HcllmGenerationSettings) -> Any:
+    """Against repetition. They see the draft, and not the prompt."""
+    from transformers import LogitsProcessorList, NoRepeatNGramLogitsProcessor, RepetitionPenaltyLogitsProcessor
+
+    rules = LogitsProcessorList()
+    if settings.repetition_penalty != 1:
+        rules.append(RepetitionPenaltyLogitsProcessor(settings.repetition_penalty))
+    if settings.no_repeat_ngram:
+        rules.append(NoRepeatNGramLogitsProcessor(settings.no_repeat_ngram))
+    return rules
+
+
 class LanguageModel:
     """No torch module, so that nothing trains or saves it."""
 
@@ -78,6 +99,8 @@ class LanguageModel:
         self.context: int | None = getattr(model.config, "max_position_embeddings", None)
         self.start = [] if self.tokenizer.bos_token_id is None else [self.tokenizer.bos_token_id]
         self.end: int = self.tokenizer.eos_token_id
+        # transformers renames it within version 5.
+        self._cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
         self._head = model.get_output_embeddings()
         self._narrow: _NarrowHead | None = None
         self._column = torch.arange(self.vocabulary_size, device=self.device)  # Of each token's logit.
@@ -96,48 +119,87 @@ class LanguageModel:
     def embed(self, ids: Sequence[int]) -> Tensor:
         return self.model.get_input_embeddings()(torch.tensor(ids, dtype=torch.long, device=self.device))
 
-    def _padded(self, sequences: Sequence[Tensor]) -> dict[str, Tensor]:
-        embeddings = pad_sequence(list(sequences), batch_first=True, padding_side="left").to(self.model.dtype)
+    def _padded(self, sequences: Sequence[Tensor], side: str) -> tuple[Tensor, Tensor]:
+        """The embeddings [B, L, D], and the mask [B, L], which is 0 at padding."""
         present = [torch.ones(len(each), dtype=torch.long, device=self.device) for each in sequences]
-        return {
-            "inputs_embeds": embeddings,
-            "attention_mask": pad_sequence(present, batch_first=True, padding_side="left"),
-        }
+        embeddings, mask = (pad_sequence(list(each), True, padding_side=side) for each in (sequences, present))
+        return embeddings.to(self.model.dtype), mask
 
-    def read(self, prompts: Sequence[Tensor], targets: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
-        """Teacher forcing. Each target's summed loss [B] (Equation 4), and its vector [B, D] (Equation 6).
+    def _forward(self, embeddings: Tensor, mask: Tensor, cache: Any, *, logits: int, states: bool = True) -> Any:
+        """`mask` covers the cache too. Only the last `logits` positions are scored."""
+        return self.model(
+            inputs_embeds=embeddings,
+            attention_mask=mask,
+            position_ids=(mask.cumsum(dim=1) - 1).clamp_min(0)[:, -embeddings.shape[1] :],
+            **{self._cache_name: cache},
+            use_cache=True,
+            output_hidden_states=states,
+            logits_to_keep=logits,
+        )
 
-        A causal model has no class token, so the vector is the maximum of the last layer over the target's positions.
+    def read(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[int]]) -> tuple[Tensor, list[Tensor]]:
+        """Teacher forcing. Each target's summed loss [B] (Equation 4), and each sequence's last states [L, D].
+
+        The text before the first image needs no gradient, and so is read apart, at half the cost.
         """
-        inputs = self._padded(
-            [torch.cat([prompt, self.embed(ids[:-1])]) for prompt, ids in zip(prompts, targets, strict=True)]
-        )
-        positions, longest = (inputs["attention_mask"].cumsum(dim=1) - 1).clamp_min(0), max(map(len, targets))
-        output = self.model(
-            **inputs, position_ids=positions, use_cache=False, output_hidden_states=True, logits_to_keep=longest
-        )
-        ids = torch.tensor([[-1] * (longest - len(each)) + list(each) for each in targets], device=self.device)
-        padding, logits = ids < 0, output.logits[:, -longest:].flatten(0, 1).float()
-        columns = self._column[ids].masked_fill(padding, _IGNORED).flatten()
-        losses = functional.cross_entropy(logits, columns, reduction="none").view_as(ids).sum(dim=1)
-        return losses, output.hidden_states[-1][:, -longest:].masked_fill(padding[..., None], -torch.inf).amax(dim=1)
+        opening, before = self._padded([each.embeddings[: each.opening] for each in prompts], "left")
+        cache, states = None, []
+        if opening.shape[1]:
+            with torch.no_grad():
+                output = self._forward(opening, before, None, logits=1)
+            cache, states = output[self._cache_name], [output.hidden_states[-1]]
+        rests = [each.embeddings[each.opening :] for each in prompts]
+        sequences = [torch.cat([rest, self.embed(ids[:-1])]) for rest, ids in zip(rests, targets, strict=True)]
+        embeddings, after = self._padded(sequences, "right")
+        ids = torch.full_like(after, -1)
+        for row, rest, target in zip(ids, rests, targets, strict=True):
+            row[len(rest) - 1 :][: len(target)] = torch.tensor(target)
+        ids, mask = ids[:, min(map(len, rests)) - 1 :], torch.cat([before, after], dim=1)
+        output = self._forward(embeddings, mask, cache, logits=ids.shape[1])
+        logits, columns = output.logits[:, -ids.shape[1] :].float(), self._column[ids].masked_fill(ids < 0, _IGNORED)
+        losses = functional.cross_entropy(logits.flatten(0, 1), columns.flatten(), reduction="none")
+        last = torch.cat([*states, output.hidden_states[-1]], dim=1)
+        return losses.view_as(ids).sum(dim=1), [row[held] for row, held in zip(last, mask.bool(), strict=True)]
 
-    def write(self, prompts: Sequence[Tensor], settings: HcllmGenerationSettings) -> list[str]:
-        beams = {"num_beams": settings.beams, "length_penalty": settings.length_penalty} if settings.beams > 1 else {}
+    def write(self, prompts: Sequence[Prompt], settings: HcllmGenerationSettings) -> list[str]:
+        embeddings, mask = self._padded([each.embeddings for each in prompts], "left")
+        search = self._greedy if settings.beams == 1 else self._generate
         with _quiet(), self._every_logit():
-            rows = self.model.generate(
-                **self._padded(prompts),
-                **beams,
-                do_sample=False,
-                use_cache=True,
-                min_new_tokens=settings.min_length,
-                max_new_tokens=settings.max_length,
-                no_repeat_ngram_size=settings.no_repeat_ngram,
-                repetition_penalty=settings.repetition_penalty,
-                eos_token_id=self.end,
-                pad_token_id=self.end,
-            )
-        return self.tokenizer.batch_decode(rows, skip_special_tokens=True)
+            return self.tokenizer.batch_decode(search(embeddings, mask, settings), skip_special_tokens=True)
+
+    def _generate(self, embeddings: Tensor, mask: Tensor, settings: HcllmGenerationSettings) -> list[list[int]]:
+        return self.model.generate(
+            inputs_embeds=embeddings,
+            attention_mask=mask,
+            do_sample=False,
+            use_cache=True,
+            num_beams=settings.beams,
+            length_penalty=settings.length_penalty,
+            min_new_tokens=settings.min_length,
+            max_new_tokens=settings.max_length,
+            logits_processor=_rules(settings),
+            eos_token_id=self.end,
+            pad_token_id=self.end,
+        ).tolist()
+
+    def _greedy(self, embeddings: Tensor, mask: Tensor, settings: HcllmGenerationSettings) -> list[list[int]]:
+        """`_generate` with one beam, but a finished draft leaves the batch, where transformers would carry it on."""
+        rules = _rules(settings)
+        written, cache = mask.new_full((len(mask), settings.max_length), self.end), None
+        active = torch.arange(len(mask), device=self.device)
+        for position in range(settings.max_length):
+            output = self._forward(embeddings, mask, cache, logits=1, states=False)
+            scores, cache = rules(written[active, :position], output.logits[:, -1].float()), output[self._cache_name]
+            if position < settings.min_length:
+                scores[:, self.end] = -torch.inf
+            written[active, position] = tokens = scores.argmax(dim=-1)
+            if not len(going := (tokens != self.end).nonzero()[:, 0]):
+                break
+            if len(going) < len(active):
+                cache.reorder_cache(going)
+            active, mask = active[going], functional.pad(mask[going], (0, 1), value=1)
+            embeddings = self.model.get_input_embeddings()(tokens[going, None])
+        return written.tolist()
 
     @contextmanager
     def _every_logit(self) -> Iterator[None]:

@@ -16,7 +16,7 @@ from recap.core.settings.stored import SETTINGS_FILE, weights_file, write_model_
 from recap.core.training.devices import autocast
 from recap.core.training.weights import load_weights, write_tensors
 from recap.hcllm.base_models import BaseModel, fetch, read_base_model, write_base_models
-from recap.hcllm.language import LanguageModel
+from recap.hcllm.language import LanguageModel, Prompt
 from recap.hcllm.prompts import Prompts
 from recap.hcllm.vision import Projection, add_adapters
 from stage1.encoder import VisionEncoder
@@ -84,7 +84,7 @@ class HcllmModel:
     def project(self, images: Sequence[ImageRef], source: ImageSource) -> tuple[Tensor, Tensor]:
         return self.parts.projection(source(images).tokens)
 
-    def embed(self, cases: Sequence[Case], source: ImageSource) -> tuple[list[Tensor], Tensor]:
+    def embed(self, cases: Sequence[Case], source: ImageSource) -> tuple[list[Prompt], Tensor]:
         """The prompt of each visible case, and the vector of its image."""
         earlier = [case.prior.image for case in cases if case.prior and case.prior.image is not None]
         tokens, vectors = self.project([*(case.image for case in cases), *earlier], source)

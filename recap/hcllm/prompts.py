@@ -1,6 +1,7 @@
 """Reports as the language model's tokens, and the prompt around the image (Equation 3)."""
 
 import re
+from itertools import accumulate
 
 import torch
 from torch import Tensor
@@ -9,7 +10,7 @@ from recap.core.errors import RecapError
 from recap.core.settings.hcllm import HISTORY_SLOT, IMAGE_SLOT, HcllmSettings
 from recap.core.text.cleaners import CLEANERS
 from recap.core.text.readable import readable
-from recap.hcllm.language import LanguageModel
+from recap.hcllm.language import LanguageModel, Prompt
 
 _SLOTS = re.compile(f"({re.escape(IMAGE_SLOT)}|{re.escape(HISTORY_SLOT)})")
 _PRIOR_IMAGE, _PRIOR_REPORT = " Prior image:", " Prior report:"
@@ -42,14 +43,17 @@ class Prompts:
         """A report that is cut keeps its end token."""
         return [*self.tokens(report)[: self.settings.max_length - 1], self.language.end]
 
-    def build(self, image: Tensor, prior_image: Tensor | None, prior_report: str | None) -> Tensor:
-        """The prompt's embeddings [L, D], from each image's [N, D]."""
-        embed, history = self.language.embed, []
-        if prior_image is not None:
-            history += [embed(self._ids[_PRIOR_IMAGE]), prior_image]
-        if prior_report is not None:
-            history.append(embed([*self._ids[_PRIOR_REPORT], *self.tokens(prior_report)[: self.prior_limit]]))
-        slots, parts = {IMAGE_SLOT: [image], HISTORY_SLOT: history}, [embed(self.language.start)]
+    def build(self, image: Tensor, prior_image: Tensor | None, prior_report: str | None) -> Prompt:
+        """Each image is [N, D]."""
+        report = [] if prior_report is None else self.tokens(prior_report)[: self.prior_limit]
+        history: list[list[int] | Tensor] = [] if prior_image is None else [self._ids[_PRIOR_IMAGE], prior_image]
+        history += [self._ids[_PRIOR_REPORT], report] if report else []
+        parts: list[list[int] | Tensor] = [self.language.start]
         for piece in self._pieces:
-            parts += slots[piece] if piece in slots else [embed(self._ids[piece])]
-        return torch.cat([part.float() for part in parts])
+            parts += history if piece == HISTORY_SLOT else [image if piece == IMAGE_SLOT else self._ids[piece]]
+        placed = list(zip(accumulate(map(len, parts), initial=0), parts, strict=False))
+        return Prompt(
+            torch.cat([part if isinstance(part, Tensor) else self.language.embed(part).float() for part in parts]),
+            opening=next(start for start, part in placed if isinstance(part, Tensor)),
+            prior_report=next((slice(start, start + len(part)) for start, part in placed if part is report), None),
+        )

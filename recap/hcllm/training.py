@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 import torch
@@ -18,12 +19,13 @@ from recap.core.training.checkpoints import TrainingState
 from recap.core.training.constraints import TriConsistency
 from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
+from recap.hcllm.language import Prompt
 from recap.hcllm.model import HcllmModel
 from recap.hcllm.vision import LowRankMap
 from stage1.image_sources import ImageSource, image_paths, training_images
 from stage2.cases import Case
 
-_REGRESSION_STUDIES, _REGRESSION_WORDS = 4096, 256
+_REGRESSION_STUDIES, _REGRESSION_TOKENS = 4096, 256
 
 
 class HcllmTask(Task):
@@ -52,26 +54,30 @@ class HcllmTask(Task):
             len(ids) + (history(prior) if prior else 0) for ids, prior in zip(self.targets, self.priors, strict=True)
         ]
 
-    def _read(self, studies: Sequence[Study], targets: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor, Tensor]:
-        """The summed loss, and each study's image and report vectors."""
-        cases = [self.model.visible(Case.of(self.corpus, study)) for study in studies]
-        prompts, images = self.model.embed(cases, self.images)
-        losses, reports = self.model.language.read(prompts, targets)
-        return losses.sum(), images, reports
+    def _embed(self, studies: Sequence[Study]) -> tuple[list[Prompt], Tensor]:
+        return self.model.embed([self.model.visible(Case.of(self.corpus, study)) for study in studies], self.images)
 
     def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
-        nll, images, reports = self._read([self.studies[i] for i in studies], [self.targets[i] for i in studies])
+        prompts, images = self._embed([self.studies[index] for index in studies])
+        losses, states = self.model.language.read(prompts, [self.targets[index] for index in studies])
         priors = {row: prior for row, index in enumerate(studies) if (prior := self.priors[index]) is not None}
         if self.constraints is None or not priors:
-            return {"nll": nll}
+            return {"nll": losses.sum()}
         # The constraints read the whole prior study, whatever the prompt holds of it.
         _, prior_images = self.model.project([prior.image for prior in priors.values()], self.images)
-        language, rows = self.model.language, list(priors)
-        with torch.no_grad():
-            start = language.embed(language.start or [language.end])
-            earlier = [self.model.prompts.target(prior.report) for prior in priors.values()]
-            _, prior_reports = language.read([start] * len(rows), earlier)
-        return {"nll": nll, **self.constraints(images[rows], prior_images, reports[rows], prior_reports)}
+        written = [states[row][len(prompts[row].embeddings) - 1 :] for row in priors]
+        earlier = [
+            states[row][place] if (place := prompts[row].prior_report) else self._read_alone(prior.report)
+            for row, prior in priors.items()
+        ]
+        # Equation 6. A causal model has no class token, so a report's vector is the maximum over its positions.
+        reports, prior_reports = (torch.stack([each.amax(dim=0) for each in side]) for side in (written, earlier))
+        return {"nll": losses.sum(), **self.constraints(images[list(priors)], prior_images, reports, prior_reports)}
+
+    def _read_alone(self, report: str) -> Tensor:
+        language = self.model.language
+        start = Prompt(language.embed(language.start or [language.end]), opening=0)
+        return language.read([start], [self.model.prompts.target(report)])[1][0]
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:
         follow_ups = max(1, sum(self.priors[index] is not None for index in studies))
@@ -88,7 +94,8 @@ class HcllmTask(Task):
         if settings.training.select_by == "loss":
 
             def summed(studies: Sequence[Study]) -> float:
-                return self._read(studies, [prompts.target(study.report) for study in studies])[0].item()
+                targets = [prompts.target(study.report) for study in studies]
+                return self.model.language.read(self._embed(studies)[0], targets)[0].sum().item()
 
             total = sum(
                 map_batches(summed, self.val, settings.training.micro_batch_size or settings.training.batch_size)
@@ -106,11 +113,13 @@ def _spread(studies: Sequence[Study], count: int | None) -> Sequence[Study]:
     return studies[:: max(1, len(studies) // count)][:count] if count else studies
 
 
-def _common_words(reports: Sequence[str]) -> Tensor:
-    """1 where a report holds one of the commonest words."""
-    counts = Counter(word for report in reports for word in dict.fromkeys(report.split()))
-    common = [word for word, _ in counts.most_common(_REGRESSION_WORDS)]
-    return torch.tensor([[float(word in held) for word in common] for held in (set(each.split()) for each in reports)])
+@torch.no_grad()
+def _regress(mapping: LowRankMap, model: HcllmModel, images: ImageSource, studies: Sequence[Study]) -> None:
+    """From the images to which of the commonest tokens their reports hold."""
+    reports = [dict.fromkeys(model.prompts.target(study.report)) for study in studies]
+    common = [token for token, _ in Counter(chain.from_iterable(reports)).most_common(_REGRESSION_TOKENS)]
+    held = torch.tensor([[float(token in report) for token in common] for report in reports])
+    mapping.fit(images([study.image for study in studies]).tokens, held, model.language.embed(common).float().cpu())
 
 
 def build_task(corpus: Corpus, settings: HcllmSettings, cache: Path) -> HcllmTask:
@@ -121,10 +130,7 @@ def build_task(corpus: Corpus, settings: HcllmSettings, cache: Path) -> HcllmTas
     paths, tuned = image_paths(corpus, [*train, *val]), settings.training.tune_encoder
     images = training_images(model.encoder, paths, tuned=tuned, folder=cache, precision=settings.precision)
     if isinstance(mapping := model.parts.projection.map, LowRankMap):
-        sample = _spread(train, _REGRESSION_STUDIES)
-        with torch.no_grad():
-            tokens = images([study.image for study in sample]).tokens
-        mapping.fit(tokens, _common_words([model.prompts.clean(study.report) for study in sample]))
+        _regress(mapping, model, images, _spread(train, _REGRESSION_STUDIES))
     task = HcllmTask(model, images, corpus, train, val).to(model.language.device)
     if settings.language_model.vocabulary == "reports":
         writable = torch.zeros_like(model.parts.writable)

@@ -11,6 +11,7 @@ from recap.core.settings.hcllm import LoraSettings, ProjectionSettings
 from stage1.encoder import VisionEncoder
 from stage1.standardiser import Standardiser
 
+_INITIAL_DEVIATION = 0.3
 _ADAPTED = ("query", "value", "q_proj", "v_proj")  # transformers has used both pairs of names.
 
 
@@ -27,19 +28,25 @@ class LowRankMap(nn.Module):
         super().__init__()
         self.standardiser = Standardiser(tokens, encoder_width)
         self.register_buffer("directions", torch.zeros(tokens, encoder_width, rank))
-        self.weight = nn.Parameter(0.1 * torch.randn(tokens, rank, width))
-        self.bias = nn.Parameter(0.3 * torch.randn(tokens, width))  # It serves as a soft prompt.
+        self.weight = nn.Parameter(torch.zeros(tokens, rank, width))
+        self.bias = nn.Parameter(_INITIAL_DEVIATION * torch.randn(tokens, width))  # It serves as a soft prompt.
 
     @torch.no_grad()
-    def fit(self, tokens: Tensor, words: Tensor) -> None:
-        """Reduced-rank ridge regression from each token of [B, N, V] to which `words` [B, any] the report holds."""
+    def fit(self, tokens: Tensor, words: Tensor, embeddings: Tensor) -> None:
+        """Reduced-rank ridge regression from each token of [B, N, V] to which of W `words` [B, W] the report holds.
+
+        The second factor starts as the map from there to those words' `embeddings` [W, D].
+        """
         self.standardiser.fit(tokens)
-        words, (_, width, rank) = words - words.mean(dim=0), self.directions.shape
-        for directions, features in zip(self.directions, self.standardiser(tokens).unbind(dim=1), strict=True):
-            features = features.cpu()  # Not every device has these solvers.
+        words, embeddings = words - words.mean(dim=0), embeddings - embeddings.mean(dim=0)
+        _, width, rank = self.directions.shape
+        for place, features in enumerate(self.standardiser(tokens).cpu().unbind(dim=1)):  # MPS lacks these solvers.
             weights = torch.linalg.solve(features.T @ features + width * torch.eye(width), features.T @ words)
-            axes = torch.linalg.svd(features @ weights, full_matrices=False).Vh[:rank]
-            directions[:, : len(axes)] = weights @ axes.T
+            predicted = features @ weights
+            axes = torch.linalg.eigh(predicted.T @ predicted).eigenvectors[:, -rank:]
+            self.directions[place, :, : axes.shape[1]] = weights @ axes
+            self.weight[place, : axes.shape[1]] = axes.T @ embeddings
+        self.weight *= _INITIAL_DEVIATION / self.weight.std().clamp_min(1e-6)
         self.directions /= self._codes(tokens).square().sum(dim=-1).mean().sqrt().clamp_min(1e-6)
 
     def _codes(self, tokens: Tensor) -> Tensor:

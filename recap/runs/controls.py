@@ -12,7 +12,7 @@ from recap.core.processes import on_first, process_count
 from recap.core.settings.schema import Ablation, Settings
 from recap.kinds import Model, load_model
 from recap.runs.baselines import best_constant
-from recap.runs.folder import CONTROLS, ScoreFolder
+from recap.runs.folder import CONTROLS, RECAP_CONTROLS, ScoreFolder
 
 if TYPE_CHECKING:
     from recap.runs.base import BaseRun
@@ -30,8 +30,7 @@ class Controls:
         applies = {
             "prior": any(study.prior_id is not None for study in self.studies),
             "shuffled": len({study.patient_id for study in self.studies}) > 1,
-            "nearest": is_recap,  # These two are defined by Stage 1.
-            "oracle": is_recap,
+            **dict.fromkeys(RECAP_CONTROLS, is_recap),
         }
         return [name for name in CONTROLS if applies.get(name, True)]
 
@@ -84,9 +83,12 @@ class Controls:
 
         from recap.runs import model_controls
 
+        own = []
+        if not isinstance(self.settings, Settings):  # A language model's drafts are dear, and nothing in them is drawn.
+            own = [row.hypothesis for row in read_predictions(self.run.folder.predictions)]
         drafters: dict[str, Callable[..., list[str]]] = {
             "nearest": model_controls.nearest_reports,
-            "shuffled": model_controls.shuffled_drafts,
+            "shuffled": partial(model_controls.shuffled_drafts, own=own),
             "oracle": model_controls.oracle_drafts,
         }
         return drafters[name](self._model, self.corpus, self.studies, self.run.cache)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 CONTROLS = ("constant", "nearest", "prior", "shuffled", "oracle")
+RECAP_CONTROLS = ("nearest", "oracle")  # Stage 1 defines them.
 TRAININGS = ("stage1", "stage2", "hcllm")  # The steps that train.
 # These may change between two attempts at one training, as after running out of memory.
 HARMLESS_SETTINGS = ("checkpoint_seconds", "micro_batch_size")

@@ -42,7 +42,12 @@ def draft_studies(model: Model, corpus: Corpus, studies: Sequence[Study], cache:
 
 
 def draft_cases(model: Model, cases: Sequence[Case], images: CachedImages | None) -> list[Written]:
-    return in_batches(lambda batch: model.draft(batch, images), cases, model.settings.generation.batch_size)
+    order = list(range(len(cases)))
+    if not isinstance(model, RecapModel):  # Padding a prompt costs a language model as much as reading it.
+        order.sort(key=lambda row: len(prior.report or "") if (prior := cases[row].prior) else -1)
+    size = model.settings.generation.batch_size
+    drafts = in_batches(lambda batch: model.draft(batch, images), [cases[row] for row in order], size)
+    return [draft for _, draft in sorted(zip(order, drafts, strict=True), key=lambda pair: pair[0])]
 
 
 def in_batches(draft: Callable[[Sequence[Case]], list[Result]], cases: Sequence[Case], size: int) -> list[Result]:

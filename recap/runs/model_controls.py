@@ -56,9 +56,15 @@ def shuffled_cases(corpus: Corpus, studies: Sequence[Study], seed: int) -> list[
     return cases
 
 
-def shuffled_drafts(model: Model, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
+def shuffled_drafts(
+    model: Model, corpus: Corpus, studies: Sequence[Study], cache: Path, *, own: Sequence[str] = ()
+) -> list[str]:
+    """With `own`, the studies' own drafts, a first visit's is not written again for the study that gets its image."""
     cases = shuffled_cases(corpus, studies, model.settings.seed)
-    return [draft.text for draft in draft_cases(model, cases, cached_images(model, corpus, studies, cache))]
+    drafts = {Case.of(corpus, study): draft for study, draft in zip(studies, own, strict=False)}
+    new = [case for case in cases if case not in drafts]
+    written = iter(draft_cases(model, new, cached_images(model, corpus, studies, cache)))
+    return [drafts[case] if case in drafts else next(written).text for case in cases]
 
 
 def oracle_drafts(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from recap.core.console import note
 from recap.core.errors import RecapError
@@ -12,8 +13,10 @@ from recap.core.settings.schema import Ablation
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import OBSERVATIONS, PROGRESSIONS, Progression, observations_of
 from recap.core.studies.study import SPLITS
+from recap.runs.base import BaseRun
 from recap.runs.estimate import announce
 from recap.runs.folder import RunFolder
+from recap.runs.hcllm import HcllmRun
 from recap.runs.steps import Run
 from recap.tables.comparing import compare
 from recap.tables.formats import latex_document, markdown, markdown_code, markdown_text, render
@@ -21,6 +24,7 @@ from recap.tables.layouts import all_tables
 from recap.tables.results import Results
 from recap.tables.systems import MODEL_NAMES, as_systems, read_folders, read_scored
 from recap.tables.table import Table
+from recap.tables.variants import Variant, can_be_varied, variants_of
 
 RESULTS_FILE = "results.json"
 _SUFFIXES = {"md": "md", "latex": "tex", "csv": "csv"}
@@ -62,13 +66,56 @@ def make_tables(base: Run, *, seeds: int | None, ablations: bool | None, systems
                 run.borrow_stage1(full.folder.path)
             run.complete(controls=True)
 
-    results = compare([*(run.folder.path for run in runs), *systems])
-    manifest = read_json(base.folder.manifest)
-    results.settings, results.versions = as_flat(base.settings), manifest["versions"]
-    results.hardware = manifest["hardware"]
+    results = _compared(runs, systems)
     results.observations, results.progressions = _distributions(base.corpus, base.settings.limit)
     curves = {MODEL_NAMES[run.settings.ablation]: run.folder for run in runs if run.settings.seed == base.settings.seed}
     _write(base.folder.path / "tables", results, curves)
+    return results
+
+
+def make_hcllm_tables(
+    base: HcllmRun, *, seeds: int | None, ablations: bool | None, systems: Sequence[Path] = ()
+) -> Results:
+    """Like `make_tables`. The default is one seed, and every variant where the corpus has follow-ups."""
+    splits = (base.corpus.split(name)[: base.settings.limit] for name in ("train", "test"))
+    longitudinal = all(any(study.prior_id is not None for study in split) for split in splits)
+    if ablations and not longitudinal:
+        raise RecapError(f"HC-LLM's variants need follow-ups to train and test on, and {base.corpus_path} lacks them.")
+    varied = longitudinal and ablations is not False
+    if varied and not can_be_varied(base.settings):
+        raise RecapError(
+            "The variants start from a model with all three constraints, tested with its history. "
+            "Leave those settings as the preset has them, or give --no-ablations."
+        )
+    plan = []
+    for seed in range(base.settings.seed, base.settings.seed + (seeds or 1)):
+        full = updated(base.settings, {"seed": seed})
+        plan += [Variant("full", full, ()), *(variants_of(full) if varied else ())]
+    for system in systems:
+        read_scored(system)
+    note(f"The tables need {len(plan)} runs, of which {sum(each.model_of is None for each in plan)} train.")
+    base.complete(controls=True)
+    as_systems(read_folders([base.folder.path, *systems]))
+    runs = {base.settings: base}
+    for number, each in enumerate(plan[1:], 2):
+        run = base.variant(each.settings, base.folder.path / "variants" / f"{each.folder}-seed{each.settings.seed}")
+        note(f"Run {number} of {len(plan)}: {run.folder.path.name}")
+        with run.folder.locked():
+            if each.model_of is not None:
+                run.borrow_model(runs[each.model_of].folder)
+            run.complete(controls=not each.tables)
+        runs[each.settings] = run
+    results = _compared(list(runs.values()), systems)
+    _write(base.folder.path / "tables", results, {})
+    return results
+
+
+def _compared(runs: Sequence[BaseRun[Any]], systems: Sequence[Path]) -> Results:
+    """With the first run's settings, versions and hardware."""
+    results = compare([*(run.folder.path for run in runs), *systems])
+    manifest = read_json(runs[0].folder.manifest)
+    results.settings, results.versions = as_flat(runs[0].settings), manifest["versions"]
+    results.hardware = manifest["hardware"]
     return results
 
 
@@ -107,6 +154,8 @@ def _write(folder: Path, results: Results, curves: Mapping[str, RunFolder]) -> N
             else:
                 note(str(table))
                 page.append(markdown_text(str(table)) + "\n")
-        page += [f"![{Path(name).stem}]({name})\n" for name in write_plots(scratch, results, curves)]
+        page += [
+            f"![{Path(name).stem}]({name})\n" for name in (write_plots(scratch, results, curves) if curves else ())
+        ]
         write_text(scratch / "tables.md", "\n".join(page))
         write_text(scratch / "tables.tex", latex_document(tables))

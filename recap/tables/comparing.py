@@ -11,6 +11,7 @@ from recap.core.errors import unknown_name
 from recap.core.metrics.ratios import RATES, rates_by_name
 from recap.core.metrics.resampling import RESAMPLES, intervals, over_seeds, paired_test
 from recap.core.metrics.statistics import Statistics
+from recap.runs.folder import RECAP_CONTROLS
 from recap.tables.columns import SCORE_KEYS
 from recap.tables.published import add_published
 from recap.tables.results import Figure, Results, Row, Subset
@@ -51,6 +52,9 @@ def _named(name: str, systems: Sequence[System]) -> System:
 
 def _remarks(systems: Sequence[System], *, has_follow_ups: bool) -> Iterator[str]:
     expected = [key for key in CONTROL_NAMES if key != "prior" or has_follow_ups]
+    yield from dict.fromkeys(system.language_model for system in systems if system.language_model)
+    if (models := [each for each in systems if each.role == "model"]) and all(each.language_model for each in models):
+        expected = [key for key in expected if key not in RECAP_CONTROLS]
     if missing := [CONTROL_NAMES[key] for key in expected if all(system.alias != key for system in systems)]:
         yield f"Missing controls, which recap run makes for the full model: {', '.join(missing)}."
     reasons = {seed.meteor_unavailable for system in systems for seed in system.seeds if seed.meteor_unavailable}

@@ -5,15 +5,19 @@ from dataclasses import replace
 from typing import get_args
 
 from recap.core.metrics.ratios import RATES
+from recap.core.settings.hcllm import HcllmSettings
+from recap.core.settings.loading import updated
 from recap.core.studies.study import SPLITS
 from recap.tables import columns
 from recap.tables.results import Figure, Results, Role, Row, Subset
 from recap.tables.table import Cell, LeftOut, Line, Table
+from recap.tables.variants import row_name, variants_of
 
 _SUBSETS: dict[Subset, str] = {"all": "All studies", "follow_ups": "Follow-ups", "first_visits": "First visits"}
 _VISITS: tuple[Subset, ...] = ("follow_ups", "first_visits")
 _OURS = ("model", "ablation", "control")
 _INPUTS = {True: "Longitudinal", False: "Single", None: None}
+_HCLLM_TITLES = {"inputs": "Inputs", "constraints": "Constraints", "history": "Testing without history"}
 _NO_FOLLOW_UPS = "the test split has no follow-ups"
 _ABLATIONS = "w/o OP: the image alone. w/o Obs: no observations or graph. w/o Pro: no prior study. w/o PrR: no graph."
 
@@ -147,8 +151,32 @@ def _hcllm(results: Results) -> Table:
     return replace(table, columns=["Inputs", *table.columns], lines=lines)
 
 
+def _variants(results: Results, name: str, title: str, names: Sequence[str]) -> Table | LeftOut:
+    """On the follow-ups, as in the paper."""
+    rows = {row.name: row for row in results.rows if not row.published}
+    if not results.studies["follow_ups"]:
+        return LeftOut(name, title, _NO_FOLLOW_UPS)
+    if not all(each in rows for each in names):
+        return LeftOut(name, title, "no variants were trained (--ablations trains them)")
+    shown = results.model_copy(update={"rows": [rows[each] for each in names]})
+    notes = (_method(results, "per-study averages"), *results.remarks)
+    return _scores(shown, name, title, columns.WORDING | columns.PER_EXAMPLE, *notes, subsets=("follow_ups",))
+
+
+def _hcllm_tables(results: Results) -> list[Table | LeftOut]:
+    full = updated(HcllmSettings(), results.settings)
+    tables: list[Table | LeftOut] = [main_table(results)]
+    for number, (name, title) in enumerate(_HCLLM_TITLES.items(), 1):
+        names = [row_name(each.settings) for each in variants_of(full) if name in each.tables]
+        tables.append(_variants(results, name, f"{title}, after HC-LLM's Table {number}", [*names, row_name(full)]))
+    tables += [_unmeasured(results, "unmeasured", ("all",)), paired_table(results)]
+    return [*tables, paired_table(results, "paired-by-visit", _VISITS)]
+
+
 def all_tables(results: Results) -> list[Table | LeftOut]:
-    """Numbered as in Hou et al. (2023)."""
+    """RECAP's are numbered as in Hou et al. (2023)."""
+    if results.settings.get("kind") == "hcllm":
+        return _hcllm_tables(results)
     paper, method = columns.WORDING | columns.MACRO, _method(results)
     no_follow_ups = None if results.studies["follow_ups"] else _NO_FOLLOW_UPS
     trained = any(row.role == "ablation" and not row.published for row in results.rows)

@@ -1,7 +1,7 @@
 """Reads run folders and scored folders as systems. It needs no corpus and no model."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,10 +10,13 @@ from recap.core.errors import RecapError
 from recap.core.files import damage_reported, digest, digest_file, read_versioned
 from recap.core.metrics.signature import require_comparable
 from recap.core.metrics.statistics import Statistics
-from recap.core.settings.loading import as_flat
+from recap.core.settings.hcllm import HcllmSettings
+from recap.core.settings.loading import AnySettings, as_flat, defaults_for
 from recap.core.settings.schema import Ablation, Settings
-from recap.runs.folder import CONTROLS, FORMAT_VERSION, HARMLESS_SETTINGS, RunFolder, ScoreFolder
+from recap.core.settings.stored import weights_file
+from recap.runs.folder import CONTROLS, FORMAT_VERSION, HARMLESS_SETTINGS, TRAININGS, RunFolder, ScoreFolder
 from recap.tables.results import Role
+from recap.tables.variants import row_name
 
 MODEL_NAMES = {
     Ablation.NONE: "RECAP",
@@ -40,6 +43,7 @@ class System:
     alias: str = ""  # A short name for --against.
     uses_prior: bool | None = None
     stage1: Sequence[Mapping[str, Any]] = ()  # For each seed.
+    language_model: str = ""  # What HC-LLM's rows must say of theirs.
 
 
 @dataclass(frozen=True)
@@ -48,10 +52,11 @@ class Scored:
     statistics: Statistics
     corpus_format: str | None
     trial: bool = False
-    settings: Settings | None = None  # None for another system's outputs.
+    settings: AnySettings | None = None  # None for another system's outputs.
     corpus_hash: str = ""
     stage1: Mapping[str, Any] | None = None
     controls: Mapping[str, Statistics] = field(default_factory=dict)
+    language_model: str = ""
 
 
 def read_scored(path: Path) -> Scored:
@@ -74,17 +79,17 @@ def _inputs(run: RunFolder, step: str) -> Mapping[str, Any] | None:
     return record.inputs if record is not None and record.finished else None
 
 
-def _is_current(run: RunFolder, settings: Settings) -> bool:
+def _is_current(run: RunFolder, settings: AnySettings) -> bool:
     """Whether the scores are those of the settings in run.json. The model and the drafts need not be there."""
     drafting, scoring = _inputs(run, "generate"), _inputs(run, "score")
     if drafting is None or scoring is None or not run.statistics.is_file():
         return False
-    trainings = [record for step in ("stage1", "stage2") if (record := run.record(step)) is not None]
+    trainings = [record for step in TRAININGS if (record := run.record(step)) is not None]
     if not all(record.finished for record in trainings):
         return False
     if len(trainings) == 2 and trainings[1].inputs.get("Stage 1") not in (None, trainings[0].results.get("weights")):
         return False
-    files = {run.model / "stage2" / "network.safetensors": drafting["model"], run.predictions: scoring["predictions"]}
+    files = {weights_file(run.model, settings): drafting["model"], run.predictions: scoring["predictions"]}
     flat, used = as_flat(settings), {**drafting, **scoring}
     return all(flat.get(key, value) == value for key, value in used.items()) and all(
         digest_file(path) == expected for path, expected in files.items() if path.is_file()
@@ -100,10 +105,19 @@ def _has_control(run: RunFolder, name: str) -> bool:
     return all(own.get(key, value) == value for key, value in {**drafting, **scoring}.items() if key != "predictions")
 
 
+def _language_model(run: RunFolder, settings: AnySettings) -> str:
+    if not isinstance(settings, HcllmSettings) or (record := run.record("hcllm")) is None:
+        return ""
+    name, count = settings.language_model.name, record.results["language_model_parameters"]
+    size = f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
+    other = "" if name == HcllmSettings().language_model.name else ", and not on its paper's LLaMA-2-7B-chat"
+    return f"HC-LLM runs on {Path(name).name}, of {size} parameters{other}. It has no observations or graph."
+
+
 def _read_run(run: RunFolder) -> Scored:
     manifest = read_versioned(run.manifest, version=FORMAT_VERSION)
     with damage_reported(run.manifest):
-        settings = Settings.model_validate(manifest["settings"])
+        settings = defaults_for(manifest["settings"]).model_validate(manifest["settings"])
         corpus_format, corpus_hash = manifest["corpus"]["format"], manifest["corpus"]["hash"]
         current = _is_current(run, settings)
     if not current:
@@ -117,6 +131,7 @@ def _read_run(run: RunFolder) -> Scored:
         corpus_hash,
         read_versioned(run.metrics, version=FORMAT_VERSION).get("stage1"),
         {name: Statistics.load(run.control(name).statistics) for name in CONTROLS if _has_control(run, name)},
+        _language_model(run, settings),
     )
 
 
@@ -138,27 +153,55 @@ def _recipe(scored: Scored) -> dict[str, Any]:
     return recipe | {"corpus": scored.corpus_hash}
 
 
-def as_systems(folders: Sequence[Scored]) -> list[System]:
-    """Models, their ablations, other systems, then controls. Runs that differ only in seed are one system."""
-    recipes = {digest(_recipe(each)): _recipe(each) for each in folders if each.settings}
-    groups: dict[tuple[str, Ablation], dict[int, Scored]] = defaultdict(dict)
-    for each in folders:
-        if each.settings is not None:
-            twin = groups[digest(_recipe(each)), each.settings.ablation].setdefault(each.settings.seed, each)
-            if twin is not each:
-                raise RecapError(f"{twin.path} and {each.path} have the same settings and seed. Name one of them.")
+def _by_seed(runs: Sequence[Scored]) -> list[Scored]:
+    found: dict[int, Scored] = {}
+    for each in runs:
+        assert each.settings is not None
+        if (twin := found.setdefault(each.settings.seed, each)) is not each:
+            raise RecapError(f"{twin.path} and {each.path} have the same settings and seed. Name one of them.")
+    return [run for _, run in sorted(found.items())]
 
-    models, controls = [], dict[str, System]()
+
+def _by_recipe(runs: Sequence[Scored]) -> Iterator[tuple[str, list[Scored]]]:
+    """The runs of each recipe, and what tells it from the others."""
+    recipes = {digest(_recipe(each)): _recipe(each) for each in runs}
     for key, recipe in recipes.items():
         own = [f"{name}={value}" for name, value in recipe.items() if any(o[name] != value for o in recipes.values())]
-        suffix = f" ({', '.join(own)})" if own else ""
+        yield f" ({', '.join(own)})" if own else "", [each for each in runs if digest(_recipe(each)) == key]
+
+
+def _recap_systems(folders: Sequence[Scored]) -> Iterator[System]:
+    ablations = {each.path: each.settings.ablation for each in folders if isinstance(each.settings, Settings)}
+    for suffix, group in _by_recipe([each for each in folders if each.path in ablations]):
         for ablation, name in MODEL_NAMES.items():
-            if runs := [run for _, run in sorted(groups[key, ablation].items())]:
+            if runs := _by_seed([each for each in group if ablations[each.path] is ablation]):
                 role: Role = "model" if ablation is Ablation.NONE else "ablation"
                 seeds, stage1 = [run.statistics for run in runs], [run.stage1 for run in runs if run.stage1]
-                models.append(System(name + suffix, role, seeds, ablation.value, ablation.uses_prior, stage1))
-                for control in _controls(runs, suffix):
-                    controls.setdefault(control.name, control)
+                yield System(name + suffix, role, seeds, ablation.value, ablation.uses_prior, stage1)
+                yield from _controls(runs, suffix)
+
+
+def _hcllm_systems(folders: Sequence[Scored]) -> Iterator[System]:
+    groups: dict[tuple[str, bool], list[Scored]] = defaultdict(list)
+    for each in folders:
+        if isinstance(each.settings, HcllmSettings):
+            groups[row_name(each.settings), each.settings.uses_prior].append(each)
+    for (name, uses_prior), named in groups.items():
+        for suffix, group in _by_recipe(named):
+            runs = _by_seed(group)
+            seeds, alias = [run.statistics for run in runs], "hcllm" * (name == "HC-LLM")
+            yield System(name + suffix, "model", seeds, alias, uses_prior, language_model=runs[0].language_model)
+            yield from _controls(runs, f" ({name}){suffix}")
+
+
+def as_systems(folders: Sequence[Scored]) -> list[System]:
+    """Models, their ablations, other systems, then controls. Runs that differ only in seed are one system."""
+    models, controls = [], dict[str, System]()
+    for system in (*_recap_systems(folders), *_hcllm_systems(folders)):
+        if system.role == "control":
+            controls.setdefault(system.name, system)
+        else:
+            models.append(system)
     others = [System(each.path.resolve().name, "system", [each.statistics]) for each in folders if not each.settings]
     systems = [*models, *others, *controls.values()]
     names = [system.name for system in systems]
