@@ -97,7 +97,7 @@ bench: install ## Time Stage 2 at the paper's size against a direct implementati
 	$(BIN)/python -m benchmarks.speed --out runs/bench.json
 
 test: install ## Run the tests
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install ## Style, types and layers
 	$(BIN)/ruff check .

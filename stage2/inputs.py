@@ -15,7 +15,7 @@ from graph_builder.graph import ProgressionGraph
 from graph_builder.subgraph import Subgraph, subgraph
 from recap.core.images.pixels import ImageRef
 from recap.core.settings.schema import Settings
-from recap.core.studies.observations import FINDINGS, PROGRESSIONS
+from recap.core.studies.observations import FINDINGS, NO_FINDING, PROGRESSIONS
 from recap.core.text.vocabulary import PAD_ID, Vocabulary
 from stage2.cases import Case
 from stage2.graph_batch import GraphBatch, IndexedSubgraph
@@ -64,11 +64,16 @@ class InputBuilder:
         settings, ablation = self.settings, self.settings.ablation
         priors = case.priors[: settings.history.priors * ablation.uses_prior]
         by_finding = priors and ablation.uses_observations and settings.stage1.progression_head == "finding"
+        changes = case.finding_progressions if by_finding else ()
+        observations = case.observations if ablation.uses_observations else ()
+        if not settings.stage2.reads_negatives:
+            kept = {NO_FINDING, *dict(changes)}
+            observations = tuple(each for each in observations if each.positive or each.finding in kept)
         return replace(
             case.with_priors(priors),
-            observations=case.observations if ablation.uses_observations else (),
+            observations=observations,
             progressions=case.progressions if priors else (),
-            finding_progressions=case.finding_progressions if by_finding else (),
+            finding_progressions=changes,
             lateral=case.lateral if settings.encoder.views > 1 else None,
         )
 

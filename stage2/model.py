@@ -20,7 +20,6 @@ from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages, RememberedImages
 from stage1.predictor import Assessment, ObservationPredictor
 from stage2.cases import Case
-from stage2.consensus import ranked
 from stage2.corrections import Corrections
 from stage2.writer import ReportWriter
 
@@ -96,7 +95,7 @@ class RecapModel:
                     (found,) = self.writer.candidates(
                         [case], features, samples=_CORRECTING_SAMPLES, opposites=[opposite], strength=strength
                     )
-                    drafts += ranked(found, case, self.settings.generation.agreement_weight)
+                    drafts += self.writer.best_first(case, found)
         return Written(min(drafts, key=lambda draft: len(corrections.unmet(draft))), assessed.assessment, case)
 
     def save(self, folder: Path) -> None:

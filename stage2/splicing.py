@@ -23,7 +23,7 @@ _FEWEST_SENTENCES = 5  # Of a finding; fewer would be recited.
 _CLEAR_LUNGS = re.compile(r"\bclear\b|\blungs?\b.*\b(?:normal|unremarkable)", re.IGNORECASE)
 _SOUND_BONES = re.compile(r"\b(?:bones?|bony|osseous|skeletal)\b", re.IGNORECASE)
 _LUNG_FINDINGS = ("Lung Opacity", "Lung Lesion", "Edema", "Consolidation", "Pneumonia", "Atelectasis")
-_DENIALS = dict.fromkeys(_LUNG_FINDINGS, _CLEAR_LUNGS) | {"Fracture": _SOUND_BONES}
+DENIALS = dict.fromkeys(_LUNG_FINDINGS, _CLEAR_LUNGS) | {"Fracture": _SOUND_BONES}
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def _donors(studies: Sequence[Study]) -> list[list[Donor]]:
 def splice(study: Study, donor: Donor) -> Study:
     """The donor takes the place of whatever the report said of the same findings."""
     brought = _mentioned(donor.sentence)
-    denials = [_DENIALS[finding] for finding, label in brought.items() if label and finding in _DENIALS]
+    denials = [DENIALS[finding] for finding, label in brought.items() if label and finding in DENIALS]
     sentences = split_sentences(study.report)
     displaced = [
         number

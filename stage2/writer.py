@@ -16,7 +16,8 @@ from recap.core.training.devices import device_of
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource
 from stage2.cases import Case
-from stage2.consensus import ranked
+from stage2.composing import composed
+from stage2.consensus import disagreements, ranked
 from stage2.inputs import InputBuilder, pad
 from stage2.mixture import Mixture
 from stage2.network import Context, ReportNetwork
@@ -125,10 +126,17 @@ class ReportWriter(nn.Module):
         sentences = text.replace(" . ", " .\n").split("\n")
         return " ".join(sentence for sentence in sentences if not compares(sentence))
 
+    def best_first(self, case: Case, candidates: Sequence[str]) -> list[str]:
+        generation, case = self.settings.generation, self.inputs.visible(case)
+        drafts = ranked(candidates, case, generation.agreement_weight) if candidates[1:] else list(candidates)
+        # Without observations there is nothing to hold a composition's findings to.
+        if generation.compose and candidates[1:] and case.observations:
+            whole = composed(candidates, case)
+            if 0 < len(whole.split()) < self.settings.max_length:
+                drafts.insert(disagreements(whole, case) > disagreements(drafts[0], case), whole)
+        return drafts
+
     def write(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
         """A draft for each case of one batch, as cleaned tokens."""
-        generation = self.settings.generation
-        found = zip(
-            map(self.inputs.visible, cases), self.candidates(cases, images, samples=generation.samples), strict=True
-        )
-        return [ranked(own, case, generation.agreement_weight)[0] if own[1:] else own[0] for case, own in found]
+        found = self.candidates(cases, images, samples=self.settings.generation.samples)
+        return [self.best_first(case, own)[0] for case, own in zip(cases, found, strict=True)]

@@ -1,6 +1,7 @@
 """Bans, samples, and the choice among candidates."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from recap.core.studies.observations import Observation, Progression
 from recap.core.text.vocabulary import END_ID, START_ID, UNKNOWN, UNKNOWN_ID
 from stage1.image_sources import LiveImages
 from stage2.cases import Case
+from stage2.composing import composed
 from stage2.consensus import disagreements, ranked, similarities
 from stage2.sampling import sample
 from stage2.steppers import Stepper
@@ -92,3 +94,36 @@ def test_the_unknown_token_can_be_banned(make_writer, cases, ban):
     writer = make_writer(f"generation.ban_unknown={ban}")
     writer.network.output_bias.data[UNKNOWN_ID] = 20.0
     assert [UNKNOWN in draft for draft in writer.write(cases, LiveImages(writer.encoder))] == [not ban] * len(cases)
+
+
+SAMPLES = [
+    "the lungs are clear . the heart is normal in size . no pleural effusion . the bones are intact .",
+    "the lungs are clear . there is mild cardiomegaly . no pleural effusion . the bones are intact .",
+    "there is a left opacity . normal heart size . no pleural effusion . osseous structures are intact .",
+    "there is a left opacity . cardiomegaly is within normal limits . small right effusion . the bones are intact .",
+    "there is a left opacity . there is mild cardiomegaly . there is no pneumothorax .",
+]
+
+
+@pytest.mark.parametrize(
+    ("findings", "expected"),
+    [
+        ((), ["the lungs are clear", "the heart is normal in size", "no pleural effusion", "the bones are intact"]),
+        (
+            ("Cardiomegaly", "Lung Opacity"),
+            ["there is a left opacity", "there is mild cardiomegaly", "no pleural effusion"],
+        ),
+    ],
+)
+def test_a_composition_has_the_findings_once_each_and_nothing_that_denies_them(findings, expected):
+    case = Case("", observations=tuple(Observation(finding, True) for finding in findings))
+    sentences = composed(SAMPLES, case).removesuffix(" .").split(" . ")
+    assert [each for each in sentences if each in expected] == expected
+    assert set(sentences) - set(expected) <= {"there is no pneumothorax", "the bones are intact"}
+
+
+def test_without_negatives_stage_2_is_still_told_what_has_resolved(make_writer, cases):
+    absent = tuple(Observation(finding, False) for finding in ("Edema", "Fracture", "No Finding"))
+    follow_up = next(case for case in cases if case.prior)
+    case = replace(follow_up, observations=absent, finding_progressions=(("Edema", Progression.BETTER),))
+    assert make_writer("stage2.reads_negatives=false").inputs.visible(case).observations == absent[::2]

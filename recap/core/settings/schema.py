@@ -144,6 +144,7 @@ class Stage2Settings(TrainingSettings):
     reasoning_scale: PositiveFloat = 1.0  # Multiplies PrR's scores before tanh, which otherwise soon saturates.
     gate_loss_weight: NonNegativeFloat = 0.5  # The paper's lambda.
     spliced_share: NonNegativeFloat = 0.0  # Extra training studies per first visit (stage2/splicing.py).
+    reads_negatives: bool = True  # Off, it is told only what is present or has changed.
     length_buckets: PositiveInt = 1  # Batches drawn together and sorted by length, to spare padding.
     select_by: Literal["bleu_4", "loss"] = "bleu_4"
     extra_loss: str | None = None  # module:Class (docs/extending.md).
@@ -164,7 +165,8 @@ class GenerationSettings(Section):
     ban_false_priors: bool = False  # A draft that was given no prior makes no comparison.
     ban_unknown: bool = False  # No draft holds the unknown token or a redaction.
     samples: NonNegativeInt = 0  # Further candidates, among which the draft is chosen (stage2/consensus.py).
-    agreement_weight: NonNegativeFloat = 0.1  # What each disagreement with Stage 1 costs a candidate.
+    compose: bool = False  # Put the draft together from their sentences (stage2/composing.py).
+    agreement_weight: NonNegativeFloat = 0.3  # What each disagreement with Stage 1 costs a candidate.
     batch_size: PositiveInt = 16
 
 
