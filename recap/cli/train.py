@@ -21,6 +21,7 @@ DEMO_PATIENTS = 1500
 OutOption = Annotated[Path, Option(metavar="RUN", help="The run folder. An unfinished run resumes.")]
 LimitOption = Annotated[int | None, Option(metavar="N", min=1, help="A trial, on the first N studies of each split.")]
 RedoOption = Annotated[bool, Option("--redo", help="Train again any stage whose settings or inputs have changed.")]
+InitOption = Annotated[Path | None, Option(metavar="MODEL", help="Fine-tune this saved or imported model.")]
 Stage1Option = Annotated[Path | None, Option("--stage1", metavar="RUN", help="Use this run's Stage 1.")]
 
 
@@ -42,10 +43,23 @@ def any_settings(preset: str, overrides: list[str] | None, limit: int | None = N
 
 
 @contextmanager
-def open_run(corpus: Path, settings: "Settings", out: Path, redo: bool, donor: Path | None = None) -> Iterator["Run"]:
+def open_run(
+    corpus: Path,
+    settings: "Settings",
+    out: Path,
+    redo: bool,
+    donor: Path | None = None,
+    init: Path | None = None,
+    overrides: list[str] | None = None,
+) -> Iterator["Run"]:
+    from recap.core.settings.loading import parse_overrides
     from recap.runs.steps import Run
 
+    if donor is not None and init is not None:
+        raise RecapError("Stage 1 comes from --stage1 or starts from --init. Give one, not both.")
     opened = Run(corpus, settings, out, redo=redo)
+    if init is not None:
+        opened.start_from(init, parse_overrides(overrides or ()))
     with opened.folder.locked():
         if donor is not None:
             opened.borrow_stage1(donor)
@@ -54,14 +68,20 @@ def open_run(corpus: Path, settings: "Settings", out: Path, redo: bool, donor: P
 
 @contextmanager
 def open_any_run(
-    corpus: Path, settings: "AnySettings", out: Path, redo: bool, donor: Path | None = None
+    corpus: Path,
+    settings: "AnySettings",
+    out: Path,
+    redo: bool,
+    donor: Path | None = None,
+    init: Path | None = None,
+    overrides: list[str] | None = None,
 ) -> Iterator["Run | HcllmRun"]:
     if settings.kind == "recap":
-        with open_run(corpus, settings, out, redo, donor) as opened:
+        with open_run(corpus, settings, out, redo, donor, init, overrides) as opened:
             yield opened
         return
-    if donor is not None:
-        raise RecapError("HC-LLM has no Stage 1. Leave --stage1 out.")
+    if donor is not None or init is not None:
+        raise RecapError(f"HC-LLM has none of RECAP's stages. Leave {'--stage1' if donor else '--init'} out.")
 
     from recap.runs.hcllm import HcllmRun
 
@@ -96,9 +116,10 @@ def stage1(
     overrides: SetOption = None,
     limit: LimitOption = None,
     redo: RedoOption = False,
+    init: InitOption = None,
 ) -> None:
     """Train Stage 1, which predicts observations and progressions."""
-    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo) as opened:
+    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, None, init, overrides) as opened:
         opened.stage1()
         if opened.settings.ablation.uses_observations:
             print(opened.folder.stage1)
@@ -112,9 +133,10 @@ def stage2(
     donor: Stage1Option = None,
     limit: LimitOption = None,
     redo: RedoOption = False,
+    init: InitOption = None,
 ) -> None:
     """Build the graph and train Stage 2, which writes the report. The result is RUN/model."""
-    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, donor) as opened:
+    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, donor, init, overrides) as opened:
         opened.stage2()
         print(opened.folder.model)
 
@@ -127,12 +149,13 @@ def run(
     donor: Stage1Option = None,
     limit: LimitOption = None,
     redo: RedoOption = False,
+    init: InitOption = None,
 ) -> None:
     """Do every step not yet done: training, then drafts and scores of the test split, and the controls."""
     from recap.runs.estimate import announce
     from recap.runs.summary import describe_run
 
-    with open_any_run(corpus, any_settings(preset, overrides, limit), out, redo, donor) as opened:
+    with open_any_run(corpus, any_settings(preset, overrides, limit), out, redo, donor, init, overrides) as opened:
         announce([opened])
         print(describe_run(opened.complete(controls=True)))
 

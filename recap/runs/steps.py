@@ -1,7 +1,7 @@
 """The steps that train RECAP: the graph and the two stages."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ from recap.core.settings.schema import Settings
 from recap.core.text.vocabulary import Vocabulary
 from recap.runs.base import BaseRun, training_results
 from recap.runs.folder import HARMLESS_SETTINGS, RunFolder, StepRecord, differences, images_hash
+from recap.runs.start import StartingModel
 
 _SHARED = ("seed", "compatibility", "precision", "limit", "encoder.")
 _TEXT = ("cleaner", "min_count", "graph.")
@@ -31,6 +32,14 @@ _SETTINGS_OF = {
 
 class Run(BaseRun[Settings]):
     settings_of = _SETTINGS_OF
+    start: StartingModel | None = None
+
+    def start_from(self, model: Path, explicit: Collection[str] = ()) -> None:
+        """Fine-tune `model`, and take its architecture. `explicit` are the settings that the user gave."""
+        self.start = StartingModel(model)
+        if self.start.folder.resolve() == self.folder.model.resolve():
+            raise RecapError(f"{self.folder.path} holds the model that --init names. Name another --out.")
+        self.settings = self.start.adapt(self.settings, explicit)
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -39,7 +48,7 @@ class Run(BaseRun[Settings]):
         vocabulary = Vocabulary.build(reports, cleaner=settings.cleaner, min_count=settings.min_count)
         if not vocabulary.words:
             raise RecapError(f"No word occurs {settings.min_count} times in the training reports. Lower min_count.")
-        return vocabulary
+        return self.start.widen_vocabulary(vocabulary) if self.start else vocabulary
 
     def inputs(self, step: str) -> dict[str, Any]:
         own = super().inputs(step)
@@ -49,6 +58,8 @@ class Run(BaseRun[Settings]):
             own["lateral images"] = images_hash(self.corpus, lateral=True)
         if own.get("history.elapsed"):
             own["study times"] = digest([study.time for study in self.corpus.studies])
+        if step in _SETTINGS_OF:
+            own["--init"] = self.start and self.start.hash
         if step == "stage2" and self.settings.ablation.uses_observations:
             record = self.folder.record("stage1")
             own["Stage 1"] = record and record.results.get("weights")
@@ -93,7 +104,10 @@ class Run(BaseRun[Settings]):
             from stage1.training import train_stage1
 
             checkpoints = self.folder.checkpoints("stage1")
-            predictor, state = train_stage1(self.corpus, self.settings, checkpoints=checkpoints, cache=self.cache)
+            start = self.start.load(self.settings).predictor if self.start else None
+            predictor, state = train_stage1(
+                self.corpus, self.settings, checkpoints=checkpoints, cache=self.cache, start=start
+            )
             on_first(lambda: self._write_stage1(predictor.save))
             files = (self.folder.stage1 / name for name in ("heads.safetensors", "thresholds.json"))
             return {"weights": digest([digest_file(path) for path in files]), **training_results(state)}
@@ -107,6 +121,7 @@ class Run(BaseRun[Settings]):
     def graph(self) -> ProgressionGraph | None:
         def work() -> dict[str, Any]:
             graph = build_graph(self.corpus, self.vocabulary, self.settings.graph)
+            graph = self.start.widen_graph(graph) if self.start else graph
             graph.save(self.folder.graph)
             return {"nodes": len(graph.nodes), "file": digest_file(self.folder.graph)}
 
@@ -136,8 +151,10 @@ class Run(BaseRun[Settings]):
                 predictor=predictor,
                 checkpoints=self.folder.checkpoints("stage2"),
                 cache=self.cache,
+                start=self.start.load(self.settings).writer if self.start else None,
             )
-            model = RecapModel(predictor, writer, TrainingData.of(self.corpus, self.settings.limit))
+            data = TrainingData.of(self.corpus, self.settings.limit)
+            model = RecapModel(predictor, writer, self.start.inherit(data) if self.start else data)
             on_first(lambda: model.save(self.folder.model))
             parameters = sum(parameter.numel() for parameter in writer.parameters())
             return {"parameters": parameters, "vocabulary": len(self.vocabulary), **training_results(state)}

@@ -1,0 +1,78 @@
+"""The saved model that `--init` starts a run from."""
+
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from graph_builder.graph import ProgressionGraph
+from recap.core.cards import TrainingData
+from recap.core.errors import RecapError
+from recap.core.extensions import is_extension
+from recap.core.files import digest, digest_file
+from recap.core.settings.loading import as_flat, updated
+from recap.core.settings.schema import Settings
+from recap.core.settings.stored import read_any_settings
+from recap.core.text.vocabulary import Vocabulary
+from recap.hub import locate_model
+
+if TYPE_CHECKING:
+    from stage2.model import RecapModel
+
+# They give the weights their shapes or their meaning. How to train, clean and decode stays the preset's.
+_STAGE2 = ("width", "heads", "feed_forward_width", "encoder_layers", "decoder_layers", "graph_layers", "positions")
+_ARCHITECTURE = (
+    *(
+        f"encoder.{name}"
+        for name in ("name", "image_size", "views", "finding_grid", "pooling", "token_grid", "scratch.")
+    ),
+    *(f"stage2.{name}" for name in (*_STAGE2, "neighbour_weight", "reasoning_scale", "tune_encoder")),
+    *("ablation", "stage1.progression_head", "history.priors", "history.elapsed"),
+)
+
+
+class StartingModel:
+    def __init__(self, model: Path) -> None:
+        self.folder = locate_model(model)
+        settings = read_any_settings(self.folder)
+        if not isinstance(settings, Settings):
+            raise RecapError(f"{model} is a model of the kind {settings.kind}. --init takes a RECAP model.")
+        self.settings = settings
+        self.hash = digest([digest_file(path) for path in sorted(self.folder.rglob("*.safetensors"))])
+
+    def adapt(self, settings: Settings, explicit: Collection[str]) -> Settings:
+        """`settings` with this model's architecture. The user gave the keys in `explicit`, so those must agree."""
+        own, given = as_flat(self.settings), as_flat(settings)
+        fixed = {key: value for key, value in own.items() if key.startswith(_ARCHITECTURE)}
+        if is_extension(name := own["encoder.name"]) and name != given["encoder.name"]:
+            raise RecapError(
+                f"The model in {self.folder} runs Python code. If you trust it, add --set encoder.name={name}."
+            )
+        for key in explicit:
+            if key in fixed and given[key] != fixed[key]:
+                raise RecapError(f"The model in {self.folder} has {key}={fixed[key]}, which --init cannot change.")
+        if own["encoder.token_grid"] is None:  # The grid that fitted its positions must stay, whatever max_length is.
+            fixed["encoder.token_grid"] = self.settings.fitted_encoder.token_grid
+        return updated(settings, fixed)
+
+    def widen_vocabulary(self, new: Vocabulary) -> Vocabulary:
+        return Vocabulary(sorted({*new.words, *Vocabulary.load(self.folder / "vocabulary.json").words}), new.cleaner)
+
+    def widen_graph(self, new: ProgressionGraph) -> ProgressionGraph:
+        return new.joined(ProgressionGraph.load(self.folder / "graph.json"))
+
+    def inherit(self, data: TrainingData) -> TrainingData:
+        earlier = TrainingData.load(self.folder)
+        return replace(
+            data,
+            started_from=self.hash,
+            inherits_follow_ups=earlier is None or earlier.knows_follow_ups,
+            reads_lateral=data.reads_lateral or (earlier is not None and earlier.reads_lateral),
+        )
+
+    def load(self, settings: Settings) -> "RecapModel":
+        """`settings` have passed `adapt`, and so any code of the model's is trusted."""
+        from stage2.model import RecapModel
+
+        tuned = {"encoder.tuned_layers": settings.encoder.tuned_layers}
+        return RecapModel.load(self.folder, updated(self.settings, tuned), trust_code=True)
