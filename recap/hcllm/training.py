@@ -26,6 +26,7 @@ from stage1.image_sources import ImageSource, image_paths, training_images
 from stage2.cases import Case
 
 _REGRESSION_STUDIES, _REGRESSION_TOKENS = 4096, 256
+_STARTING_TEXT = " No effusion or pneumothorax. Frontal chest radiograph report:"
 
 
 class HcllmTask(Task):
@@ -119,7 +120,12 @@ def _regress(mapping: LowRankMap, model: HcllmModel, images: ImageSource, studie
     reports = [dict.fromkeys(model.prompts.target(study.report)) for study in studies]
     common = [token for token, _ in Counter(chain.from_iterable(reports)).most_common(_REGRESSION_TOKENS)]
     held = torch.tensor([[float(token in report) for token in common] for report in reports])
-    mapping.fit(images([study.image for study in studies]).tokens, held, model.language.embed(common).float().cpu())
+    tokens, language = images([study.image for study in studies]).tokens, model.language
+    count = tokens.shape[1]
+    text = language.embed((language.encode(_STARTING_TEXT) * count)[-count:]).float()
+    mapping.fit(tokens, held, language.embed(common).float().cpu(), text)
+    # A small model learns far sooner from tokens that start as words, and of the size of words, than from noise.
+    model.parts.projection.scale.copy_(text.std())
 
 
 def build_task(corpus: Corpus, settings: HcllmSettings, cache: Path) -> HcllmTask:

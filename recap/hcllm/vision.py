@@ -11,7 +11,7 @@ from recap.core.settings.hcllm import LoraSettings, ProjectionSettings
 from stage1.encoder import VisionEncoder
 from stage1.standardiser import Standardiser
 
-_INITIAL_DEVIATION = 0.3
+_BIAS_DEVIATION, _WEIGHT_DEVIATION, _CODE_LENGTH = 0.3, 0.04, 2.0  # At the start of training.
 _ADAPTED = ("query", "value", "q_proj", "v_proj")  # transformers has used both pairs of names.
 
 
@@ -29,13 +29,14 @@ class LowRankMap(nn.Module):
         self.standardiser = Standardiser(tokens, encoder_width)
         self.register_buffer("directions", torch.zeros(tokens, encoder_width, rank))
         self.weight = nn.Parameter(torch.zeros(tokens, rank, width))
-        self.bias = nn.Parameter(_INITIAL_DEVIATION * torch.randn(tokens, width))  # It serves as a soft prompt.
+        self.bias = nn.Parameter(torch.zeros(tokens, width))
 
     @torch.no_grad()
-    def fit(self, tokens: Tensor, words: Tensor, embeddings: Tensor) -> None:
+    def fit(self, tokens: Tensor, words: Tensor, embeddings: Tensor, text: Tensor) -> None:
         """Reduced-rank ridge regression from each token of [B, N, V] to which of W `words` [B, W] the report holds.
 
-        The second factor starts as the map from there to those words' `embeddings` [W, D].
+        The second factor starts as the map from there to those words' `embeddings` [W, D]. The bias, which serves
+        as a soft prompt, starts as the embeddings `text` [N, D].
         """
         self.standardiser.fit(tokens)
         words, embeddings = words - words.mean(dim=0), embeddings - embeddings.mean(dim=0)
@@ -46,8 +47,9 @@ class LowRankMap(nn.Module):
             axes = torch.linalg.eigh(predicted.T @ predicted).eigenvectors[:, -rank:]
             self.directions[place, :, : axes.shape[1]] = weights @ axes
             self.weight[place, : axes.shape[1]] = axes.T @ embeddings
-        self.weight *= _INITIAL_DEVIATION / self.weight.std().clamp_min(1e-6)
-        self.directions /= self._codes(tokens).square().sum(dim=-1).mean().sqrt().clamp_min(1e-6)
+        self.bias.copy_(text * _BIAS_DEVIATION / text.std())
+        self.weight *= _WEIGHT_DEVIATION / self.weight.std().clamp_min(1e-6)
+        self.directions *= _CODE_LENGTH / self._codes(tokens).square().sum(dim=-1).mean().sqrt().clamp_min(1e-6)
 
     def _codes(self, tokens: Tensor) -> Tensor:
         return torch.einsum("bnv,nvr->bnr", self.standardiser(tokens), self.directions)
@@ -57,6 +59,8 @@ class LowRankMap(nn.Module):
 
 
 class Projection(nn.Module):
+    scale: Tensor
+
     def __init__(self, encoder: VisionEncoder, width: int, settings: ProjectionSettings) -> None:
         super().__init__()
         self.first = 0 if settings.class_token else 1
@@ -67,10 +71,11 @@ class Projection(nn.Module):
             else nn.Linear(encoder.width, width)
         )
         self.norm = nn.LayerNorm(width)
+        self.register_buffer("scale", torch.ones(()))
 
     def forward(self, tokens: Tensor) -> tuple[Tensor, Tensor]:
         """From [B, N, V], the prompt's tokens and the class token [B, D]."""
-        states = self.norm(self.map(tokens).float())
+        states = self.scale * self.norm(self.map(tokens).float())
         return states[:, self.first :], states[:, 0]
 
 

@@ -173,5 +173,5 @@ def test_the_low_rank_map_finds_the_feature_that_the_words_depend_on():
     torch.manual_seed(0)
     tokens = torch.randn(500, 2, 12) * torch.arange(1, 13) + 5
     mapping = LowRankMap(2, 12, 1, 4)
-    mapping.fit(tokens, (tokens[:, 1, 3:4] > 5).float().repeat(1, 2), torch.randn(2, 4))
+    mapping.fit(tokens, (tokens[:, 1, 3:4] > 5).float().repeat(1, 2), torch.randn(2, 4), torch.randn(2, 4))
     assert mapping.directions[1, 3, 0].abs() > 0.95 * mapping.directions.norm()
