@@ -92,3 +92,11 @@ def pytest_sessionfinish(session):
     if os.environ.get("CI") and SHARED.is_dir() and reporter.stats.get("skipped"):
         reporter.write_line("\nTests were skipped although ../shared is present.", red=True)
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_java():
+    """A training stops METEOR to free its memory, and each new start would cost the tests ten seconds."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("recap.runs.base.stop_meteor", lambda: None)
+        yield
