@@ -48,7 +48,7 @@ class LowRankMap(nn.Module):
             self.directions[place, :, : axes.shape[1]] = weights @ axes
             self.weight[place, : axes.shape[1]] = axes.T @ embeddings
         self.bias.copy_(text * _BIAS_DEVIATION / text.std())
-        self.weight *= _WEIGHT_DEVIATION / self.weight.std().clamp_min(1e-6)
+        self.weight.mul_(_WEIGHT_DEVIATION / self.weight.std().clamp_min(1e-6))
         self.directions *= _CODE_LENGTH / self._codes(tokens).square().sum(dim=-1).mean().sqrt().clamp_min(1e-6)
 
     def _codes(self, tokens: Tensor) -> Tensor:
@@ -86,6 +86,7 @@ def add_adapters(encoder: VisionEncoder, settings: LoraSettings) -> nn.Parameter
     """
     from peft import LoraConfig, inject_adapter_in_model
 
+    assert settings.rank is not None
     backbone = encoder.backbone
     targets = [name for name, _ in backbone.named_modules() if name.rpartition(".")[2] in _ADAPTED]
     if not targets:

@@ -59,7 +59,7 @@ class ProjectionSettings(Section):
 
 class LoraSettings(Section):
     rank: PositiveInt | None = None  # Where the encoder is tuned, tune only adapters of this rank.
-    alpha: PositiveFloat = 16.0
+    alpha: PositiveInt = 16
     dropout: Share = 0.1
 
 
