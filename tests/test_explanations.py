@@ -129,3 +129,16 @@ def test_a_hub_id_is_fetched_and_a_mistyped_path_is_not(tiny_run, tmp_path, monk
     with pytest.raises(RecapError, match="Check the path"):
         locate_model("runs/typo")
     assert len(asked) == 3
+
+
+def test_a_model_that_was_trained_for_it_takes_half_a_prior(tiny_run, study, prior, tmp_path):
+    model = shutil.copytree(tiny_run / "model", tmp_path / "model")
+    settings = json.loads((model / "settings.json").read_text())
+    settings["history"]["partial_dropout"] = 0.1
+    (model / "settings.json").write_text(json.dumps(settings))
+    pipeline = Pipeline.from_pretrained(model)
+    report_alone = pipeline.report(study.image, prior_report=prior.report, explain=True)
+    image_alone = pipeline.report(study.image, prior_image=prior.image)
+    assert report_alone.follow_up and not report_alone.progressions and report_alone.explanation.words[0].prior_share
+    assert image_alone.follow_up
+    assert image_alone.progressions == pipeline.report(study.image, priors=[prior]).progressions

@@ -13,6 +13,7 @@ TINY = [
     "graph.min_temporal_count=2",
     "graph.top_k=4",
     "generation.samples=2",
+    "history.partial_dropout=0",
     "max_length=40",
     "stage1.epochs=2",
     "stage1.validate_every=1",
