@@ -10,6 +10,13 @@ from recap.core.settings.stored import SETTINGS_FILE, find_model
 _HUB_ID = re.compile(r"(?P<repository>\w[\w.-]*/\w[\w.-]*)(?:@(?P<revision>[\w./-]+))?")
 
 
+def model_name(model: str) -> str:
+    """Without the path, which would tell of the machine in every export."""
+    if not (folder := Path(model).expanduser().resolve()).exists():
+        return model
+    return folder.parent.name if folder.name == "model" else folder.name
+
+
 def locate_model(model: str | os.PathLike[str]) -> Path:
     """OWNER/NAME[@REVISION] is a hub id unless a folder OWNER exists here, so a mistyped path is not sent anywhere."""
     path = Path(model).expanduser()

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from recap.core.errors import RecapError
-from recap.core.extensions import is_extension
+from recap.core.extensions import require_trust
 from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.loading import AnySettings
 from recap.core.settings.stored import find_model, read_any_settings
@@ -26,11 +25,7 @@ def load_model(folder: Path, settings: AnySettings | None = None, *, trust_code:
         from stage2.model import RecapModel
 
         return RecapModel.load(folder, settings, trust_code=trust_code)
-    if is_extension(settings.encoder.name) and not trust_code:
-        raise RecapError(
-            f"The model in {folder} would run the Python code {settings.encoder.name}. "
-            "If you trust that file, add --trust-code (in Python, trust_code=True)."
-        )
+    require_trust(settings.encoder.name, folder, trust_code=trust_code)
     from recap.core.cards import TrainingData
     from recap.hcllm.model import HcllmModel
 

@@ -14,6 +14,7 @@ from recap.core.labellers.reading import read_sentence
 from recap.core.metrics.text import BLEU_ORDERS
 from recap.core.studies.observations import NEGATIVE, NO_FINDING, Progression
 from stage2.cases import Case
+from stage2.consensus import has_word
 from stage2.splicing import DENIALS
 
 # Samples leave out rare words, and so come out shorter than reports.
@@ -83,7 +84,7 @@ def _pool(candidates: Sequence[str], present: set[str], changes: dict[str, Progr
             places[text].append((number + 0.5) / len(sentences))
     pool = []
     for text, own in places.items():
-        if text.endswith(" .") and not _STUTTER.search(text) and _agrees(text, present, changes):
+        if text.endswith(" .") and has_word(text) and not _STUTTER.search(text) and _agrees(text, present, changes):
             mentions, words = read_sentence(text).mentions, text.split()
             stated = frozenset(mention.finding for mention in mentions if mention.label != NEGATIVE)
             topic = frozenset(_SAME_TOPIC.get(word, word) for word in words) - _FILLERS

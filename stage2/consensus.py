@@ -14,6 +14,10 @@ from stage2.cases import Case
 _RECALL_WEIGHT = 1.2**2  # ROUGE-L's, as it is scored.
 
 
+def has_word(text: str) -> bool:
+    return any(map(str.isalpha, text))
+
+
 def disagreements(draft: str, case: Case) -> int:
     """Findings that one calls present and the other does not, and changes that the draft states otherwise."""
     stated, given = (
@@ -72,4 +76,4 @@ def ranked(candidates: Sequence[str], case: Case, agreement_weight: float) -> li
         - agreement_weight * (repeats_itself(draft) + (disagreements(draft, case) if case.observations else 0))
         for draft, similarity in zip(candidates, similarities(candidates), strict=True)
     }
-    return sorted(scores, key=scores.__getitem__, reverse=True)
+    return sorted(scores, key=lambda draft: (has_word(draft), scores[draft]), reverse=True)

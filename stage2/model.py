@@ -8,8 +8,7 @@ import torch
 
 from graph_builder.graph import ProgressionGraph
 from recap.core.cards import TrainingData, write_card
-from recap.core.errors import RecapError
-from recap.core.extensions import is_extension
+from recap.core.extensions import require_trust
 from recap.core.files import atomic_folder
 from recap.core.settings.schema import Settings
 from recap.core.settings.stored import SETTINGS_FILE, find_model, read_model_settings, write_model_settings
@@ -118,11 +117,7 @@ class RecapModel:
         """`settings`, if given, are the folder's own with changes to how it decodes."""
         folder = find_model(folder)
         settings = settings or read_model_settings(folder)
-        if is_extension(settings.encoder.name) and not trust_code:
-            raise RecapError(
-                f"The model in {folder} would run the Python code {settings.encoder.name}. "
-                "If you trust that file, add --trust-code (in Python, trust_code=True)."
-            )
+        require_trust(settings.encoder.name, folder, trust_code=trust_code)
         ablation, device = settings.ablation, default_device()
         vocabulary = Vocabulary.load(folder / "vocabulary.json")
         graph = ProgressionGraph.load(folder / "graph.json") if ablation.uses_graph else None

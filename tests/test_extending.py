@@ -57,7 +57,7 @@ def test_an_extra_loss_and_the_constraints_are_logged_and_leave_no_trace(cli, ph
     )
     assert all(0 < last[name] < first[name] for name in ("extra", "contrastive", "structural", "similarity"))
     Path("my_loss.py").unlink()
-    assert Pipeline.from_pretrained("run").report(load_corpus(phantom_corpus).studies[0].image).report
+    assert Pipeline.from_pretrained("run").report(load_corpus(phantom_corpus).studies[0].image).raw_report
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_a_stand_in_with_two_views_trains_and_generates(name, phantom_corpus, tm
     hf.AutoModel.from_config(config).save_pretrained(tmp_path / "encoder")
     corpus = load_corpus(phantom_corpus)
     studies = [
-        replace(study, images=(*study.images, StudyImage(corpus.studies[-row].image, View.LATERAL))[: 2 - row % 2])
+        replace(study, images=(*study.images, StudyImage(corpus.studies[-row].image, View.LATERAL))[: 2 - (row == 1)])
         for row, study in enumerate(corpus.studies)
     ]
     save_corpus(replace(corpus, studies=studies), tmp_path / "corpus")

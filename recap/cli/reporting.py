@@ -17,6 +17,7 @@ from recap.core.files import atomic_file
 from recap.core.settings.stored import SETTINGS_FILE
 from recap.draft import Draft
 from recap.exports import export
+from recap.hub import model_name
 from recap.intake.drafting import as_read_by, draft_request
 from recap.intake.found import read_completed, read_found
 from recap.intake.identifiers import identify, identify_prior
@@ -59,9 +60,7 @@ class Order:
         return draft_request(self.pipeline, read, **corrections, explain=self.explain), read
 
     def export(self, kind: str, draft: Draft, request: Request) -> dict[str, bytes]:
-        folder = Path(self.model).expanduser().resolve()
-        name = (folder.parent if folder.name == "model" else folder).name if folder.exists() else self.model
-        return export(kind, draft, request, model_name=name)
+        return export(kind, draft, request, model_name=model_name(self.model))
 
 
 def fulfil(order: Order) -> None:

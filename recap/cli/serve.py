@@ -1,6 +1,5 @@
 """`recap serve`."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -22,6 +21,7 @@ def serve(
     from tempfile import TemporaryDirectory
 
     from recap.core.console import note
+    from recap.hub import model_name
     from recap.pipeline import Pipeline
 
     if not all(map(find_spec, ("gradio", "highdicom", "fhir"))):
@@ -39,14 +39,7 @@ def serve(
         from recap.viewer.server import serving
         from recap.viewer.service import Service
 
-        with suppress(KeyboardInterrupt), serving(Service(pipeline, _name_of(model)), listener) as address:
+        with suppress(KeyboardInterrupt), serving(Service(pipeline, model_name(model)), listener) as address:
             print(address, flush=True)
             note("Open that address in a browser. Ctrl+C stops the server.")
             threading.Event().wait()
-
-
-def _name_of(model: str) -> str:
-    """Without the path, which would tell of the machine in every export."""
-    if not (folder := Path(model).expanduser().resolve()).exists():
-        return model
-    return folder.parent.name if folder.name == "model" else folder.name

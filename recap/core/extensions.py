@@ -18,6 +18,14 @@ def is_extension(name: str) -> bool:
     return _NAME.fullmatch(name) is not None
 
 
+def require_trust(encoder: str, model: Path, *, trust_code: bool) -> None:
+    if is_extension(encoder) and not trust_code:
+        raise RecapError(
+            f"The model in {model} would run the Python code {encoder}. "
+            "If you trust that file, add --trust-code (in Python, trust_code=True)."
+        )
+
+
 def _source(name: str) -> tuple[Path, str]:
     """The file, found without running it, and the class's name. A module may lie in the working directory."""
     named = _NAME.fullmatch(name)

@@ -30,7 +30,7 @@ def describe_follow_up(corpus: Corpus, predictions: Sequence[Prediction]) -> str
         if (prior := corpus.prior_of(study)) is not None:
             texts = {"Prior report": prior.report, "Draft": readable(prediction.hypothesis), "Reference": study.report}
             blocks = (
-                textwrap.fill(text, 100, initial_indent=f"{title + ':':14}", subsequent_indent=" " * 14)
+                textwrap.fill(text or "(empty)", 100, initial_indent=f"{title + ':':14}", subsequent_indent=" " * 14)
                 for title, text in texts.items()
             )
             return "\n".join([f"A follow-up of an unseen patient (synthetic study {study.id})", *blocks, NOTICE])

@@ -16,14 +16,14 @@ STILL = [
     f"{stage}.{name}"
     for stage in ("stage1", "stage2")
     for name in ("max_steps=1", "learning_rate=1e-12", "encoder_learning_rate=1e-12")
-]
+] + ["max_length=40"]
 
 
 @pytest.fixture(scope="module")
 def other_site(phantom_corpus, tmp_path_factory):
-    """Its reports have a word that sorts before all others, and lack one that the model knows."""
+    """Its reports have a word that sorts early, and so moves the others, and lack one that the model knows."""
     corpus, folder = load_corpus(phantom_corpus), tmp_path_factory.mktemp("site") / "corpus"
-    studies = [replace(each, report=each.report.replace("moderate", "0degree")) for each in corpus.studies[:60]]
+    studies = [replace(each, report=each.report.replace("moderate", "abundant")) for each in corpus.studies[:60]]
     save_corpus(replace(corpus, studies=studies), folder)
     return folder
 
@@ -36,8 +36,8 @@ def test_words_and_nodes_keep_their_weights_by_name(cli, tiny_run, other_site, t
             outcome = cli(command, other_site, "--preset", "demo", *options, "--init", tiny_run, "--out", tmp_path)
         assert outcome.status == 0, outcome.err
     old, new = RecapModel.load(tiny_run), RecapModel.load(tmp_path)
-    assert set(new.writer.vocabulary.words) == {*old.writer.vocabulary.words, "0degree"}
-    assert {*old.writer.graph.nodes, "0degree"} <= set(new.writer.graph.nodes)
+    assert set(new.writer.vocabulary.words) == {*old.writer.vocabulary.words, "abundant"}
+    assert {*old.writer.graph.nodes, "abundant"} <= set(new.writer.graph.nodes)
     nodes = [new.writer.graph.nodes.index(node) for node in old.writer.graph.nodes]
     torch.testing.assert_close(
         *(each.writer.network.graph_encoder.nodes.weight[rows] for each, rows in ((new, nodes), (old, ...)))

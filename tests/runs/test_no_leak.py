@@ -43,6 +43,9 @@ def test_replacing_the_last_test_studies_changes_no_model_and_no_draft(cli, tmp_
         assert cli("run", tmp_path / name / "corpus", *options, "--out", tmp_path / name).status == 0
         model = tmp_path / name / "model"
         stored = {str(path.relative_to(model)): path.read_bytes() for path in model.rglob("*.*")}
+        # The card reports the test scores, and the record of the training data holds the whole corpus's hash.
+        del stored["README.md"]
+        stored["training.json"] = json.loads(stored["training.json"]) | {"content_hash": None}
         return stored, read_predictions(tmp_path / name / "test" / "predictions.csv")
 
     model, predictions = run("true")

@@ -23,7 +23,7 @@ def test_a_run_leaves_a_model_predictions_and_signed_metrics(tiny_run):
     assert {"bleu_4", "meteor", "rouge_l", "cider", "ce_macro_f1", "tem_f1", "distinct_reports"} <= metrics.keys()
     assert "phantom-v1" in metrics["signature"] and "Pleural Effusion" in metrics["signature"]
     assert metrics["stage1"]["per_finding"].keys() == metrics["per_finding"].keys()
-    assert {path.suffix for path in contents(tiny_run / "model")} == {".json", ".safetensors"}
+    assert {path.suffix for path in contents(tiny_run / "model")} == {".json", ".safetensors", ".md"}
     assert not (tiny_run / "checkpoints").exists()
     history = RunFolder(tiny_run).record("stage2").results["history"]
     assert history[-1]["train"]["nll"] < 0.8 * history[0]["train"]["nll"]
@@ -82,7 +82,8 @@ def test_the_stages_one_by_one_or_borrowed_give_the_same_model(cli, phantom_corp
     assert (
         cli("stage2", phantom_corpus, *tiny_options(), "--stage1", tmp_path / "a", "--out", tmp_path / "b").status == 0
     )
-    assert contents(tmp_path / "b" / "model") == contents(tiny_run / "model")
+    unscored, scored = (contents(run / "model") for run in (tmp_path / "b", tiny_run))
+    assert [str(path) for path in scored | unscored if scored.get(path) != unscored.get(path)] == ["README.md"]
 
 
 @pytest.mark.parametrize("ablation", ["no_prr", "no_pro", "no_obs", "no_op"])

@@ -37,22 +37,30 @@ def test_agreement_with_stage_1_outweighs_the_majority():
     assert ranked([large, normal, normal], case, 0.5) == [large, normal]
 
 
+def test_a_candidate_without_a_word_comes_last():
+    assert ranked([". .", ". .", "", "no effusion ."], Case(""), 0)[0] == "no effusion ."
+    assert composed([". .", ". .", ". . no effusion ."], Case("")) == "no effusion ."
+
+
 def test_a_wrong_direction_is_a_disagreement():
     case = Case("", observations=(Observation("Edema", True),), finding_progressions=(("Edema", Progression.WORSE),))
     drafts = ["edema has worsened .", "edema has improved .", "new effusion ."]
     assert [disagreements(draft, case) for draft in drafts] == [0, 1, 3]
 
 
+MILD = ("ablation=no_prr", "stage2.initial_deviation=0.1")  # So that no favourite crowds out the others.
+
+
 def peaked(writer, *favourites):
     """Makes these tokens, the full stop and the end likely."""
     ids = [END_ID, *(writer.vocabulary.ids[token] for token in (".", *favourites))]
-    writer.network.output_bias.data[ids] = 9.0
+    writer.network.output_bias.data[ids] = 10.0
     return writer
 
 
 @torch.no_grad()
 def test_samples_follow_the_models_distribution(make_writer, cases):
-    writer = peaked(make_writer("ablation=no_prr"), "left", "right")
+    writer = peaked(make_writer(*MILD), "left", "right")
     context = writer.encode(cases[:1], LiveImages(writer.encoder))
     chances = Stepper(writer.network, context).log_probs(torch.tensor([[START_ID]]), 0).exp().flatten()
     chances = chances.index_fill(0, torch.tensor(END_ID), 0)
@@ -70,7 +78,7 @@ def test_samples_follow_the_models_distribution(make_writer, cases):
 
 
 def test_candidates_do_not_depend_on_the_batch(make_writer, cases):
-    writer = peaked(make_writer("ablation=no_prr", "generation.guidance=0.3"), "left", "right")
+    writer = peaked(make_writer(*MILD, "generation.guidance=0.3"), "left", "right")
     images = LiveImages(writer.encoder)
     together = writer.candidates(cases, images, samples=18)
     assert together == [writer.candidates([case], images, samples=18)[0] for case in cases]
@@ -80,7 +88,7 @@ def test_candidates_do_not_depend_on_the_batch(make_writer, cases):
 @pytest.mark.parametrize("favourites", [("stable",), ("effusion", "increased")], ids=["word", "phrase"])
 def test_only_a_follow_up_may_compare(make_writer, cases, favourites):
     def comparing(ban):
-        writer = peaked(make_writer("ablation=no_prr", f"generation.ban_false_priors={ban}"), *favourites)
+        writer = peaked(make_writer(*MILD, f"generation.ban_false_priors={ban}"), *favourites)
         found = writer.candidates(cases, LiveImages(writer.encoder), samples=16)
         return [any(map(makes_comparison, own)) for own in found]
 
@@ -102,6 +110,7 @@ SAMPLES = [
     "there is a left opacity . normal heart size . no pleural effusion . osseous structures are intact .",
     "there is a left opacity . cardiomegaly is within normal limits . small right effusion . the bones are intact .",
     "there is a left opacity . there is mild cardiomegaly . there is no pneumothorax .",
+    "the lungs are clear . the heart is normal in size . no pleural effusion . . the bones are intact .",
 ]
 
 

@@ -13,7 +13,7 @@ def wordy(make_writer):
 
     def make(*overrides):
         writer = make_writer(*overrides)
-        writer.network.output_bias.data[END_ID] = 4.5
+        writer.network.output_bias.data[END_ID] = 3.0
         return writer
 
     return make
