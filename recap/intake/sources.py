@@ -1,6 +1,5 @@
 """Reads one of a user's files: a radiograph, or a report."""
 
-from itertools import dropwhile
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +15,10 @@ from recap.core.images.loading import load_image
 from recap.core.readers.personal.identifiers import Identifiers
 from recap.core.readers.personal.scrubbing import scrub_report
 from recap.core.studies.study import View
-from recap.core.text.sections import parse_sections
 from recap.intake.request import SourceImage
+from recap.intake.sections import without_context
 from recap.pipeline import MAX_REPORT_CHARACTERS
 
-_CONTEXT = ("comparison", "history", "indication", "examination", "technique", "recommendations", "notification")
 _CURES = {
     Kind.REPORT: "Give it as the prior report.",
     Kind.DICOMDIR: "Name the folder that holds it.",
@@ -84,16 +82,11 @@ def read_report(path: Path, known: Identifiers | None = None) -> tuple[str, Head
 
 
 def report_body(text: str, name: str, known: Identifiers) -> str:
-    """From the findings on, if a header marks them. "Rule out pneumonia" in the history is no earlier pneumonia.
-
-    It is scrubbed as the reports of a hospital's corpus are, so that the model reads what it was trained on.
-    """
+    """Scrubbed as the reports of a hospital's corpus are, so that the model reads what it was trained on."""
     if len(text) > MAX_REPORT_CHARACTERS:
         raise RecapError(f"{name} has {len(text):,} characters; the limit is {MAX_REPORT_CHARACTERS:,}.")
     if not text.strip():
         raise RecapError(f"{name} is empty. Give the prior report's text, or leave the prior study out.")
     if not (text := scrub_report(text, known)):
         raise RecapError(f"{name} holds only names, dates or a signature. Give the prior report's findings.")
-    sections = parse_sections(text)
-    body = dropwhile(lambda section: section != "findings", sections)
-    return " ".join(sections[section] for section in body if section not in _CONTEXT) or text
+    return without_context(text)
