@@ -1,7 +1,7 @@
 """Corrections as people type them."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 
 from recap.core.errors import RecapError, unknown_name
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 Meaning = TypeVar("Meaning")
 
 _STATUSES = {"positive": True, "negative": False, "unmentioned": None}
+_AS_SHOWN = {"present": True, "absent": False}  # As the page, the SR and the FHIR report say it.
 _CHANGES = {"stable": Progression.STABLE, **{str(change).lower(): change for change in Progression}}
 _FINDINGS = {finding: finding for finding in FINDINGS}
 
@@ -35,6 +36,30 @@ def _by_finding(given: Mapping[str, str], kind: str, known: Mapping[str, Meaning
     return parsed
 
 
+def split_observations(typed: Sequence[str]) -> dict[str, str] | None:
+    """FINDING=STATUS, as the command and the API take it."""
+    return _split(typed, "Pleural Effusion=positive") or None
+
+
+def split_progressions(typed: Sequence[str]) -> Sequence[str] | dict[str, str] | None:
+    """CHANGE, or FINDING=CHANGE."""
+    by_finding = ["=" in value for value in typed]
+    if any(by_finding) and not all(by_finding):
+        raise RecapError("Set either the whole study's progression or each finding's, not both.")
+    return _split(typed, "Edema=better") if any(by_finding) else typed or None
+
+
+def _split(typed: Sequence[str], example: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for value in typed:
+        finding, _, setting = map(str.strip, value.partition("="))
+        if not (finding and setting):
+            raise RecapError(f'The correction {value!r} lacks a finding or its value. Write "{example}".')
+        if pairs.setdefault(finding, setting).lower() != setting.lower():
+            raise RecapError(f"{finding} is corrected twice. Give one value.")
+    return pairs
+
+
 def parse_corrections(
     observations: Mapping[str, str] | None, progressions: Sequence[str] | Mapping[str, str] | None
 ) -> "Corrections":
@@ -42,7 +67,7 @@ def parse_corrections(
 
     if not isinstance(observations, Mapping | None):
         raise RecapError("observations must map findings to statuses, as in {'Pleural Effusion': 'positive'}.")
-    states = _by_finding(observations or {}, "status", _STATUSES)
+    states = _by_finding(observations or {}, "status", _STATUSES | _AS_SHOWN)
     diseases = [finding for finding, state in states.items() if state and finding not in (NO_FINDING, SUPPORT_DEVICES)]
     if states.get(NO_FINDING) and diseases:
         raise RecapError(f"No Finding and {diseases[0]} cannot both be positive. Keep one.")
@@ -53,5 +78,7 @@ def parse_corrections(
         return Corrections(states, None, changes)
     if progressions is None:
         return Corrections(states)
+    if not isinstance(progressions, Iterable):
+        raise RecapError("progressions must list changes, as in ['worse'], or map findings to theirs.")
     names = [progressions] if isinstance(progressions, str) else progressions
     return Corrections(states, in_order(_look_up("progression", name, _CHANGES) for name in names))

@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,6 +17,7 @@ from recap.core.labellers import load_labeller
 from recap.core.settings.hcllm import HcllmSettings, Inputs
 from recap.core.studies.observations import FINDINGS, Observation, observations_of
 from recap.core.text.readable import readable
+from recap.core.text.vocabulary import Vocabulary
 from recap.corrections import parse_corrections
 from recap.draft import Draft, DraftObservation, ImageInput, Prior, Status
 from recap.hub import locate_model
@@ -91,6 +93,8 @@ class Pipeline:
         """
         from stage2.cases import Case
 
+        if not isinstance(priors, Sequence):
+            raise RecapError(f"priors must be a list of recap.Prior objects, not a {type(priors).__name__}.")
         if prior_image is not None or prior_report is not None:
             if priors:
                 raise RecapError("Give the history either as prior_image and prior_report, or as priors.")
@@ -169,6 +173,8 @@ class Pipeline:
                 f"The prior {'image' if image is None else 'report'} is missing. This model reads a prior study's "
                 "image and report together: give both, or neither."
             )
+        if not isinstance(days, Real | None):
+            raise RecapError(f"A prior's days_before must be a number, not a {type(days).__name__}.")
         if days is not None and not days >= 0:
             raise RecapError(f"A prior's days_before is {days}. A prior cannot be later than the study.")
         settings, unread = self._model.settings, None
@@ -191,6 +197,8 @@ class Pipeline:
             raise RecapError("The prior report is empty. Give its text, or leave the prior study out.")
         if length > limit:
             warnings.append(f"The prior report has {length} tokens; the model reads its first {limit}.")
+        if self._recap is not None and not _is_familiar(self._recap.writer.vocabulary, report):
+            warnings.append("The model knows few of the prior report's words. Is it a report, in the model's language?")
         return observations_of(self._labeller.label([report])[0])
 
     def _prior_length(self, report: str) -> tuple[int, int]:
@@ -222,6 +230,12 @@ class Pipeline:
                 FINDINGS, written.assessment.probabilities, thresholds.positive, strict=True
             )
         )
+
+
+def _is_familiar(vocabulary: Vocabulary, report: str) -> bool:
+    """Another language, or a file's name in place of its text, would pass for a report without findings."""
+    words = [token for token in vocabulary.tokenize(report) if token != "."]
+    return 2 * sum(word in vocabulary for word in words) > len(words)
 
 
 def _open(image: ImageInput) -> Image.Image:

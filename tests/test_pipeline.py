@@ -9,7 +9,7 @@ from PIL import Image
 from pydicom import Dataset, uid
 
 import recap
-from recap import Pipeline, RecapError
+from recap import Pipeline, Prior, RecapError
 from recap.core.metrics.predictions import read_predictions
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.store import load_corpus
@@ -74,6 +74,24 @@ def test_the_command_prints_the_pipelines_draft(cli, pipeline, tiny_run, pair, t
 def test_half_a_prior_is_refused(pipeline, pair, report, with_image, message):
     with pytest.raises(RecapError, match=message):
         pipeline.report(pair[0].image, prior_image=pair[1].image if with_image else None, prior_report=report)
+
+
+@pytest.mark.parametrize("text", ["prior.txt", "Kein Nachweis eines Ergusses."])
+def test_a_prior_report_of_unknown_words_gets_a_warning(pipeline, pair, text):
+    (warning,) = pipeline.report(pair[0].image, prior_image=pair[1].image, prior_report=text).warnings
+    assert "knows few" in warning
+
+
+def test_a_status_may_be_spelt_as_the_exports_show_it(pipeline, pair):
+    draft = pipeline.report(pair[0].image, observations={"Edema": "Present", "Fracture": "absent"})
+    assert [each.status for each in draft.observations if each.corrected] == ["positive", "negative"]
+
+
+def test_arguments_of_the_wrong_type_get_a_message(pipeline, pair):
+    prior = Prior(image=pair[1].image, report=pair[1].report, days_before="3")
+    for arguments in ({"priors": prior}, {"priors": [prior]}, {"progressions": 1}):
+        with pytest.raises(RecapError, match="must"):
+            pipeline.report(pair[0].image, **arguments)
 
 
 def edit(path, **changes):

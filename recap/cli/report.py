@@ -8,6 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from recap.core.console import warn
 from recap.core.errors import RecapError
 
 
@@ -17,6 +18,9 @@ class ReportFormat(StrEnum):
     HTML = "html"
     SR = "sr"
     FHIR = "fhir"
+
+
+_KINDS_BY_SUFFIX = {".html": "html", ".htm": "html", ".dcm": "sr"}
 
 
 def report(
@@ -44,6 +48,7 @@ def report(
 ) -> None:
     """Draft the report of a study, or of each study in a folder."""
     from recap.cli.reporting import Order, fulfil
+    from recap.corrections import split_observations, split_progressions
     from recap.exports import check_kind
 
     check_kind(output_format or "text")
@@ -51,7 +56,13 @@ def report(
         raise RecapError("A DICOM SR is binary. Give --out FILE.dcm, or redirect the output.")
     if explain and output_format in (ReportFormat.TEXT, ReportFormat.SR, ReportFormat.FHIR):
         raise RecapError(f"The {output_format} format has no room for --explain. Give --format html or json.")
-    by_finding = any("=" in value for value in progressions or ())
+    if prior_report is not None and len(prior_report.name.split()) > 2 and not os.path.lexists(prior_report):
+        # It may be the report itself, which an error must not repeat.
+        raise RecapError("--prior-report names no file that exists. Check the path, or save the text in a file.")
+    kind = output_format and output_format.value
+    promised = _KINDS_BY_SUFFIX.get(Path(out or "").suffix.lower())
+    if promised and kind is None:
+        warn(f"The name given to --out does not choose the format. For that, add --format {promised}.")
     fulfil(
         Order(
             model=model,
@@ -59,22 +70,11 @@ def report(
             paths=paths,
             prior_image=prior_image,
             prior_report=prior_report,
-            kind=output_format and output_format.value,
+            kind=kind,
             out=None if out is None else Path(out),
             out_is_folder=out is not None and (out.endswith(("/", os.sep)) or Path(out).is_dir()),
-            observations=_pairs("--observation", observations, "Pleural Effusion=positive"),
-            progressions=_pairs("--progression", progressions, "Edema=better") if by_finding else progressions or None,
+            observations=split_observations(observations or ()),
+            progressions=split_progressions(progressions or ()),
             explain=explain or output_format is ReportFormat.HTML,
         )
     )
-
-
-def _pairs(option: str, values: list[str] | None, example: str) -> dict[str, str] | None:
-    pairs: dict[str, str] = {}
-    for value in values or ():
-        finding, _, setting = map(str.strip, value.partition("="))
-        if not (finding and setting):
-            raise RecapError(f'{option} {value!r} lacks a finding or its value. Write {option} "{example}".')
-        if pairs.setdefault(finding, setting).lower() != setting.lower():
-            raise RecapError(f"{option} sets {finding} twice. Give one value.")
-    return pairs or None

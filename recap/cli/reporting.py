@@ -21,7 +21,7 @@ from recap.hub import model_name
 from recap.intake.drafting import as_read_by, draft_request
 from recap.intake.found import read_completed, read_found
 from recap.intake.identifiers import identify, identify_prior
-from recap.intake.outputs import Outputs, drafts_in
+from recap.intake.outputs import Outputs, earlier_drafts
 from recap.intake.request import Request
 from recap.intake.single import read_request
 from recap.intake.sources import header_of
@@ -64,15 +64,13 @@ class Order:
 
 
 def fulfil(order: Order) -> None:
-    earlier_drafts = drafts_in(order.out) if order.out and order.out.is_dir() else []
-    survey = survey_files(order.paths, leave_out=[*order.prior_files, *earlier_drafts])
+    drafts = earlier_drafts(order.out) if order.out else []
+    survey = survey_files(order.paths, leave_out=[*order.prior_files, *drafts])
     outputs = Outputs([*survey.inputs, *order.paths, *order.prior_files, *_model_files(order.model)])
     if order.out and not order.out_is_folder:
         outputs.check(order.out)
     has_folder = any(path.is_dir() for path in order.paths)
     if not has_folder and _is_one_study(survey):
-        if order.out and order.out.is_dir():
-            raise RecapError(f"{order.out} is a folder. Name a file to write.")
         images = [order.prior_image] if order.prior_image else []
         request = read_request(order.paths, prior_images=images, prior_report=order.prior_report)
         _deliver(order, request, outputs, order.out_is_folder)
@@ -121,6 +119,8 @@ def _chosen_study(order: Order, survey: Survey) -> DicomStudy | None:
             "headers do not show one patient's dated history. Name the current study's files, and give its prior "
             "with --prior-image."
         )
+    if fault := survey.fault_after(latest):
+        raise RecapError(f"The latest study cannot be drafted. {fault}")
     return latest
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from recap.core.dicom.studies import DicomStudy
+from recap.core.dicom.studies import DicomStudy, group_studies
 from recap.core.dicom.times import days_between
 from recap.core.errors import RecapError
 from recap.intake.request import Request, SourcePrior
@@ -28,12 +28,13 @@ def read_completed(survey: Survey, study: DicomStudy, prior_image: Path | None, 
     earlier = survey.histories[study].priors
     images = [] if prior_image is None else [radiograph_header(prior_image)]
     if prior_report is None:
-        own = [each for each in earlier if each.reports and each.header.study_uid == images[0].study_uid != ""]
-        prior_report = Path(own[0].reports[0].path) if own else None
+        joined = group_studies([*images, *(report for each in earlier for report in each.reports)])
+        prior_report = next((Path(each.reports[0].path) for each in joined if each.images and each.reports), None)
     elif not images:
         _, report = read_report(prior_report)
         imaged = [each for each in earlier if each.images]
-        own = [each for each in imaged if each.header.study_uid == report.study_uid != ""]
+        views = [image for each in imaged for image in each.images]
+        own = [each for each in group_studies([report, *views]) if each.images and each.reports]
         own = own or [each for each in imaged if each.header.time[:10] == report.time[:10]]
         images = next((each.images for each in own or imaged), [])
     return with_named_prior(read_views(study.images), study.header, images, prior_report)

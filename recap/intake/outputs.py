@@ -18,6 +18,8 @@ class Outputs:
     def check(self, path: Path) -> None:
         if path.exists() and _identity(path) in self._inputs:
             raise RecapError(f"{path} is one of the inputs. Give --out another name.")
+        if path.exists() and not (path.is_file() or path.is_dir()):  # It would be replaced, not written to.
+            raise RecapError(f"{path} is a device or a pipe. Omit --out, and redirect the output.")
 
     def write(self, out: Path, contents: Mapping[str, bytes]) -> list[Path]:
         """`contents` is by suffix. The first goes to `out`, and its companions beside it."""
@@ -38,9 +40,9 @@ class Outputs:
         return self.write(folder / f"{stem}.draft{next(iter(contents))}", contents)
 
 
-def drafts_in(folder: Path) -> list[Path]:
-    """What `write_in` left there earlier."""
-    return list(folder.glob("*.draft.*"))
+def earlier_drafts(out: Path) -> list[Path]:
+    """What the same command left there before."""
+    return list(out.glob("*.draft.*")) if out.is_dir() else [out] if out.suffix == ".jsonl" else []
 
 
 def _identity(path: Path) -> tuple[int, int]:

@@ -11,6 +11,7 @@ from recap.core.dicom.header import Header
 from recap.core.dicom.history import History, find_histories
 from recap.core.dicom.kinds import Kind
 from recap.core.dicom.studies import DicomStudy, group_studies, without_copies
+from recap.core.dicom.times import is_before
 from recap.core.errors import RecapError
 from recap.core.images.loading import check_image
 from recap.intake.sources import header_of, refusal
@@ -27,6 +28,7 @@ class Survey:
     faults: dict[Path, str]  # Files that cannot be used, and why.
     passed_over: Counter[str]  # Harmless files, by what they are.
     inputs: list[Path]  # The images and reports.
+    unusable: list[Header]  # Radiographs that are cut short or raw.
 
     def latest_of_one_patient(self) -> DicomStudy | None:
         """The study that comes after all others, if the headers show one."""
@@ -40,10 +42,21 @@ class Survey:
             else None
         )
 
+    def fault_after(self, study: DicomStudy) -> str | None:
+        """Why the patient's later radiograph cannot be used, if there is one: `study` only seems to be the latest."""
+        own = study.header
+        for header in self.unusable:
+            same_study = header.study_uid == own.study_uid != ""
+            if not (same_study or header.patient.difference(own.patient)) and is_before(own.time, header.time):
+                return self.faults[Path(header.path)]
+        return None
+
     def awaiting_report(self) -> DicomStudy | None:
         """The one study that a folder is plainly about: its only one, or the unreported one after a reported prior."""
         latest = self.latest_of_one_patient()
-        if latest is None or len(self.studies) == 1:
+        if latest is None or self.fault_after(latest):
+            return None
+        if len(self.studies) == 1:
             return latest
         return (
             latest if not latest.reports and any(prior.reports for prior in self.histories[latest].priors[:1]) else None
@@ -67,6 +80,7 @@ def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Su
             advance()
     inputs = [Path(header.path) for header in headers if header.kind is not Kind.OWN_DRAFT]
     faults |= _damaged_copies(headers)
+    damaged = [header for header in headers if Path(header.path) in faults]
     headers = [header for header in headers if Path(header.path) not in faults]
     distinct = without_copies(headers)
     passed_over["a second copy"] = len(headers) - len(distinct)
@@ -86,6 +100,7 @@ def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Su
         faults=faults,
         passed_over=+passed_over,
         inputs=inputs,
+        unusable=damaged + [header for header in distinct if header.kind in (Kind.NO_IMAGE, Kind.FOR_PROCESSING)],
     )
 
 

@@ -10,6 +10,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from recap.core.errors import RecapError, unknown_name
+from recap.corrections import split_observations, split_progressions
 from recap.exports import check_kind
 from recap.viewer.service import MAX_FILES, Service, Upload
 
@@ -54,8 +55,7 @@ def _report(service: Service, files: Files, texts: Texts) -> Response:
     check_kind(kind := kind or "json")
     if explain not in ("", "true", "false"):
         raise RecapError("The field explain is true or false.")
-    observations, changes = _by_finding(texts["observation"], "positive"), texts["progression"]
-    progressions = _by_finding(changes, "worse") if any("=" in change for change in changes) else changes or None
+    observations, progressions = split_observations(texts["observation"]), split_progressions(texts["progression"])
     request = service.read(files["image"], files["prior_image"], files["prior_report"], _single(texts, "prior_text"))
     draft = service.draft(request, observations, progressions, explain=explain == "true" or kind == "html")
     return _file(*service.pack(kind, draft, request))
@@ -69,13 +69,6 @@ def _check_fields(files: Files, texts: Texts) -> None:
             raise RecapError(f"The field {name} takes a file, not text. With curl: -F {name}=@FILE")
         if name in _TEXT_FIELDS and name in files:
             raise RecapError(f"The field {name} takes text, not a file.")
-
-
-def _by_finding(fields: list[str], example: str) -> dict[str, str]:
-    pairs = dict(field.split("=", 1) for field in fields if "=" in field)
-    if len(pairs) < len(set(fields)):
-        raise RecapError(f"Correct each finding once, in the form Pleural Effusion={example}.")
-    return pairs
 
 
 def _single(texts: Texts, name: str) -> str:

@@ -1,4 +1,5 @@
 import json
+import os
 import sys
 
 import pydicom
@@ -125,6 +126,7 @@ def test_mistakes_get_one_message_and_inputs_stay_intact(report, folder, tiny_ru
         ([folder, "--observation", "Edema=positive"], "applies to one study"),
         ([image, "--observation", "Edema"], "lacks a finding or its value"),
         ([image, "--observation", "Edema=positive", "--observation", "Edema=negative"], "twice"),
+        ([image, "--progression", "worse", "--progression", "Edema=better"], "not both"),
         ([image, "--prior-image", folder / "b/3"], "prior report is missing"),
         ([tmp_path / "empty"], "no chest radiograph"),
     ]:
@@ -145,3 +147,41 @@ def test_real_radiographs_get_an_sr_in_their_study(report, shared, tmp_path, nam
     outcome = report(source, "--format", "sr", "--out", tmp_path / "draft.dcm")
     assert (outcome.status, outcome.err) == (0, "")
     assert pydicom.dcmread(tmp_path / "draft.dcm").StudyInstanceUID == pydicom.dcmread(source).StudyInstanceUID
+
+
+def test_one_study_goes_into_a_folder_that_exists(report, folder, tmp_path):
+    (out := tmp_path / "drafts").mkdir()
+    assert report(folder / "a/2", "--out", out).out == f"{out / '1.2.3.2.draft.txt'}\n"
+
+
+def test_a_second_run_passes_over_its_own_lines(report, folder):
+    assert "error: 0" in report(folder, "--out", folder / "all.jsonl").err
+    assert "error: 0" in report(folder, "--out", folder / "all.jsonl").err
+
+
+def test_a_pipe_is_not_replaced_and_a_misleading_suffix_gets_a_warning(report, folder, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    assert "or a pipe" in report(folder / "a/2", "--out", pipe).err and pipe.is_fifo()
+    assert "--format sr" in report(folder / "a/2", "--out", tmp_path / "draft.dcm").err
+
+
+def test_a_report_typed_in_place_of_its_file_is_not_repeated(report, folder):
+    outcome = report(folder, "--prior-report", PRIOR_TEXT)
+    assert outcome.status == 2 and "save the text in a file" in outcome.err and "effusion" not in outcome.err
+
+
+def test_half_a_named_prior_finds_the_other_by_accession(report, folder):
+    write_image(folder / "b/3", **visit(1, "20240131", "0800"), AccessionNumber="X1")
+    write_image(folder / "b/4", **visit(4, "20240131", "2000"), AccessionNumber="X2")
+    write_report(folder / "SR", PRIOR_TEXT, **visit(9, "20240131"), AccessionNumber="X1")
+    image, text = ("--prior-image", folder / "b/3"), ("--prior-report", folder / "SR")
+    both, *halves = (report(folder, *named, "--explain").out for named in (image + text, image, text))
+    assert json.loads(both)["follow_up"] and halves == [both, both]
+
+
+def test_an_earlier_study_does_not_stand_in_for_an_unusable_latest_one(report, folder):
+    write_report(folder / "SR", PRIOR_TEXT, **THEN)
+    write_image(folder / "raw", **visit(3, "20240401"), PresentationIntentType="FOR PROCESSING")
+    outcome = report(folder, "--observation", "Edema=positive")
+    assert (outcome.status, outcome.out) == (2, "") and "latest study cannot be drafted" in outcome.err
+    assert "error" in lines_of(report(folder).out)[str(folder / "raw")]

@@ -97,7 +97,7 @@ def test_a_truncated_or_oversized_upload_gets_a_message_and_the_server_goes_on(p
         ({"format": ["sr", "fhir"]}, "more than once"),
         ({"explain": "maybe"}, "true or false"),
         ({"observation": "Edema"}, "Pleural Effusion=positive"),
-        ({"observation": ["Edema=positive", "Edema=negative"]}, "each finding once"),
+        ({"observation": ["Edema=positive", "Edema=negative"]}, "corrected twice"),
         ({"progression": "worse"}, "needs a prior"),
     ],
 )
