@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 
 from pydicom import Dataset
 
@@ -59,6 +60,7 @@ def patient_of(dataset: Dataset) -> Patient:
     )
 
 
+@lru_cache(maxsize=1024)
 def is_placeholder(value: str) -> bool:
     return _PLACEHOLDER.fullmatch(name_key(value[:64])) is not None
 

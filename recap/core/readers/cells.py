@@ -46,6 +46,7 @@ def is_blank(value: str) -> bool:
     return len(value) < 5 and value.lower() in _BLANKS
 
 
+@lru_cache(maxsize=1024)
 def parse_number(value: str) -> float | None:
     """A day or visit number, with a decimal point or comma. `1,200` is twelve hundred."""
     value = "".join(value.replace("\N{MINUS SIGN}", "-").split())

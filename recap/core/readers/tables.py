@@ -46,6 +46,7 @@ class Table:
     positions: Mapping[str, int]  # The column of each field that was found.
     rows: Sequence[Row]
     ragged_lines: Sequence[int]  # Of the rows left out under `skip_ragged`.
+    ragged_cells: Sequence[list[str]] = ()  # Of the same rows.
 
     def has(self, field: str) -> bool:
         return field in self.positions
@@ -107,10 +108,12 @@ def read_table(
     rows, ragged = _fit([record for record in records if record[1] != headers], width, len(headers), positions)
     if ragged and not skip_ragged:
         raise RecapError(
-            f"{path}, line {some_of(ragged)}: the row does not have the header's {width} cells. Put text that holds "
-            f"{separator!r} or a line break in double quotes, and check that the file is not cut short."
+            f"{path}, line {some_of(list(ragged))}: the row does not have the header's {width} cells. Put text that "
+            f"holds {separator!r} or a line break in double quotes, and check that the file is not cut short."
         )
-    return Table(path, headers[:width], positions, _with_clean_ids(path, rows, positions), ragged)
+    return Table(
+        path, headers[:width], positions, _with_clean_ids(path, rows, positions), list(ragged), list(ragged.values())
+    )
 
 
 def _read_text(path: Path) -> str:
@@ -196,17 +199,17 @@ def _locate(path: Path, headers: Sequence[str], wanted: Mapping[str, str]) -> di
 
 def _fit(
     records: Sequence[tuple[int, list[str]]], width: int, header_width: int, positions: Mapping[str, int]
-) -> tuple[list[Row], list[int]]:
-    """Rows of the header's width, and the lines of the others."""
+) -> tuple[list[Row], dict[int, list[str]]]:
+    """Rows of the header's width, and the others by their line."""
     # Trailing separators are harmless if the header or every row has them. On one row they may hide a shifted cell.
     widths = {width, header_width, min((len(cells) for _, cells in records), default=width)}
-    rows, ragged = [], []
+    rows, ragged = [], {}
     for line, cells in records:
         if len(cells) >= width and len(cells) in widths and not any(cells[width:]):
             del cells[width:]
             rows.append(Row(line, cells, positions))
         else:
-            ragged.append(line)
+            ragged[line] = cells
     return rows, ragged
 
 

@@ -13,6 +13,7 @@ from recap.core.dicom.studies import DicomStudy, frontal_first
 from recap.core.readers.hospital.patients import Owner, find_owners
 from recap.core.readers.hospital.sections import sections_of, target_with_addendum
 from recap.core.readers.hospital.versions import Version, standing_text
+from recap.core.readers.hospital.workers import parallel_map
 from recap.core.readers.options import ReaderOptions
 from recap.core.readers.personal.identifiers import Identifiers
 from recap.core.readers.personal.scrubbing import SCRUBBED, scrub_reports
@@ -21,6 +22,8 @@ from recap.core.readers.rows import samples_of
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.study import SPLITS, StudyImage, View
 
+_REPORTS_A_PROCESS = 1500  # Fewer would not repay its start.
+_REPORTS_A_TASK = 256
 _JOINED_LATERALS = "lateral views under an accession of their own, joined to the study that shares their report"
 _SHARING = "studies that share a report with another (neither is the other's prior)"
 
@@ -46,7 +49,8 @@ def assemble(
         text, fault = standing_text(own) if own else ("", "study without a report")
         cases.append(_Case(id=name, images=study.images, owner=owners[study], versions=own, text=text, fault=fault))
     cases = _settle_shared_reports(sorted(cases, key=lambda case: case.id), notes)
-    texts = scrub_reports({case: (case.text, _identifiers(case)) for case in cases})
+    with parallel_map(processes=len(cases) // _REPORTS_A_PROCESS, calls_a_task=_REPORTS_A_TASK) as spread:
+        texts = scrub_reports({case: (case.text, _identifiers(case)) for case in cases}, spread=spread)
     notes[SCRUBBED] = sum(texts[case] != case.text for case in cases)
     _warn_of_doubts(cases)
     return [entry for case in cases for entry in _entries(case, texts[case], options)], notes
@@ -84,7 +88,7 @@ def _settle_shared_reports(cases: Sequence[_Case], notes: Counter[str]) -> list[
 def _identifiers(case: _Case) -> Identifiers:
     stated = tuple(name for version in case.versions for name in (version.patient_id, *version.accessions))
     known = [image.identifiers for image in case.images] + [version.identifiers for version in case.versions]
-    return reduce(or_, known, Identifiers(ids=stated))
+    return reduce(or_, dict.fromkeys(known), Identifiers(ids=stated))
 
 
 def _warn_of_doubts(cases: Sequence[_Case]) -> None:

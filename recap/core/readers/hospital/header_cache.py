@@ -18,7 +18,8 @@ FORMAT_VERSION = 1  # Raise it whenever a file would give another header than be
 Stamp = tuple[str, int, int]  # A file's path, size and time of change.
 
 _OPENING = '{"format_version": '
-_FIRST_LINE = json.dumps({"format_version": FORMAT_VERSION, "fields": [each.name for each in fields(Header)]}) + "\n"
+_FIELDS = {kind: [each.name for each in fields(kind)] for kind in (Header, Patient, Identifiers)}
+_FIRST_LINE = json.dumps({"format_version": FORMAT_VERSION, "fields": _FIELDS[Header]}) + "\n"
 
 
 def stamp_of(path: Path) -> Stamp:
@@ -54,12 +55,12 @@ def open_cache(path: Path | None) -> Iterator[tuple[dict[Stamp, Header], Callabl
 
 
 def _values(instance: Header | Patient | Identifiers) -> list[object]:
-    return [getattr(instance, each.name) for each in fields(instance)]
+    return [getattr(instance, name) for name in _FIELDS[type(instance)]]
 
 
 def _header(values: list) -> Header:
-    named = dict(zip((each.name for each in fields(Header)), values, strict=True))
-    patient = Patient(**dict(zip((each.name for each in fields(Patient)), named["patient"], strict=True)))
+    named = dict(zip(_FIELDS[Header], values, strict=True))
+    patient = Patient(**dict(zip(_FIELDS[Patient], named["patient"], strict=True)))
     identifiers = Identifiers(*map(tuple, named["identifiers"]))
     named.update(kind=Kind(named["kind"]), view=View(named["view"]), patient=patient, identifiers=identifiers)
     return Header(**named)

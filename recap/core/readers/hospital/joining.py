@@ -36,14 +36,15 @@ class _Index:
         for study in studies:
             if study.header.study_uid:
                 self._by_uid[study.header.study_uid].append(study)
-            for accession in {image.accession for image in study.images} - {""}:
+            for accession in {image.accession.casefold() for image in study.images} - {""}:
                 self._by_accession[accession].append(study)
         self._unpadded = {accession.lstrip("0") for accession in self._by_accession}
-        self._excluded = {key for header in excluded for key in (header.accession, header.study_uid) if key}
+        self._excluded = {key for header in excluded for key in (header.accession.casefold(), header.study_uid) if key}
 
     def studies_of(self, version: Version) -> list[DicomStudy]:
-        whole = [cell for cell in version.accessions if cell in self._by_accession]
-        accessions = whole or [part for cell in version.accessions for part in split_accessions(cell)]
+        cells = [cell.casefold() for cell in version.accessions]
+        whole = [cell for cell in cells if cell in self._by_accession]
+        accessions = whole or [part for cell in cells for part in split_accessions(cell)]
         if not accessions and not version.study_uid:
             raise _Unmatched("report without an accession or a study UID")
         named = [self._by_uid.get(version.study_uid, []), *(self._by_accession.get(each, []) for each in accessions)]

@@ -14,20 +14,44 @@ _ESCAPE = re.compile(
 )
 _MEANINGS = {"F": "|", "S": "^", "T": "&", "R": "~", "E": "\\", "br": "\n", "ce": "\n", "sp": "\n\n", "sk": " "}
 # A tilde repeats the field, and so ends a line, unless it means "about", as in "~4 cm".
-_REPETITION = re.compile(r"~(?! ?\d+(?![.)] [A-Za-z]|\d))")
-_RTF = re.compile(r"\s*\{\\(?P<escaped>E\\)?rtf")
+_REPETITION = re.compile(r"~(?:(?<=[.:]~)|(?! ?\d+(?![.)] [A-Za-z]|\d)))")
+_RTF = re.compile(r"\{\\rtf")
+_ESCAPED_RTF = "{\\E\\rtf"
+_BRACE = re.compile(r"\\[\\{}]|[{}]")
 
 
 def plain_text(lines: Sequence[str]) -> str:
     """Raises ValueError for RTF that is cut short."""
-    rtf = _RTF.match(next(filter(str.strip, lines), ""))
-    if rtf is None:
-        return "\n".join(_unescape(_REPETITION.sub("\n", line)) for line in lines).strip()
+    lines = [line.replace("_x000D_", "") for line in lines]  # A carriage return, after a workbook.
     text = " \n".join(lines)  # RTF ignores line breaks, and a table's cells have lost their last space.
-    text = _unescape(text) if rtf["escaped"] else text
-    groups = re.sub(r"\\[\\{}]", "", text)
-    if groups.count("{") > groups.count("}"):
-        raise ValueError("the RTF is cut short")
+    if _ESCAPED_RTF in text:
+        text = _unescape(text)
+    elif not _RTF.search(text):
+        return "\n".join(map(_from_hl7, lines)).strip()
+    # An addendum may follow as a document of its own, or as plain text.
+    parts, done = [], 0
+    while rtf := _RTF.search(text, done):
+        end = _end_of_rtf(text, rtf.start())
+        parts += [_from_hl7(text[done : rtf.start()]), _from_rtf(text[rtf.start() : end])]
+        done = end
+    parts.append(_from_hl7(text[done:].strip("}\0 \n")))
+    return "\n".join(filter(None, map(str.strip, parts)))
+
+
+def _from_hl7(text: str) -> str:
+    return _unescape(_REPETITION.sub("\n", text))
+
+
+def _end_of_rtf(text: str, start: int) -> int:
+    depth = 0
+    for brace in _BRACE.finditer(text, start):
+        depth += (brace[0] == "{") - (brace[0] == "}")
+        if not depth:
+            return brace.end()
+    raise ValueError("the RTF is cut short")
+
+
+def _from_rtf(text: str) -> str:
     try:
         text = rtf_to_text(text, errors="replace")
     except (LookupError, ValueError, OverflowError) as error:

@@ -18,7 +18,9 @@ from recap.core.studies.corpus import Exclusion
 
 _MAX_BYTES = 1 << 24  # RTF may hold a letterhead's picture.
 _TABLE = re.compile(r".*\.[ct]sv(?:\.gz)?", re.IGNORECASE)
-_TEXT = re.compile(r"(?P<key>.+?)(?:[_. -](?P<status>[a-z]{4,})(?P<number>\d*))?\.(?:txt|rtf)", re.IGNORECASE)
+_TEXT = re.compile(
+    r"(?P<key>.+?)(?:[_. -](?P<status>[a-z]{4,})(?:[_ -]?(?P<number>\d+))?)?\.(?:txt|rtf)", re.IGNORECASE
+)
 _UID = re.compile(r"\d+(?:\.\d+){3,}")
 
 

@@ -1,12 +1,13 @@
 """A RIS's table of reports: one row a report, a version or a line of text."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache, reduce
 from itertools import pairwise
-from operator import or_
+from operator import itemgetter, or_
 from pathlib import Path
 
 from recap.core.errors import RecapError
@@ -29,6 +30,7 @@ _OTHER_HEADERS = {
     "version": re.compile("(?:report)?(?:version|revision)(?:no|nr|num|number)?"),
 }
 _BETWEEN_ACCESSIONS = re.compile(r"[,;|^~\s]+")
+_KEPT_AS_TEXT = re.compile(r"""="(.+)"|'(.+)""")  # How exports stop a spreadsheet from dropping zeros.
 _NO_TEXT = ("NULL", "nan", "NaN", "\\N")  # Unlike these, "None" can be a line of a report.
 
 
@@ -73,6 +75,8 @@ def _with_usual_headers(table: Table) -> Table:
         for index, header in enumerate(table.headers):
             if index not in positions.values() and pattern.fullmatch(name_key(header)):
                 positions.setdefault(field, index)
+    if positions == table.positions:
+        return table
     return replace(table, positions=positions, rows=[Row(row.line, row.cells, positions) for row in table.rows])
 
 
@@ -82,24 +86,23 @@ def _check(table: Table) -> None:
             f"{table.path} has no column AccessionNumber or StudyInstanceUID. Rename one, or map it with "
             "--column AccessionNumber=HEADER."
         )
-    if table.ragged_lines and table.has("line"):
+    if (line := _line_lost(table)) is not None:
         raise RecapError(
-            f"{table.path}, line {table.ragged_lines[0]}: the row does not have the header's {len(table.headers)} "
-            "cells, so a report would lose a line. Put text that holds the separator in double quotes."
+            f"{table.path}, line {line}: the row does not have the header's {len(table.headers)} cells, so a report "
+            "would lose a line. Put text that holds the separator or a line break in double quotes."
         )
-    for row in table.rows:
-        for field in _KEYS:
-            if is_rounded_id(row.get(field)):
-                raise RecapError(
-                    f"{table.path}, line {row.line}: a spreadsheet has rounded the {field}. Export the table again "
-                    "with that column formatted as text."
-                )
-        if not is_blank(row.get("line")) and parse_number(row["line"]) is None:
+    for field in _KEYS:
+        if rounded := [line for cell, line in _distinct(table, field).items() if is_rounded_id(cell)]:
             raise RecapError(
-                f"{table.path}, line {row.line}: the column {table.headers[table.positions['line']]!r} does not hold "
-                "a line number. Rename it, or name the right one with --column line=HEADER."
+                f"{table.path}, line {min(rounded)}: a spreadsheet has rounded the {field}. Export the table again "
+                "with that column formatted as text."
             )
-    statuses = {parse_status(row["status"]) for row in table.rows if not is_blank(row.get("status"))}
+    if unread := [line for cell, line in _distinct(table, "line").items() if parse_number(cell) is None]:
+        raise RecapError(
+            f"{table.path}, line {min(unread)}: the column {table.headers[table.positions['line']]!r} does not hold "
+            "a line number. Rename it, or name the right one with --column line=HEADER."
+        )
+    statuses = set(map(parse_status, _distinct(table, "status")))
     if statuses == {Status.UNKNOWN}:
         raise RecapError(
             f"{table.path}: the column {table.headers[table.positions['status']]!r} holds no status such as "
@@ -107,9 +110,28 @@ def _check(table: Table) -> None:
         )
 
 
+def _distinct(table: Table, field: str) -> dict[str, int]:
+    """The column's values, each with the first line that has it."""
+    index = table.positions.get(field)
+    lines = {} if index is None else {row.cells[index]: row.line for row in reversed(table.rows)}
+    return {cell: line for cell, line in lines.items() if not is_blank(cell)}
+
+
+def _line_lost(table: Table) -> int | None:
+    """The first ragged row that may belong to a report of the other rows. One cell below them all is a footer."""
+    keys = {cell for field in _KEYS[:2] for cell in _distinct(table, field)} if table.ragged_lines else set()
+    for line, cells in zip(table.ragged_lines, table.ragged_cells, strict=True):
+        if len(cells) == 1 and cells[0] not in keys:
+            if table.rows and table.rows[0].line < line < table.rows[-1].line:
+                return line
+        elif table.has("line") or not cells[0] or not keys.isdisjoint(cells):
+            return line
+    return None
+
+
 def _version_numbers(table: Table, order: DateOrder | None) -> Mapping[str, tuple[float, str]]:
-    places = {_cell(row, "version"): f"{table.path}, line {row.line}" for row in reversed(table.rows)}
-    places.pop("", None)
+    lines = sorted(_distinct(table, "version").items(), key=itemgetter(1), reverse=True)
+    places = {_cleaned(cell): f"{table.path}, line {line}" for cell, line in lines}
     numbers = {value: number for value in places if (number := parse_number(value.lstrip("vV"))) is not None}
     if len(numbers) == len(places):
         return {value: (number, "") for value, number in numbers.items()}
@@ -119,24 +141,34 @@ def _version_numbers(table: Table, order: DateOrder | None) -> Mapping[str, tupl
     return {value: (0, time or "") for value, time in times.items()}
 
 
-def _cell(row: Row, field: str) -> str:
-    return _cleaned(row.get(field))
-
-
 @lru_cache(maxsize=1024)
 def _cleaned(cell: str) -> str:
-    return "" if is_blank(cell) else clean_id(cell)
+    as_text = _KEPT_AS_TEXT.fullmatch(cell)
+    return "" if is_blank(cell) else clean_id(as_text[1] or as_text[2] if as_text else cell)
 
 
 def _group(table: Table) -> dict[tuple[str, ...], list[Row]]:
-    """Rows by their ids, status and version. One that has none of them goes on from the row above."""
+    """Rows by their ids, status and version, which an export may give on a report's first row alone."""
     groups: dict[tuple[str, ...], list[Row]] = defaultdict(list)
-    key: tuple[str, ...] = ("",) * 5
+    positions = [table.positions.get(field) for field in (*_KEYS, "status", "version")]
+    key: tuple[str, ...] = ("",) * len(positions)
     for row in table.rows:
-        own = tuple(_cell(row, field) for field in (*_KEYS, "status", "version"))
-        key = own if any(own) or (not table.has("line") and is_whole_report(with_plain_headers(row["report"]))) else key
+        *ids, status, version = ["" if index is None else _cleaned(row.cells[index]) for index in positions]
+        own = (*ids, name_key(status) or status, version)
+        if own != key and not (key in groups and _goes_on(row, own, groups[key][-1], key)):
+            key = own
         groups[key].append(row)
     return groups
+
+
+def _goes_on(row: Row, own: tuple[str, ...], above: Row, key: tuple[str, ...]) -> bool:
+    if any(cell not in ("", other) for cell, other in zip(own, key, strict=True)):
+        return False
+    if "line" in row.positions:
+        number, before = parse_number(row["line"]), parse_number(above["line"])
+        return not any(own) or number is None or before is None or number > before
+    # A PatientID alone may be that of another report, without an accession.
+    return (any(own[:2]) or not any(own)) and not is_whole_report(with_plain_headers(row["report"]))
 
 
 def _separate(rows: Sequence[Row], *, numbered: bool) -> list[list[Row]]:
@@ -147,7 +179,10 @@ def _separate(rows: Sequence[Row], *, numbered: bool) -> list[list[Row]]:
         texts = [with_plain_headers(row["report"]) for row in rows]
         whole = sum(text.startswith("{\\rtf") or (is_whole_report(text) and text != "FINDINGS:") for text in texts)
         return [[row] for row in rows] if whole == len(rows) else [list(rows)]
-    numbers = [parse_number(row["line"]) or 0 for row in rows]
+    numbers: list[float] = []
+    for row in rows:  # One without a number stays below the row above.
+        number = parse_number(row["line"])
+        numbers.append(math.nextafter(numbers[-1] if numbers else 0, math.inf) if number is None else number)
     if len(set(numbers)) == len({(number, row["report"]) for number, row in zip(numbers, rows, strict=True)}):
         lines = dict(zip(numbers, rows, strict=True))  # Rows that an export repeated count once.
         return [[lines[number] for number in sorted(lines)]]
@@ -156,7 +191,7 @@ def _separate(rows: Sequence[Row], *, numbered: bool) -> list[list[Row]]:
 
 
 def _split(rows: Sequence[Row]) -> str | None:
-    splits = {parse_split(row["split"]) for row in rows if not is_blank(row.get("split"))}
+    splits = {parse_split(cell) for cell in {row.get("split") for row in rows} if not is_blank(cell)}
     if None in splits or len(splits) > 1:
         raise ValueError("its split is not one of train, val and test")
     return next(iter(splits), None)

@@ -1,12 +1,5 @@
 """Reads the header of every file under a folder, in several processes, and decodes no pixels."""
 
-import multiprocessing
-import os
-import signal
-import threading
-from collections.abc import Generator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 from recap.core.console import note, progress
@@ -16,10 +9,10 @@ from recap.core.dicom.kinds import Kind
 from recap.core.errors import RecapError
 from recap.core.images.dicom import check_pixels
 from recap.core.readers.hospital.header_cache import open_cache, stamp_of
+from recap.core.readers.hospital.workers import parallel_map
 from recap.core.studies.corpus import Exclusion
 
 _FILES_A_PROCESS = 500  # Fewer would not repay its start.
-_MOST_PROCESSES = 8
 _FILES_A_TASK = 64
 
 
@@ -33,39 +26,14 @@ def scan(folder: Path, cache: Path | None) -> list[Header | Exclusion]:
         unread = [stamp for stamp in stamps if stamp not in known]
         with (
             progress("Reading headers", len(stamps), done=len(entries)) as advance,
-            closing(_read_all([stamp[0] for stamp in unread])) as results,
+            parallel_map(processes=len(unread) // _FILES_A_PROCESS, calls_a_task=_FILES_A_TASK) as spread,
         ):
-            for stamp, entry in zip(unread, results, strict=True):
+            for stamp, entry in zip(unread, spread(_read, [stamp[0] for stamp in unread]), strict=True):
                 entries[stamp[0]] = entry
                 if isinstance(entry, Header):  # A fault may pass, as a network's does.
                     remember(stamp, entry)
                 advance()
     return [entries[stamp[0]] for stamp in stamps]
-
-
-def _read_all(paths: Sequence[str]) -> Generator[Header | Exclusion, None, None]:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    processes = min(cores, _MOST_PROCESSES, len(paths) // _FILES_A_PROCESS)
-    if processes < 2:
-        yield from map(_read, paths)
-        return
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), initializer=_follow_parent)
-    try:
-        yield from pool.map(_read, paths, chunksize=_FILES_A_TASK)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-def _follow_parent() -> None:
-    """The parent answers Ctrl-C. If it is killed, a worker would otherwise wait for tasks for ever."""
-
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()
 
 
 def _read(name: str) -> Header | Exclusion:

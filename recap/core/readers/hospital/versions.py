@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 from recap.core.readers.cells import name_key
-from recap.core.readers.hospital.sections import is_whole_report
+from recap.core.readers.hospital.sections import is_whole_report, with_plain_headers
 from recap.core.readers.personal.identifiers import Identifiers
+from recap.core.readers.personal.words import is_clinical
 
 
 class Status(IntEnum):
@@ -27,15 +29,16 @@ _SPELLINGS = {
     Status.PRELIMINARY: "i m p r s prelim preliminary provisional draft dictated transcribed partial pending unsigned "
     "unverified wetread",
     Status.FINAL: "f u v final finalized finalised signed verified approved authorized authorised validated complete "
-    "completed",
-    Status.CORRECTED: "c corrected correction amended revised",
-    Status.ADDENDUM: "a b addendum addenda addended appended",
+    "completed signedoff electronicallysigned",
+    Status.CORRECTED: "c corrected correction amended revised edited editedresultfinal",
+    Status.ADDENDUM: "a b addendum addenda addended appended finalwithaddendum",
 }
 _STATUSES = {spelling: status for status, spellings in _SPELLINGS.items() for spelling in spellings.split()}
 _PRELIMINARY_ONLY = "study with only a preliminary report"
 _WITHDRAWN = "study whose report was withdrawn"
 _BANNER = re.compile(
-    r"[\W_]{0,40}(preliminary|provisional|final)(?: report)?[ *=_#-]{0,40}(?:[:.]|\n)\s*", re.IGNORECASE
+    r"^[\W_]{0,40}(preliminary|provisional|final)(?: report)?(?:[ *=_#-]{0,40}[:.\n]|[ ]?[*=#]+)\s*",
+    re.IGNORECASE | re.MULTILINE,
 )
 
 
@@ -52,6 +55,7 @@ class Version:
     identifiers: Identifiers = Identifiers()  # noqa: RUF009 (it is frozen)
 
 
+@lru_cache(maxsize=256)
 def parse_status(value: str) -> Status:
     return _STATUSES.get(re.sub(r"(?:report|results?)?\d*$", "", name_key(value), count=1), Status.UNKNOWN)
 
@@ -59,7 +63,11 @@ def parse_status(value: str) -> Status:
 def stated_status(text: str) -> tuple[Status, str]:
     """The status that a text gives itself, final if none, and the text without its banner."""
     if banner := _BANNER.match(text):
-        return parse_status(banner[1]), text[banner.end() :]
+        status, rest = parse_status(banner[1]), text[banner.end() :]
+        for later in _BANNER.finditer(rest) if status is Status.PRELIMINARY else ():
+            if later[1].lower() == "final" and is_clinical(rest[later.end() :]):
+                return Status.FINAL, with_plain_headers(rest[later.end() :])
+        return status, with_plain_headers(rest)
     return Status.ADDENDUM if text.startswith("ADDENDUM:") else Status.FINAL, text
 
 
@@ -83,7 +91,7 @@ def standing_text(versions: Sequence[Version]) -> tuple[str, str | None]:
     text = last.text
     for addendum in sorted(by_status[Status.ADDENDUM], key=_number):
         added = addendum.text.removeprefix("ADDENDUM:").strip()
-        if is_whole_report(addendum.text):
+        if is_whole_report(addendum.text) and ("IMPRESSION:" in addendum.text or "IMPRESSION:" not in last.text):
             text = addendum.text if _number(addendum) >= _number(last) else text
         elif text in added:
             text += "\nADDENDUM: " + added.replace(text, "")

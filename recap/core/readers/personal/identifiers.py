@@ -12,7 +12,7 @@ _PATIENT_COLUMN = re.compile(
 )
 _STAFF_COLUMN = re.compile(
     r".*(?:physician|radiologist|doctor|clinician|provider|operator|technologist|radiographer|resident|attending"
-    r"|referrer|reader|author|consultant|signer|(?:ed|read)by)s?(?:full|first|last|sur)?(?:name)?"
+    r"|referrer|reader|author|consultant|signer|(?:ed|read)by|ing(?:rad|md|dr|gp))s?(?:full|first|last|sur)?(?:name)?"
 )
 _ID_COLUMN = re.compile(r"mrn|ssn|accession.*|.*(?:patient|record|hospital|nhs)(?:ids?|no|number)")
 
@@ -36,6 +36,9 @@ class Identifiers:
         )
 
 
+_NOBODY = Identifiers()
+
+
 class IdentifyingColumns:
     """The columns of a table whose headers show that they hold names or ids."""
 
@@ -47,6 +50,8 @@ class IdentifyingColumns:
         ]
 
     def read(self, cells: list[str]) -> Identifiers:
+        if not any(self._positions):
+            return _NOBODY
         # "patient_12" in a column `patient` is an id.
         patients, staff, ids = ([cells[index] for index in positions] for positions in self._positions)
         coded = [cell for cell in patients if re.search(r"\d", cell)]

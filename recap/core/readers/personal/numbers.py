@@ -21,9 +21,11 @@ _DATE = re.compile(
       | (?:the\s+)?{_NTH}(?:\s+of)?[\s./-]{{0,2}}(?:{_MONTH}|may)[\s.,/-]{{0,3}}{_YEAR}
       | {_DAY}(?P<c>[-/]?)(?:{_MONTH}|may)(?P=c)\d\d
       | (?:{_MONTH}|may)\.?\s+(?:{_NTH},?\s+|of\s+)?{_YEAR}
+      | (?:{_NTH}\s+)?{_MONTH}\s?['’]\d\d
       | (?:the\s+)?{_NTH}(?:\s+of)?\s+{_MONTH}
       | {_MONTH}\.?\s+{_NTH}
-      | (?:1[0-2]|0?[1-9])/{_YEAR}
+      | (?:1[0-2]|0?[1-9])[/-]{_YEAR}
+      | (?<=\(){_YEAR}(?=\))
     ){_END}""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -31,7 +33,8 @@ _TWO_DIGIT_YEAR = re.compile(rf"(?=\d){_START}({_DAY})([-/.])({_DAY})\2(\d\d){_E
 _COUNTED = re.compile(r"\b(?:ribs?|levels?|vertebrae|images?|series)\W{0,3}$", re.IGNORECASE)
 # These are dates only after a word that leads to one.
 _AFTER_PREPOSITION = re.compile(
-    rf"""\b(?P<lead>(?:in|since|from|of|dated|until|to|with)\s+)(?:{_YEAR}|(?=(?-i:[A-Z][a-z])){_MONTH}){_END}
+    rf"""\b(?P<lead>(?:in|since|from|of|dated|until|to|with)\s+)
+        (?:{_YEAR}(?:-{_YEAR})?|(?:last\s)?(?=(?-i:[A-Z][a-z])){_MONTH}){_END}
       | \b(?P<other>(?:on|since|from|dated|(?:study|exam|radiograph|film)\s+of|compared\s+(?:to|with))\s+)
         (?![1-4]/[2-5]\b){_DAY}/{_DAY}{_END}""",
     re.IGNORECASE | re.VERBOSE,
@@ -43,8 +46,10 @@ _TIME = re.compile(
 )
 _IDENTIFIER = re.compile(
     rf"""(?<!\w)(?=\S)(?:(?:mrn|acc(?:ession)?|(?:patient|hospital|nhs|record|study|order|job|workstation)\s(?:id|no|number)|ssn|gmc
-            |pager|bleep|ext|extension|tel|phone|fax)\b(?:\s(?:number|no))?[\s.:\#]{{1,4}}
+            |pager|bleep|tel|phone|fax)\b(?:\s(?:number|no))?[\s.:\#]{{1,4}}
             [a-z]{{0,8}}[-(]?\d[\w-]*(?:\)?[ .-]\d{{3,}})*
+      | ext(?:ension)?\b(?:\s(?:number|no))?[\s.:\#]{{1,4}}x?(?:\d-)?\d{{3,}}[\d-]*+(?!{UNIT})
+      | (?<![\w.])(?:\+\d{{1,3}}[ ]\d{{1,4}}|0\d{{2,4}})[ ]\d{{3,4}}[ ]?\d{{3,4}}\b
       | (?<![\w.+-])[\w.+-]{{1,64}}@[\w-]+(?:\.[\w-]+)+
       | (?<![\w.])(?:\(\d{{3}}\)[ ]?|\d{{3}}[-.])\d{{2,3}}[-.]\d{{4}}\b
       | (?<![\w.])\d+(?:\.\d+){{4,}}
@@ -64,7 +69,10 @@ def mark_numbers(text: str, ids: Iterable[str]) -> str:
         for spelling in (each.casefold(), each.casefold().lstrip("0"))
         if len(spelling) >= _SHORTEST_ID and re.search(r"\d", spelling) and not _LEVEL_OR_DECIMAL.fullmatch(spelling)
     }
-    if any(spelling in text.casefold() for spelling in known):
+    folded = text.casefold()
+    if present := [spelling for spelling in known if spelling in folded]:
+        for spaced in (spelling for spelling in present if " " in spelling):
+            text = re.sub(rf"(?<![\w.]){re.escape(spaced)}\b(?!{UNIT})", NUMBER, text, flags=re.IGNORECASE)
         text = _TOKEN.sub(lambda token: NUMBER if token[0].casefold() in known else token[0], text)
     text = _TWO_DIGIT_YEAR.sub(_mark_unless_counting, _DATE.sub(DATE, text))
     text = _AFTER_PREPOSITION.sub(lambda found: (found["lead"] or found["other"]) + DATE, text)

@@ -3,28 +3,45 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
-from recap.core.readers.personal.words import PATIENT, STAFF, WORD, formal_words, is_ordinary, word_key, word_list
+from recap.core.readers.personal.words import (
+    PATIENT,
+    STAFF,
+    WORD,
+    formal_words,
+    is_ordinary,
+    word_key,
+    word_keys,
+    word_list,
+)
 
 _DEGREE = r"(?:M\.D|D\.O|R\.N|N\.P|Ph\.D|MD|RN|NP|PA-C|PhD|MBBS|MBChB|FRCR|FRCPC|FRANZCR|(?<=, )DO(?! [A-Z]))\b"
-_DEGREES = re.compile(rf",?[ ]?\b{_DEGREE}(?:\.?,?[ ]{_DEGREE}){{0,3}}(?:\.(?=,|[ ]+[a-z]))?")
+_DEGREES = re.compile(rf"(?=[, ]{{0,2}}[MDRNPF]),?[ ]?\b{_DEGREE}(?:\.?,?[ ]{_DEGREE}){{0,3}}(?:\.(?=,|[ ]+[a-z]))?")
+# A signature may be no more than a name and a post.
+_POST = re.compile(
+    r"(?:,[ ]|[ ]-[ ]|[ ]\(|\n)(?=[A-Z])(?i:(?:(?:consultant|reporting|staff|attending|senior|specialist|radiology)"
+    r"[ ]){0,2}(?:radiologist|radiographer|registrar|resident|fellow))\b\)?(?![ ]*:|[ ][a-z])"
+)
 _STAFF_LABELS = (
     "physician|radiologist|clinician|provider|doctor|resident|attending|technologist|tech|radiographer|operator"
-    "|transcriptionist|consultant|referrer|signature|signed|author|cc"
+    "|transcriptionist|consultant|referrer|signature|signed|signer|author|cc"
 )
 # A name follows. After a title it may be any word; DR is also digital radiography, and MR an examination.
 _CUE = re.compile(
     rf"""(?<![\w/])(?=[a-z/])(?:
-        (?P<doctor>(?:drs?|prof)\b\.\s{{0,3}}|(?-i:[Dd]rs?|Prof|Professor)\s{{1,3}})
+        (?P<doctor>(?:drs?|prof)\b\.(?:[ ]?med\.)?\s{{0,3}}|(?-i:[Dd]rs?|Prof|Professor)\s{{1,3}})
       | (?P<title>(?-i:M(?:rs?|s|x)\b\.?|Miss|MRS\b\.?|mrs?\b\.?(?=\s))\s{{1,3}})
       | (?P<post>(?:(?-i:DRS?|DOCTOR|Doctor)|nurse|radiographer|technologist)\s{{1,3}})
       | (?P<capital_title>(?-i:M[RS]\.)[ ])
       | (?P<patient>(?:patient(?:['’]s)?[ ]name|patient|name|pt)[ ]?:[ \t]{{0,20}})
       | (?P<staff>
             (?:signed|dictated|transcribed|typed|reported|read|verified|approved|authori[sz]ed|authenticated|interpreted
-              |finali[sz]ed|reviewed|requested|ordered|referred|acknowledged)(?:[ ]off)?\s+by\b[ ]?:?\s{{0,20}}
+              |finali[sz]ed|reviewed|requested|ordered|referred|acknowledged|validated|checked|report)
+            (?:[ ]off)?\s+by\b[ ]?[:-]?\s{{0,20}}
+          | (?:regards|sincerely|faithfully),?\s{{1,20}} | d/w[ ]
           | (?:discussed|communicated|conveyed|relayed|called|telephoned|phoned|spoke|spoken)\s+(?:with|to)\s{{1,3}}
-          | (?:{_STAFF_LABELS})[ ]?:[ \t]{{0,20}} | /s/[ ]?
+          | (?:{_STAFF_LABELS})(?:[ ]name)?(?:[ ]?:|(?<=author)[ ]-)[ \t]{{0,20}} | /s/[ ]?
           | electronically[ ]signed[ ]?:?\s{{1,20}}
         )
     )""",
@@ -32,26 +49,32 @@ _CUE = re.compile(
 )
 _NEXT_WORD = re.compile(rf"(?P<gap>(?:[.,^]|[ ]and|[ ]&)?[ ]{{0,2}}\n?)(?P<word>{WORD.pattern})")
 _LAST_WORDS = re.compile(rf"\b(?:(?:\b[A-Z]\.[ ]?|{WORD.pattern},?[ ]){{0,3}}){WORD.pattern}$")
+_WHOLE_NAME = re.compile(rf"(?:^|(?<=\n)|(?<=\.[ ]))(?:[A-Z]\.[ ]?|{WORD.pattern}[ ]){{1,3}}{WORD.pattern}$")
 _ENDS_A_NAME = re.compile(r"[ ]*(?:$|[\n.,;:()\ufdd0-\ufdd3]|(?:at|on|by|was|were|who|has|and|MD|RN)\b)", re.IGNORECASE)
 _PARTICLES = frozenset({"al", "bin", "da", "de", "del", "della", "den", "der", "di", "dos", "du", "el", "la", "le"})
 _PARTICLES |= {"van", "von", "st"}
 _AFFIXES = frozenset({"dr", "mr", "mrs", "ms", "miss", "prof", "md", "rn", "jr", "sr", "ii", "iii", "phd"})
 _LONGEST_NAME = 6  # In words.
-_WITHIN_A_NAME = re.compile(r"(?:,?\s{1,2}|\^)(?:[A-Z]\.?\s)?")
+_WITHIN_A_NAME = re.compile(rf"(?:,?\s{{1,2}}|\^)(?:[A-Z]\.?\s)?(?:(?:{'|'.join(sorted(_PARTICLES))})\s){{0,2}}")
 
 
 def name_words(names: Iterable[str]) -> frozenset[str]:
     """The keys of the words in names, however those are written: FAMILY^GIVEN, "Family, Given" or "Dr G. Family"."""
-    words = (part for name in names for word in WORD.findall(name) for part in (word, *word.split("-")))
+    return frozenset().union(*map(_words_of, names))
+
+
+@lru_cache(maxsize=4096)
+def _words_of(name: str) -> frozenset[str]:
+    keys = (key for word in WORD.findall(name) for key in word_keys(word))
     # XXXX stands for every word that an earlier program took out.
-    return frozenset(key for key in map(word_key, words) if len(key) > 1 and key.strip("x") and key not in _AFFIXES)
+    return frozenset(key for key in keys if len(key) > 1 and key.strip("x") and key not in _AFFIXES)
 
 
 def mark_announced(text: str) -> tuple[str, dict[str, list[str]]]:
     """Marks the names that follow a title or a cue, or precede a degree. Also returns them, by their mark."""
     names: dict[str, list[str]] = {STAFF: [], PATIENT: []}
     pieces, done = [], 0
-    for start, end, mark in sorted([*_after_cues(text), *_before_degrees(text)]):
+    for start, end, mark in sorted([*_after_cues(text), *_before_degrees(text), *_before_posts(text)]):
         names[mark].append(text[start:end])
         pieces += [text[done:start], mark] if start >= done else []
         done = max(done, end)
@@ -62,8 +85,8 @@ def spellings_in(text: str) -> dict[str, set[str]]:
     """The words of a text, by their keys and by those of their hyphenated parts."""
     spellings = defaultdict(set)
     for word in set(WORD.findall(text)):
-        for part in (word, *word.split("-")) if "-" in word else (word,):
-            spellings[word_key(part)].add(word)
+        for key in word_keys(word):
+            spellings[key].add(word)
     return spellings
 
 
@@ -155,3 +178,14 @@ def _before_degrees(text: str) -> Iterator[tuple[int, int, str]]:
                 start = word.start()
         if start < degrees.start():
             yield start, degrees.end(), STAFF
+
+
+def _before_posts(text: str) -> Iterator[tuple[int, int, str]]:
+    """Two words or more, which are all that the line or the sentence holds."""
+    for post in _POST.finditer(text):
+        if name := _WHOLE_NAME.search(text, max(0, post.start() - 80), post.start()):
+            words = [word for word in WORD.findall(name[0]) if len(word) > 1 and word not in _PARTICLES]
+            ordinary = [word.lower() for word in words if is_ordinary(word)]
+            named = len(ordinary) < len(words) and word_list("namesakes").issuperset(ordinary)
+            if named and all(word[0].isupper() for word in words):
+                yield name.start(), post.end(), STAFF

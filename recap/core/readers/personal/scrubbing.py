@@ -1,8 +1,10 @@
 """Scrubs one report, or all of a source's."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
+from itertools import chain, repeat
 from typing import TypeVar
 
 from recap.core.readers.personal.identifiers import Identifiers
@@ -12,6 +14,7 @@ from recap.core.readers.personal.sentences import without_marks
 from recap.core.readers.personal.words import MARKS, PATIENT, STAFF, WORD, is_ordinary, word_key
 
 Key = TypeVar("Key")
+_Marked = tuple[str, Mapping[str, list[str]]]  # The text, and the names that it announced, by their mark.
 
 SCRUBBED = "reports that lost a name, an id, a date, a signature or a notification"
 _MARK = re.compile(f"[{MARKS}]")
@@ -20,17 +23,20 @@ _MARK = re.compile(f"[{MARKS}]")
 def scrub_report(text: str, known: Identifiers | None = None) -> str:
     """The report without signatures, notifications, dates, names and ids. One that has none comes back as it is."""
     known = known or Identifiers()
-    return _finish(text, *_mark(text, known), known, frozenset())
+    return _finish(text, _mark(text, known), known, frozenset())
 
 
-def scrub_reports(reports: Mapping[Key, tuple[str, Identifiers]]) -> dict[Key, str]:
+def scrub_reports(
+    reports: Mapping[Key, tuple[str, Identifiers]], *, spread: Callable[..., Iterator] = map
+) -> dict[Key, str]:
     """As `scrub_report`, but someone who signs or is told in one report, or is staff in one header, goes from all."""
-    marked = {key: _mark(text, known) for key, (text, known) in reports.items()}
-    staff = _staff_words(list(marked.values()), {name for _, known in reports.values() for name in known.staff_names})
-    return {key: _finish(text, *marked[key], known, staff) for key, (text, known) in reports.items()}
+    texts, known = [text for text, _ in reports.values()], [each for _, each in reports.values()]
+    marked = list(spread(_mark, texts, known))
+    staff = _staff_words(marked, {name for each in known for name in each.staff_names})
+    return dict(zip(reports, spread(_finish, texts, marked, known, repeat(staff)), strict=True))
 
 
-def _staff_words(marked: Sequence[tuple[str, Mapping[str, list[str]]]], listed: Set[str]) -> set[str]:
+def _staff_words(marked: Sequence[_Marked], listed: Set[str]) -> set[str]:
     """A cue can catch an ordinary word that no list holds, which must not vanish from every report.
 
     Such a word is in lower case somewhere or, where reports are in capitals, stands more often alone than after a cue.
@@ -39,18 +45,23 @@ def _staff_words(marked: Sequence[tuple[str, Mapping[str, list[str]]]], listed: 
     certain = name_words(listed)
     staff = {word for word in (*announced, *certain) if len(word) > 2 and not is_ordinary(word)}
     if staff:
-        for word, count in Counter(word for text, _ in marked for word in WORD.findall(text)).items():
+        uses = Counter[str]()
+        for token, count in Counter(chain.from_iterable(text.split() for text, _ in marked)).items():
+            for word in WORD.findall(token):
+                uses[word] += count
+        for word, count in uses.items():
             key = word_key(word)
             if word.islower() or (word.isupper() and key not in certain and count > announced[key]):
                 staff.discard(key)
     return staff
 
 
-def _mark(text: str, known: Identifiers) -> tuple[str, dict[str, list[str]]]:
+def _mark(text: str, known: Identifiers) -> _Marked:
     return mark_announced(mark_numbers(_plain(text), known.ids))
 
 
-def _finish(text: str, marked: str, found: Mapping[str, list[str]], known: Identifiers, staff: Set[str]) -> str:
+def _finish(text: str, announced: _Marked, known: Identifiers, staff: Set[str]) -> str:
+    marked, found = announced
     spellings = spellings_in(marked)
     # A name from a header is certain. One that was only inferred must have its capital.
     for keys, mark, inferred in (
@@ -60,11 +71,12 @@ def _finish(text: str, marked: str, found: Mapping[str, list[str]], known: Ident
         (name_words(found[STAFF]), STAFF, True),
         (staff, STAFF, True),
     ):
-        words = [word for key in spellings if key in keys for word in spellings[key]]
+        words = [word for key in filter(keys.__contains__, spellings) for word in spellings[key]]
         marked = mark_known(marked, words, mark, capitalised_only=inferred)
     scrubbed = without_marks(marked)
     return text if scrubbed == _plain(text) else scrubbed
 
 
 def _plain(text: str) -> str:
+    text = unicodedata.normalize("NFC", text)  # An accent of its own would end a word.
     return _MARK.sub("", text).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")

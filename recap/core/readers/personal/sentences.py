@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from recap.core.labellers.lexicon import find_terms
 from recap.core.labellers.rules import mentions
 from recap.core.readers.personal.words import (
     DATE,
@@ -12,8 +13,10 @@ from recap.core.readers.personal.words import (
     UNIT,
     WORD,
     clinical_words,
+    formal_words,
     is_clinical,
     is_formal,
+    is_ordinary,
     word_list,
 )
 
@@ -36,16 +39,18 @@ _SIGNED = re.compile(
         | electronic\s+signature
         | (?:signed|dictated|transcribed|authenticated|finali[sz]ed)(?:\s+off)?
           (?:\s+by\b|\s*:|(?:\s+(?:on|at))?\s+[{MARKS}])
-        | (?:typed|reported|read|verified|approved|authori[sz]ed|interpreted|reviewed)\s+by\s*[:{STAFF}]
+        | (?:typed|reported|read|verified|approved|authori[sz]ed|interpreted|reviewed|validated)\s+by\s*[:{STAFF}]
         | I(?:,[^,]{{1,40}},)?\s+(?:have\s+)?(?:personally\s+)?(?:reviewed|attest)\b | attestation\b
     ) | (?<!\w)/s/""",
     re.IGNORECASE | re.VERBOSE,
 )
 _TOLD = re.compile(
     r"""\b(?:(?P<sure>notified|paged|telephoned|phoned|relayed|read[\s-]?back|made\s+aware|discussed\s+with
+            |d/w|informed(?!\s+consent)|told|alerted|message\s+(?:was\s+)?left
             |(?:communicated|conveyed)\s+to|(?:results?|findings?)\s+notification)
-        | (?P<likely>discussed|communicated|conveyed|faxed|e-?mailed|acknowledged)(?!\s+(?:above|below|in\s+the))
-        | (?<!so-)(?<!so\s)called | informed(?!\s+consent) | told | contacted | alerted | aware | spoken? | notification
+        | (?P<likely>discussed|communicated|conveyed|faxed|e-?mailed|acknowledged|called\s+to)
+          (?!\s+(?:above|below|in\s+the))
+        | (?<!so-)(?<!so\s)called | contacted | aware | spoken? | notification
         | (?:reported|given|sent|provided|phone\s+call|call)\s+to(?!\s+(?:have|be)\b) | (?:reviewed|discussion)\s+with
     )\b""",
     re.IGNORECASE | re.VERBOSE,
@@ -54,11 +59,19 @@ _NEWS = frozenset({"finding", "findings", "result", "results", "report", "teleph
 _PLACES = frozenset({"clinic", "clinical", "hospital", "medical", "medicine", "surgery", "surgical", "primary"})
 _CLAUSE_END = re.compile(r".*(?:[,(]|\s[-–—]+\s|\swhich\s)", re.DOTALL)
 _MEASUREMENT = re.compile(rf"\d[\d.]*{UNIT}", re.IGNORECASE)
+# "The effusion discussed with Dr Mock on 4 March has resolved" must not come to say that there is one.
+_PREDICATE = re.compile(
+    rf"[{MARKS}](?:\s+(?:yesterday|today|earlier|previously|by\s+(?:tele)?phone))*[\s,)]+"
+    r"(?P<said>(?:is|are|has|have|remains?|persists?|appears?|measures?|now)\b)",
+    re.IGNORECASE,
+)
+_PASSIVE = re.compile(r"\b(?:was|were|been|is|are)\s*$", re.IGNORECASE)
 _MARK = re.compile(f"[{MARKS}]")
 _RUN = rf"[{MARKS}](?:(?:['’]s)?(?:[\s,]{{0,3}}|\s(?:at|on|and)\s)[{MARKS}])*"
 _COMPARED = re.compile(
     rf"\b(since|than|(?:compared|comparison|relative|similar|made)\s+(?:to|with)|(?:\w*changed?|stable|new|improved"
-    rf"|worsened|[a-z]+creased)\s+from)\s+(?={DATE}){_RUN}(?=\s*(?:[^\w\s]|$)|\s+(?:there|the|and|with|a|no)\b)",
+    rf"|worsened|[a-z]+creased)\s+from)\s+(?={DATE}){_RUN}(?![\s,]*[{MARKS}])"
+    r"(?!\s+(?:stud|exam|radiograph|film|image|scan|x-?ray|chest|portable|prior|(?:ct|cxr|pa|ap)\b))",
     re.IGNORECASE,
 )
 _GAP = re.compile(
@@ -77,7 +90,9 @@ def without_marks(marked: str) -> str:
     for (text, is_header), cue in zip(pieces, cues, strict=True):
         indent, ending = text[: len(text) - len(text.lstrip())], text[len(text.rstrip()) :]
         blank = ending if "\n" in ending else indent  # So that the headers on either side stay apart.
-        if cue:
+        if cue and (statement := _without_aside(text, cue)):
+            text, cue = statement, None
+        elif cue:
             text = "".join(f"{part[0].upper()}{part[1:]}. " for part in _clinical_parts(text, cue, said))
             text = indent + text.rstrip() + ending if text else blank
         elif not is_header and ((_MARK.search(text) and is_formal(text)) or (after_cue and _is_nameplate(text))):
@@ -114,6 +129,15 @@ def _told(sentence: str) -> re.Match[str] | None:
     return cues[0] if addressed or reported or any(cue["sure"] for cue in cues) else None
 
 
+def _without_aside(sentence: str, cue: re.Match[str]) -> str | None:
+    """The sentence, if who was told stands between a finding and what is said of it."""
+    subject, predicate = sentence[: cue.start()], _PREDICATE.search(sentence, cue.start())
+    if predicate is None or _PASSIVE.search(subject) or not is_clinical(subject):
+        return None
+    rest = sentence[predicate.start("said") :]
+    return None if _TOLD.search(rest) or _SIGNED.search(rest) else f"{subject.rstrip(' ,(')} {rest}"
+
+
 def _clinical_parts(sentence: str, cue: re.Match[str], said: str) -> Iterator[str]:
     """A clause before the cue stays. Of the rest, only a finding does that the report states nowhere else."""
     clause = _CLAUSE_END.match(sentence, 0, cue.start())
@@ -122,18 +146,27 @@ def _clinical_parts(sentence: str, cue: re.Match[str], said: str) -> Iterator[st
     if keeps_first:
         yield first
     rest = sentence[clause.end() if clause and keeps_first else 0 :]
-    for part in map(_clinical_core, _MARK.split(_SIGNED.sub(STAFF, _TOLD.sub(STAFF, rest)))):
-        if cue.re is _SIGNED:
-            if is_clinical(part) and " " in part:
-                yield part
-        elif found := mentions(part):
-            known = {(each.finding, side) for each in mentions(f"{said} . {first}") for side in (each.side, None)}
-            if any((each.finding, each.side) not in known for each in found):
-                yield part
+    for index, part in enumerate(map(_clinical_core, _MARK.split(_SIGNED.sub(STAFF, _TOLD.sub(STAFF, rest))))):
+        # After "signed by", one word is more likely a name.
+        signed = cue.re is _SIGNED
+        if part and is_clinical(part) and ((" " in part or not index) if signed else _adds(part, f"{said} . {first}")):
+            yield part
+
+
+def _adds(part: str, said: str) -> bool:
+    """Whether it gives a finding, a side or a measurement that `said` lacks."""
+    known = {(each.finding, side) for each in mentions(said) for side in (each.side, None)}
+    if any((each.finding, each.side) not in known for each in mentions(part)):
+        return True
+    if set(_MEASUREMENT.findall(part)) - set(_MEASUREMENT.findall(said)):
+        return True
+    unlabelled = any(term.other == "thing" for term in find_terms(part))  # Such as free air.
+    return unlabelled and not set(WORD.findall(part.lower())) <= set(WORD.findall(said.lower()))
 
 
 def _clinical_core(text: str) -> str:
-    """From the first clinical word to the last."""
+    """From the first clinical word to the last, without what may be a name."""
+    text = WORD.sub(lambda word: "" if word[0].istitle() and not is_ordinary(word[0]) else word[0], text)
     words = [word for word in WORD.finditer(text) if word[0].lower().split("-")[0] in clinical_words()]
     spans = [found.span() for found in (*words, *_MEASUREMENT.finditer(text))]
     return " ".join(text[min(spans)[0] : max(spans)[1]].split()) if spans else ""
@@ -141,7 +174,11 @@ def _clinical_core(text: str) -> str:
 
 def _is_nameplate(text: str) -> bool:
     """The rest of a signature: a post, a department, an address."""
-    capitals = all(word[0].isupper() or is_formal(word) for word in WORD.findall(text))
+    words = WORD.findall(text)
+    plain = {word.lower() for word in words if is_ordinary(word)}
+    if plain - formal_words() - word_list("namesakes") and plain.isdisjoint(word_list("roles")):
+        return False  # "Severe Scoliosis", "RECOMMEND CT".
+    capitals = all(word[0].isupper() or is_formal(word) for word in words)
     return bool(text.strip()) and (is_formal(text) or (capitals and "." not in text[-3:] and not is_clinical(text)))
 
 

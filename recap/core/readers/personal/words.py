@@ -13,7 +13,11 @@ STAFF, PATIENT, DATE, NUMBER = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
 MARKS = STAFF + PATIENT + DATE + NUMBER
 
 WORD = re.compile(r"[^\W\d_]+(?:['’-](?!s\b)[^\W\d_]+)*")
-UNIT = r"[ ]?(?:[cm]m|m[lg]|cc|fr|french|hu|kvp?|mas|degrees?|x[ ]?\d|%|/[a-zµ])(?![a-z]{2})"
+UNIT = r"[ ]?(?:[cm]m|m[lg]|cc|(?:milli|centi)[lm][a-z]+|fr|french|hu|kvp?|mas|degrees?|x[ ]?\d|%|/[a-zµ])(?![a-z]{2})"
+_STRUCK = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe"}
+)  # Unicode keeps these whole.
+_SPELT_OUT = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue", "ø": "oe", "å": "aa"})
 _ORGAN = re.compile(r"\b(?:lungs|pleurae?|pleural|ribs|soft tissues)\b", re.IGNORECASE)  # To the labeller, mere places.
 
 
@@ -39,7 +43,14 @@ def clinical_words() -> frozenset[str]:
 @lru_cache(maxsize=1 << 16)
 def word_key(word: str) -> str:
     """A header's MULLER and OBRIEN are a report's Müller and O'Brien."""
-    return "".join(filter(str.isalpha, unicodedata.normalize("NFKD", word))).casefold()
+    return "".join(filter(str.isalpha, unicodedata.normalize("NFKD", word))).casefold().translate(_STRUCK)
+
+
+@lru_cache(maxsize=1 << 16)
+def word_keys(word: str) -> frozenset[str]:
+    """Of the word and its hyphenated parts, also as a header without accents has them: MUELLER, SOERENSEN."""
+    parts = (word, *word.split("-"))
+    return frozenset(word_key(each) for part in parts for each in (part, part.lower().translate(_SPELT_OUT)))
 
 
 @lru_cache(maxsize=1 << 16)

@@ -5,7 +5,8 @@ from collections import Counter
 
 import pytest
 
-from recap.core.readers.hospital import scanning
+from recap.core.readers.hospital import assembling, scanning
+from recap.core.readers.personal import scrubbing
 from recap.core.studies.store import load_corpus
 from tests.invented.dicom import ALPHA, BETA, visit, write_image, write_report
 
@@ -75,6 +76,10 @@ def test_studies_priors_and_what_the_header_says(prepare):
         ([f"{HEADER},Line No", "001,A1,effusion.,10", "001,A1,Small left,9", *(f"{r},1" for r in ROWS[1:])], ()),
         ([f"{HEADER},Report Status", *(f"{row},Final" for row in ROWS), "001,A1,Mass.,Prelim"], ()),
         ([f"{HEADER},Signed", *(f"{r},2 May 2024" for r in ROWS), "001,A1,Mass.,30 April 2024"], ("version=Signed",)),
+        ([f"{HEADER},status", "001,A1,Small,F", "001,,left,", "001,A1,effusion.,f", *(f"{r},F" for r in ROWS[1:])], ()),
+        ([f"{HEADER},line", "001,A1,Small left,1", ",,effusion.,", *(f"{r},1" for r in ROWS[1:]), "(4 rows)"], ()),
+        ([HEADER, '="001",A1,Small left effusion.', f"'{ROWS[1]}", ROWS[2]], ()),
+        ([f"{HEADER},Reading Rad", f"{ROWS[0]} Mock.,Mock", *(f"{row}," for row in ROWS[1:])], ()),
     ],
 )
 def test_tables_of_other_shapes_give_the_same_corpus(prepare, lines, options):
@@ -102,6 +107,18 @@ def test_studies_of_one_report_are_not_each_others_prior(add, prepare, rows):
     add(4, "20240101", StudyTime="0900", ViewPosition="AP")
     corpus = prepare(HEADER, *rows, *ROWS[1:])
     assert (texts(corpus)["004"], priors(corpus)) == ("Mass.", {"002": "001"})
+
+
+def test_the_case_of_an_accession_does_not_count(add, prepare):
+    add(4, "20240401", AccessionNumber="RX4")
+    assert texts(prepare(HEADER, *ROWS, "rx4,A1,Mass."))["RX4"] == "Mass."
+
+
+def test_an_addendum_file_may_be_numbered(prepare, tmp_path):
+    (tmp_path / "ris").mkdir()
+    for name, text in {"001": "Clear.", "001_addendum_10": "Two.", "001_addendum_9": "One."}.items():
+        (tmp_path / "ris" / f"{name}.txt").write_text(text)
+    assert texts(prepare(reports="ris")) == {"001": "Clear. One. Two."}
 
 
 def test_a_reused_accession_needs_the_patient_id(add, prepare):
@@ -138,6 +155,8 @@ def test_a_preliminary_report_serves_only_as_a_prior(prepare):
         ([HEADER, "1.2E+11,A1,Clear."], "line 2: a spreadsheet has rounded"),
         ([f"{HEADER},status", "001,A1,Clear.,inpatient"], "--column status=HEADER"),
         ([f"{HEADER},line", "001,A1,No edema, effusion,1", "001,A1,or mass.,2"], "would lose a line"),
+        ([HEADER, "001,A1,No edema, effusion", "001,A1,or mass."], "would lose a line"),
+        ([HEADER, "001,A1,No edema or", "effusion.", ROWS[1]], "would lose a line"),
         ([HEADER, "001,A1,Signed by Dr Mock"], "no usable study"),
         ([HEADER], "holds no report"),
     ],
@@ -176,6 +195,14 @@ def test_several_processes_read_what_one_does(add, tmp_path, monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
     monkeypatch.setattr(scanning, "header_from", None)  # Only a new process has the real one.
     assert scanning.scan(tmp_path / "pacs", None) == alone
+
+
+def test_several_processes_scrub_what_one_does(prepare, monkeypatch):
+    monkeypatch.setattr(assembling, "_REPORTS_A_PROCESS", 1)
+    monkeypatch.setattr(assembling, "_REPORTS_A_TASK", 1)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
+    monkeypatch.setattr(scrubbing, "without_marks", None)  # Only a new process has the real one.
+    assert texts(prepare(HEADER, f"{ROWS[0]} Signed by Gamma Mock.", ROWS[1], f"{ROWS[2]} Mock.")) == TEXTS
 
 
 def test_the_key_to_the_exclusions_is_apart_and_never_stale(prepare, tmp_path):

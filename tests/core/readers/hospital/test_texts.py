@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from recap.core.readers.hospital.markup import plain_text
 from recap.core.readers.hospital.sections import sections_of, with_plain_headers
-from recap.core.readers.hospital.versions import Status, Version, parse_status, standing_text
+from recap.core.readers.hospital.versions import Status, Version, parse_status, standing_text, stated_status
 
 
 @pytest.mark.parametrize(
@@ -16,6 +16,8 @@ from recap.core.readers.hospital.versions import Status, Version, parse_status, 
         ([r"{\rtf1\ansi{\fonttbl{\f0 Arial;}}\b Opacit\'e9\b0 , \u8805?4.5 cm\par Clear}"], "Opacité, ≥4.5 cm\nClear"),
         ([r"{\rtf1 No pleural", r"effusion.\par", "Clear.}"], "No pleural effusion.\nClear."),
         ([r"{\E\rtf1 A \T\ B\E\par C}"], "A & B\nC"),
+        ([r"{\rtf1 Clear.}{\rtf1 Rib.}", "Mass.", r"{\rtf1 Nodule.}"], "Clear.\nRib.\nMass.\nNodule."),
+        (["FINDINGS:~4.5 cm mass.~2 fractures._x000D_"], "FINDINGS:\n4.5 cm mass.\n2 fractures."),
     ],
 )
 def test_markup_becomes_plain_text(lines, expected):
@@ -42,6 +44,9 @@ def test_escaping_is_undone(text):
         "** Findings **\nNo effusion.\n\n** Opinion **\nNormal.",
         "XR CHEST\n\nHistory: Pneumonia?\n\nNo\neffusion.\nImpression: Normal.",
         "Report:\nNo effusion.\nSummary: Normal.",
+        "Findings - No effusion.\nImpression - Normal.",
+        "Findings:\nComparison: None.\nNo effusion.\nImpression: Normal.",
+        "Findings: No effusion.\nImpression: Normal.\nRESULT: Routine",
     ],
 )
 def test_headers_in_any_form_give_the_same_sections(report):
@@ -53,6 +58,9 @@ def test_headers_in_any_form_give_the_same_sections(report):
     ("report", "expected"),
     [
         ("Lungs: clear.\n\nNo effusion.", {"findings": "Lungs: clear. No effusion."}),
+        ("Findings: Mass.\nExam: Knee\nFindings: Intact.", {"findings": "Mass. Intact.", "examination": "Knee"}),
+        ("Findings: Mass.\nOTHER: Rib fracture.", {"findings": "Mass. OTHER: Rib fracture."}),
+        ("Findings: A.\nADDENDUM: IMPRESSION: B.", {"findings": "A.", "addendum": "B."}),
         ("Unremarkable.", {"findings": "Unremarkable."}),
         ("History: pneumonia.", {"history": "pneumonia."}),
         ("Findings: A.\nAddendum: B.\nADDENDUM 2: C.", {"findings": "A.", "addendum": "B. C."}),
@@ -72,6 +80,12 @@ def test_missing_headers_and_addenda(report, expected):
         ([("A", "Two.", 3), ("F", "Clear.", 1), ("A", "One.", 2)], "Clear.\nADDENDUM: One.\nADDENDUM: Two.", None),
         ([("F", "Clear."), ("Addended", "Clear. Rib.")], "Clear.\nADDENDUM:  Rib.", None),
         ([("F", "FINDINGS: Left."), ("A", "FINDINGS: Right.")], "FINDINGS: Right.", None),
+        (
+            [("F", "FINDINGS: A.\nIMPRESSION: B."), ("A", "FINDINGS: C.")],
+            "FINDINGS: A.\nIMPRESSION: B.\nADDENDUM: FINDINGS: C.",
+            None,
+        ),
+        ([("Edited Result - FINAL", "Right."), ("Signed off", "Left.")], "Right.", None),
         ([("X", "Left."), ("F", "Right.")], "Right.", None),
         ([("prelim", "Left.")], "Left.", "preliminary"),
         ([("F", "Left."), ("W", "Left.")], "", "withdrawn"),
@@ -89,6 +103,21 @@ def test_which_version_stands(versions, text, fault):
         found, reason = standing_text(order)
         assert found == text
         assert reason is None if fault is None else fault in reason
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("*** PRELIMINARY REPORT *** Left mass.", (Status.PRELIMINARY, "Left mass.")),
+        ("PRELIMINARY REPORT: Left mass.\nFINAL REPORT: Right mass.", (Status.FINAL, "Right mass.")),
+        (
+            "Preliminary\nLeft mass.\nFinal report: to follow",
+            (Status.PRELIMINARY, "Left mass.\nFinal report: to follow"),
+        ),
+    ],
+)
+def test_a_text_may_state_its_status(text, expected):
+    assert stated_status(text) == expected
 
 
 def test_a_status_is_a_whole_word():

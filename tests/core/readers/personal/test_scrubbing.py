@@ -41,6 +41,18 @@ FINDING = "Small left effusion."
         "Accession number: AB-77123",
         "Tel: (555) 010-0199",
         "Alpha Phantom 42517 K9X31",
+        "Dr. med. G. Mock",
+        "Validated by Gamma Mock",
+        "Report author - Gamma Mock",
+        "Signer Name: Gamma Mock",
+        "Interpreting Radiologist: Mock, Gamma",
+        "Kind regards,\nGamma Mock",
+        "Gamma Mock, Consultant Radiologist",
+        "Gamma Mock\nConsultant Radiologist",
+        "D/W Mock (ED) 14:22.",
+        "Gamma Mock was informed by telephone.",
+        "Message left for Dr Mock.",
+        "Phone +44 20 7946 0123, extension 4410.",
     ],
 )
 def test_what_is_only_personal_goes_wherever_it_stands(personal):
@@ -70,6 +82,15 @@ def test_what_is_only_personal_goes_wherever_it_stands(personal):
         ("Alpha's heart is enlarged.", "The patient's heart is enlarged."),
         ("As requested by Dummy, a lateral view was added.", "As requested, a lateral view was added."),
         ("Tube placed by Mock is in place. Signed by Gamma Mock.", "Tube placed is in place."),
+        ("The effusion discussed with Dr Mock yesterday has resolved.", "The effusion has resolved."),
+        ("The effusion, reported by Dr Mock on 3/4/2020, is larger.", "The effusion is larger."),
+        ("Nodule. Dr Mock was told that the nodule measures 4.5 cm.", "Nodule. Nodule measures 4.5 cm."),
+        ("Free air was communicated to the surgical team.", "Free air."),
+        ("Told spine surgeon Gamma Mock right away.", ""),
+        ("Pneumothorax Signed by Gamma Mock", "Pneumothorax."),
+        ("Discussed with Dr Mock.\nSevere Scoliosis\nRECOMMEND CT", "Severe Scoliosis\nRECOMMEND CT"),
+        ("Since 12 Mar '21 effusion has grown.", "Since the prior study effusion has grown."),
+        ("CT (2019) showed it. Stable since 03-2021.", "CT showed it. Stable since the prior study."),
     ],
 )
 def test_findings_outlive_the_personal_part_of_their_sentence(report, expected):
@@ -84,6 +105,7 @@ def test_findings_outlive_the_personal_part_of_their_sentence(report, expected):
         "Cardiothoracic ratio 15/30 (1:2). Nodule at 10 o'clock, series 2:45. Follow up in 6 weeks.",
         "Opacity 2 may be atelectasis, as discussed above. MR imaging may miss it. DR CHEST PA. DO NOT USE THE LINE.",
         "The cavity communicated with a bronchus. The so-called azygos lobe was reported on CT, verified by CT.",
+        "Pleural extension 4.5 cm. Extension 3rd rib. Fluid of 1900 milliliters. Pneumothorax verified by Ultrasound.",
         "  Patient: rotated.\r\n\r\nLungs:  clear\xa0\n1. Kerley B lines.\n2. Swan-Ganz catheter. ",
     ],
 )
@@ -102,6 +124,24 @@ def test_a_name_that_is_a_medical_word_leaves_the_findings(family, case):
 def test_headers_stay_and_accents_do_not_hide_a_name():
     report = "HISTORY: Phäntom-Omega, cough. FINDINGS: Discussed with Dr Mock. Clear.\nIMPRESSION: Signed by G Mock"
     assert parse_sections(scrub_report(report, ALPHA)) == {"history": "The patient, cough.", "findings": "Clear."}
+
+
+@pytest.mark.parametrize(
+    ("header", "written"),
+    [
+        ("PHAENTOM^ALPHA", "Phäntom"),
+        ("PHÄNTOM^ALPHA", "Phaentom"),
+        ("PHANTOM^ALPHA", "Pha\u0308ntom"),
+        ("PHANTOM^ALPHA", "Ałpha Phantøm"),
+        ("DE LA PHANTOM^ALPHA", "De la Phantom"),
+    ],
+)
+def test_a_header_may_spell_a_name_otherwise(header, written):
+    assert scrub_report(f"{written} has a mass.", Identifiers((header,))) == "The patient has a mass."
+
+
+def test_a_known_id_may_hold_a_space():
+    assert scrub_report("Clear.\nAB 12345", Identifiers(ids=("ab 12345",))) == "Clear."
 
 
 def test_staff_named_in_one_report_go_from_all_unless_the_word_is_in_use():
