@@ -23,6 +23,7 @@ PAGE = RESULTS.parents[1] / "docs" / "results.md"
 
 _SHOWN = ("table1", "paired", "unmeasured", "table9", "table10")
 _WITH_ABLATIONS = ("table6", "unmeasured-by-visit", "paired-by-visit")
+_CHOICE = re.compile(r"<!-- tables: (.+) -->")  # In a note, in place of those.
 _INTRODUCTION = """# Results
 
 <!-- Generated from benchmarks/results by benchmarks/export_results.py. Edit the notes there, not this page. -->
@@ -49,6 +50,7 @@ def export(tables: Path, target: Path) -> None:
 def _section(path: Path) -> list[str]:
     results, note = Results.load(path), path.with_suffix(".md")
     text = read_text(note).strip() if note.is_file() else ""
+    chosen, text = _CHOICE.search(text), _CHOICE.sub("", text).strip()
     parts = [text if text.startswith("## ") else f"## {markdown_text(path.stem)}\n\n{text}".strip()]
     hardware, versions = results.hardware, results.versions
     device = f"{hardware['processor']} (threads: {hardware['threads']})"
@@ -60,6 +62,7 @@ def _section(path: Path) -> list[str]:
     )
     tables = {table.name: table for table in all_tables(results) if isinstance(table, Table)}
     names = (*_SHOWN, *_WITH_ABLATIONS) if "table4" in tables else _SHOWN
+    names = chosen[1].split() if chosen else names
     return parts + [markdown(tables[name], level=3, signed=False).strip() for name in names if name in tables]
 
 

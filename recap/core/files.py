@@ -28,6 +28,8 @@ def atomic_file(path: Path) -> Iterator[Path]:
     """Yield a scratch path that replaces `path` only if the block completes."""
     if path.is_dir():
         raise RecapError(f"{path} is a folder. Name a file to write.")
+    if path.exists() and not path.is_file():
+        raise RecapError(f"{path} is a pipe or a device, which writing would replace. Name a file.")
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = _sibling(path, "partial")
     try:

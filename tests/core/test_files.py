@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from recap.core.errors import RecapError
@@ -41,3 +43,10 @@ def test_a_newer_format_is_refused(tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"])
 def test_text_reads_the_same_in_any_usual_encoding(encoding):
     assert decode_text("Café sign, 3×4 mm.".encode(encoding)) == "Café sign, 3×4 mm."
+
+
+def test_a_pipe_is_not_replaced(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with pytest.raises(RecapError, match="is a pipe"), atomic_file(pipe) as scratch:
+        scratch.write_text("lost")
+    assert pipe.is_fifo()
