@@ -67,7 +67,7 @@ def _section(path: Path) -> list[str]:
 
 
 def page(folder: Path) -> str:
-    parts = [part for path in sorted(folder.glob("*.json")) for part in _section(path)]
+    parts = [part for path in sorted(folder.glob("*.json"), key=lambda path: path.stem) for part in _section(path)]
     return "\n\n".join([_INTRODUCTION.strip(), *(parts or ["No results have been exported."])]) + "\n"
 
 
