@@ -40,7 +40,7 @@ SAVED = {
     "sep line": "sep=~\n" + separated("~"),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
-    "gzip": gzip.compress(CLEAN.encode()),
+    "gzip": gzip.compress(CLEAN.encode(), mtime=0),
     "header spelling": CLEAN.replace("id,report", " ID ,Report:"),
     "empty rows": "\n,\n" + CLEAN.replace("\n12", "\n\n,\n12") + " \n",
     "titles": 'Report\nExported, "draft; 2 rows\n\n' + CLEAN,
@@ -105,7 +105,7 @@ def test_ragged_rows_can_be_left_to_the_caller(read):
         ("id,report\n1.23E+11,a\n", "line 2: a spreadsheet has rounded the id"),
         (b"PK\x03\x04xl/workbook", "Save the sheet as CSV"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary file"),
-        (gzip.compress(CLEAN.encode())[:-9], "incomplete gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "incomplete gzip"),
         ("\n \n", "is empty"),
     ],
 )
