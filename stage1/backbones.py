@@ -27,7 +27,7 @@ class Normalisation:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """transformers' bars and load reports would bury our own messages."""
     from transformers.utils import logging
 
@@ -48,7 +48,7 @@ def load_backbone(name: str, *, needs_pooler: bool, exact: bool = False) -> Back
     from transformers import AutoConfig, AutoModel
 
     try:
-        with _quiet():
+        with quiet():
             config = AutoConfig.from_pretrained(source, trust_remote_code=False)
             model, report = AutoModel.from_pretrained(
                 source,
@@ -111,7 +111,7 @@ def use_quick_kernels(model: Backbone) -> None:
 
 def save_backbone(model: Backbone, folder: Path) -> None:
     try:
-        with _quiet():
+        with quiet():
             model.save_pretrained(folder)
     except SafetensorError as error:
         raise RecapError(f"{folder} cannot be written ({error}). Free some disk space and run again.") from None

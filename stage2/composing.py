@@ -14,7 +14,7 @@ from recap.core.labellers.reading import read_sentence
 from recap.core.metrics.text import BLEU_ORDERS
 from recap.core.studies.observations import NEGATIVE, NO_FINDING, Progression
 from stage2.cases import Case
-from stage2.consensus import has_word
+from stage2.consensus import has_word, sentences_of
 from stage2.splicing import DENIALS
 
 # Samples leave out rare words, and so come out shorter than reports.
@@ -79,7 +79,7 @@ def _agrees(text: str, present: set[str], changes: dict[str, Progression]) -> bo
 def _pool(candidates: Sequence[str], present: set[str], changes: dict[str, Progression]) -> list[_Sentence]:
     places = defaultdict(list)
     for candidate in candidates:
-        sentences = candidate.replace(" . ", " .\n").splitlines()
+        sentences = sentences_of(candidate)
         for number, text in enumerate(sentences):
             places[text].append((number + 0.5) / len(sentences))
     pool = []

@@ -14,6 +14,10 @@ from stage2.cases import Case
 _RECALL_WEIGHT = 1.2**2  # ROUGE-L's, as it is scored.
 
 
+def sentences_of(draft: str) -> list[str]:
+    return draft.replace(" . ", " .\n").splitlines()
+
+
 def has_word(text: str) -> bool:
     return any(map(str.isalpha, text))
 

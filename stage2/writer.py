@@ -17,7 +17,7 @@ from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource
 from stage2.cases import Case
 from stage2.composing import composed
-from stage2.consensus import disagreements, ranked
+from stage2.consensus import disagreements, ranked, sentences_of
 from stage2.inputs import InputBuilder, pad
 from stage2.mixture import Mixture
 from stage2.network import Context, ReportNetwork
@@ -123,8 +123,7 @@ class ReportWriter(nn.Module):
         text = self.vocabulary.decode(ids)
         if not self._must_not_compare(case):
             return text
-        sentences = text.replace(" . ", " .\n").split("\n")
-        return " ".join(sentence for sentence in sentences if not compares(sentence))
+        return " ".join(sentence for sentence in sentences_of(text) if not compares(sentence))
 
     def best_first(self, case: Case, candidates: Sequence[str]) -> list[str]:
         generation, case = self.settings.generation, self.inputs.visible(case)

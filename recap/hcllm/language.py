@@ -21,7 +21,7 @@ from recap.core.settings.hcllm import HcllmGenerationSettings
 from recap.core.settings.schema import Precision
 from recap.core.training.devices import default_device, uses_bfloat16
 from recap.hcllm.kernels import use_frozen_kernels
-from stage1.backbones import _quiet
+from stage1.backbones import quiet
 
 _IGNORED = -100  # cross_entropy's.
 
@@ -53,7 +53,7 @@ def _load(name: str, folder: Path, dtype: torch.dtype) -> tuple[Any, Any]:
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     try:
-        with _quiet():
+        with quiet():
             model, report = AutoModelForCausalLM.from_pretrained(
                 folder, dtype=dtype, output_loading_info=True, trust_remote_code=False
             )
@@ -164,7 +164,7 @@ class LanguageModel:
     def write(self, prompts: Sequence[Prompt], settings: HcllmGenerationSettings) -> list[str]:
         embeddings, mask = self._padded([each.embeddings for each in prompts], "left")
         search = self._greedy if settings.beams == 1 else self._generate
-        with _quiet(), self._every_logit():
+        with quiet(), self._every_logit():
             return self.tokenizer.batch_decode(search(embeddings, mask, settings), skip_special_tokens=True)
 
     def _generate(self, embeddings: Tensor, mask: Tensor, settings: HcllmGenerationSettings) -> list[list[int]]:

@@ -2,21 +2,20 @@
 
 import re
 
-from recap.core.text.sections import MAIN_SECTIONS, parse_sections
+from recap.core.text.sections import BLANK_LINE, MAIN_SECTIONS, parse_sections, with_plain_newlines
 
 _HEADING = re.compile(
     r"(^[ \t]*+[A-Za-z][A-Za-z ()/,-]{0,79}+:|^[ \t]*+(?i:findings|impression)[ \t]*+$"
     r"|\b(?:FINDINGS|IMPRESSION|CONCLUSION):)",
     re.MULTILINE,
 )
-_BLANK_LINE = re.compile(r"\n[ \t]*+\n")
 _ONE_LINE = ("comparison", "examination", "technique")
 _CONTEXT = (*_ONE_LINE, "history", "indication", "recommendations", "notification")
 
 
 def without_context(report: str) -> str:
     """`parse_sections` alone would lose a repeated section, and the finding in a heading such as "EFFUSION:"."""
-    lines = re.sub(r"\r\n?", "\n", report).strip()
+    lines = with_plain_newlines(report).strip()
     preamble, *parts = _HEADING.split(lines)
     sections = [(_name(heading), heading, text) for heading, text in zip(parts[::2], parts[1::2], strict=True)]
     names = [name for name, _, _ in sections]
@@ -24,12 +23,12 @@ def without_context(report: str) -> str:
         return report
     if "findings" in names:
         preamble, sections = "", sections[min(names.index(main) for main in MAIN_SECTIONS if main in names) :]
-    kept, has_paragraphs = [preamble], _BLANK_LINE.search(lines) is not None
+    kept, has_paragraphs = [preamble], BLANK_LINE.search(lines) is not None
     for name, heading, text in sections:
         if name not in _CONTEXT:
             kept.append(text if name in (*MAIN_SECTIONS, "addendum") else heading + text)
         elif has_paragraphs and name not in _ONE_LINE:  # Findings often follow without a heading of their own.
-            kept += _BLANK_LINE.split(text.lstrip(), maxsplit=1)[1:]
+            kept += BLANK_LINE.split(text.lstrip(), maxsplit=1)[1:]
         else:
             kept += text.lstrip().split("\n", maxsplit=1)[1:]
     return " ".join(" ".join(kept).split()) or report

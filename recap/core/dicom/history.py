@@ -9,6 +9,7 @@ from recap.core.dicom.studies import DicomStudy
 from recap.core.dicom.times import is_before
 
 # An id with more studies is taken for an anonymiser's constant; sooner if it is the only id, and nothing backs it.
+BLANK_ID = "its PatientID is blank or a placeholder"
 MAX_STUDIES_OF_AN_ID = 500
 MAX_STUDIES_OF_A_LONE_ID = 20
 _CAPPED_AGE = 89  # De-identification merges the ages above it.
@@ -26,7 +27,7 @@ def find_histories(studies: Sequence[DicomStudy], *, depth: int) -> dict[DicomSt
     for study in studies:
         if not study.header.patient.has_id:
             doubted = len(studies) > 1 and study.header.is_dicom  # Nobody expects a PNG to name its patient.
-            histories[study] = History(doubt="its PatientID is blank or a placeholder" if doubted else None)
+            histories[study] = History(doubt=BLANK_ID if doubted else None)
     for own, doubt in group_patients(studies):
         own.sort(key=lambda study: study.header.time, reverse=True)
         for study in own:

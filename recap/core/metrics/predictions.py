@@ -11,6 +11,7 @@ from recap.core.files import atomic_file
 from recap.core.readers.cells import clean_id
 from recap.core.readers.tables import Row, Table, read_table
 from recap.core.studies.study import Study
+from recap.core.text.sections import with_plain_newlines
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe stands before it. Text that
 # already starts so gets one more, so that reading can always take one away.
@@ -75,7 +76,7 @@ def _read(path: Path, columns: Mapping[str, str] | None) -> Table:
 
 def as_spreadsheet_text(text: str) -> str:
     # The writer would leave a lone carriage return unquoted, which ends the row.
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text = with_plain_newlines(text)
     return f"'{text}" if _FORMULA.match(text) else text
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 from recap.core.errors import RecapError, some_of, unknown_name
 from recap.core.files import decode_text
 from recap.core.readers.cells import clean_id, is_rounded_id, name_key
+from recap.core.text.sections import with_plain_newlines
 
 MAX_BYTES = 1 << 30  # After decompression.
 
@@ -134,7 +135,7 @@ def _read_text(path: Path) -> str:
         raise RecapError(f"{path} holds more than the limit of {MAX_BYTES:,} bytes. Split it, or drop unused columns.")
     if raw.startswith(_WORKBOOKS):
         raise RecapError(f"{path} is a workbook or a zip archive, not a text table. Save the sheet as CSV.")
-    text = decode_text(raw).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    text = with_plain_newlines(decode_text(raw)).removesuffix("\x1a")
     if "\0" in text or _BINARY.search(text, 0, 4096):
         raise RecapError(f"{path} is a binary file, not a text table. Save the table as CSV.")
     if not re.search(r"\w", text):

@@ -40,7 +40,11 @@ _HEADER = re.compile(
     r"|^[ \t]*+(?P<alone>FINDINGS|Findings|IMPRESSION|Impression)[ \t]*+$",
     re.MULTILINE,
 )
-_BLANK_LINE = re.compile(r"\n[ \t]*+\n")
+BLANK_LINE = re.compile(r"\n[ \t]*+\n")
+
+
+def with_plain_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def parse_sections(report: str) -> dict[str, str]:
@@ -49,7 +53,7 @@ def parse_sections(report: str) -> dict[str, str]:
     A report with neither findings nor an impression has a `last_paragraph`: whatever follows the first paragraph of its
     last section.
     """
-    report = report.replace("\r\n", "\n").replace("\r", "\n")
+    report = with_plain_newlines(report)
     texts: dict[str, str] = {}
     name, start = PREAMBLE, 0
     for header in _HEADER.finditer(report):
@@ -58,7 +62,7 @@ def parse_sections(report: str) -> dict[str, str]:
             name, start = following, header.end()
     rest = report[start:]
     if name not in MAIN_SECTIONS and not any(main in texts for main in MAIN_SECTIONS):
-        rest, *later = _BLANK_LINE.split(rest.strip(), maxsplit=1)
+        rest, *later = BLANK_LINE.split(rest.strip(), maxsplit=1)
         _keep(texts, LAST_PARAGRAPH, "".join(later))
     _keep(texts, name, rest)
     return texts

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from striprtf.striprtf import rtf_to_text
 
 from recap.core.files import decode_text
+from recap.core.text.sections import with_plain_newlines
 
 # HL7 version 2, chapter 2, "Use of escape sequences in text fields", with the default delimiters.
 _ESCAPE = re.compile(
@@ -62,7 +63,7 @@ def _from_rtf(text: str) -> str:
 
 
 def _unescape(text: str) -> str:
-    return _ESCAPE.sub(_meaning, text).replace("\r\n", "\n").replace("\r", "\n")
+    return with_plain_newlines(_ESCAPE.sub(_meaning, text))
 
 
 def _meaning(escape: re.Match[str]) -> str:

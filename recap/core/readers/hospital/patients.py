@@ -4,10 +4,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from recap.core.dicom.history import MAX_STUDIES_OF_A_LONE_ID, MAX_STUDIES_OF_AN_ID, group_patients
+from recap.core.dicom.history import BLANK_ID, MAX_STUDIES_OF_A_LONE_ID, MAX_STUDIES_OF_AN_ID, group_patients
 from recap.core.dicom.studies import DicomStudy
 
-BLANK_ID = "its PatientID is blank or a placeholder"
 CONSTANT_ID = "its PatientID is a constant, as after anonymising"
 
 

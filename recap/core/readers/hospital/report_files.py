@@ -15,6 +15,7 @@ from recap.core.readers.hospital.sections import with_plain_headers
 from recap.core.readers.hospital.versions import Status, Version, parse_status, stated_status
 from recap.core.readers.options import ReaderOptions
 from recap.core.studies.corpus import Exclusion
+from recap.core.text.sections import with_plain_newlines
 
 _MAX_BYTES = 1 << 24  # RTF may hold a letterhead's picture.
 _TABLE = re.compile(r".*\.[ct]sv(?:\.gz)?", re.IGNORECASE)
@@ -56,7 +57,7 @@ def _structured(header: Header) -> Version:
 
 
 def _text_file(path: Path) -> Version:
-    text = read_text(path, max_bytes=_MAX_BYTES).replace("\r\n", "\n").replace("\r", "\n")
+    text = with_plain_newlines(read_text(path, max_bytes=_MAX_BYTES))
     if "\0" in text.rstrip("\0\n") or text.startswith(("%PDF-", "MSH|")):
         raise ValueError("it is neither plain text nor RTF")
     status, text = stated_status(with_plain_headers(plain_text([text])))

@@ -1,6 +1,5 @@
 """Scrubs one report, or all of a source's."""
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
@@ -11,13 +10,13 @@ from recap.core.readers.personal.identifiers import Identifiers
 from recap.core.readers.personal.numbers import mark_numbers
 from recap.core.readers.personal.people import mark_announced, mark_known, name_words, spellings_in
 from recap.core.readers.personal.sentences import without_marks
-from recap.core.readers.personal.words import MARKS, PATIENT, STAFF, WORD, is_ordinary, word_key
+from recap.core.readers.personal.words import MARK, PATIENT, STAFF, WORD, is_ordinary, word_key
+from recap.core.text.sections import with_plain_newlines
 
 Key = TypeVar("Key")
 _Marked = tuple[str, Mapping[str, list[str]]]  # The text, and the names that it announced, by their mark.
 
 SCRUBBED = "reports that lost a name, an id, a date, a signature or a notification"
-_MARK = re.compile(f"[{MARKS}]")
 
 
 def scrub_report(text: str, known: Identifiers | None = None) -> str:
@@ -79,4 +78,4 @@ def _finish(text: str, announced: _Marked, known: Identifiers, staff: Set[str]) 
 
 def _plain(text: str) -> str:
     text = unicodedata.normalize("NFC", text)  # An accent of its own would end a word.
-    return _MARK.sub("", text).replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ")
+    return with_plain_newlines(MARK.sub("", text)).replace("\xa0", " ")

@@ -7,6 +7,7 @@ from recap.core.labellers.lexicon import find_terms
 from recap.core.labellers.rules import mentions
 from recap.core.readers.personal.words import (
     DATE,
+    MARK,
     MARKS,
     PATIENT,
     STAFF,
@@ -66,7 +67,6 @@ _PREDICATE = re.compile(
     re.IGNORECASE,
 )
 _PASSIVE = re.compile(r"\b(?:was|were|been|is|are)\s*$", re.IGNORECASE)
-_MARK = re.compile(f"[{MARKS}]")
 _RUN = rf"[{MARKS}](?:(?:['’]s)?(?:[\s,]{{0,3}}|\s(?:at|on|and)\s)[{MARKS}])*"
 _COMPARED = re.compile(
     rf"\b(since|than|(?:compared|comparison|relative|similar|made)\s+(?:to|with)|(?:\w*changed?|stable|new|improved"
@@ -83,7 +83,7 @@ _GAP = re.compile(
 def without_marks(marked: str) -> str:
     pieces = list(_pieces(marked))
     cues = [None if is_header else _SIGNED.search(text) or _told(text) for text, is_header in pieces]
-    if not any(cues) and not _MARK.search(marked):
+    if not any(cues) and not MARK.search(marked):
         return marked
     said = " . ".join(text for (text, _), cue in zip(pieces, cues, strict=True) if not cue)
     kept, after_cue = [], False
@@ -95,7 +95,7 @@ def without_marks(marked: str) -> str:
         elif cue:
             text = "".join(f"{part[0].upper()}{part[1:]}. " for part in _clinical_parts(text, cue, said))
             text = indent + text.rstrip() + ending if text else blank
-        elif not is_header and ((_MARK.search(text) and is_formal(text)) or (after_cue and _is_nameplate(text))):
+        elif not is_header and ((MARK.search(text) and is_formal(text)) or (after_cue and _is_nameplate(text))):
             text = blank
         else:
             after_cue = after_cue and not text.strip()
@@ -146,7 +146,7 @@ def _clinical_parts(sentence: str, cue: re.Match[str], said: str) -> Iterator[st
     if keeps_first:
         yield first
     rest = sentence[clause.end() if clause and keeps_first else 0 :]
-    for index, part in enumerate(map(_clinical_core, _MARK.split(_SIGNED.sub(STAFF, _TOLD.sub(STAFF, rest))))):
+    for index, part in enumerate(map(_clinical_core, MARK.split(_SIGNED.sub(STAFF, _TOLD.sub(STAFF, rest))))):
         # After "signed by", one word is more likely a name.
         signed = cue.re is _SIGNED
         if part and is_clinical(part) and ((" " in part or not index) if signed else _adds(part, f"{said} . {first}")):
@@ -183,7 +183,7 @@ def _is_nameplate(text: str) -> bool:
 
 
 def _close_gaps(text: str) -> str:
-    if not _MARK.search(text):
+    if not MARK.search(text):
         return text
     indent = text[: len(text) - len(text.lstrip())]
     text = re.sub(rf"(?:\b(?:the\s+)?patient,?\s+)?{PATIENT}+", "the patient", text, flags=re.IGNORECASE)

@@ -11,6 +11,7 @@ from recap.core.labellers.lexicon import expand, find_terms
 # While a report is scrubbed, these stand for what was found. Unicode reserves them for a program's own use.
 STAFF, PATIENT, DATE, NUMBER = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
 MARKS = STAFF + PATIENT + DATE + NUMBER
+MARK = re.compile(f"[{MARKS}]")
 
 WORD = re.compile(r"[^\W\d_]+(?:['’-](?!s\b)[^\W\d_]+)*")
 UNIT = r"[ ]?(?:[cm]m|m[lg]|cc|(?:milli|centi)[lm][a-z]+|fr|french|hu|kvp?|mas|degrees?|x[ ]?\d|%|/[a-zµ])(?![a-z]{2})"

@@ -20,16 +20,6 @@ def run(cli, tmp_path):
     return run
 
 
-@pytest.fixture
-def prepare(run, tmp_path):
-    def prepare(*lines, **keywords):
-        outcome = run(*lines, **keywords)
-        assert outcome.status == 0, outcome.err
-        return load_corpus(tmp_path / "c")
-
-    return prepare
-
-
 def priors(corpus):
     return {study.id: study.prior_id for study in corpus.studies}
 

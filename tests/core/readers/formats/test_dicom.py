@@ -37,16 +37,6 @@ def run(cli, add, tmp_path):
     return run
 
 
-@pytest.fixture
-def prepare(run, tmp_path):
-    def prepare(*lines, **keywords):
-        outcome = run(*lines, **keywords)
-        assert outcome.status == 0, outcome.err
-        return load_corpus(tmp_path / "c")
-
-    return prepare
-
-
 def texts(corpus):
     return {study.id: study.report for study in corpus.studies}
 
