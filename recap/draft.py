@@ -10,7 +10,7 @@ from PIL import Image
 from recap.core.text.readable import NOTICE
 
 ImageInput = str | os.PathLike[str] | Image.Image
-Status = Literal["positive", "negative", "unmentioned"]
+Status = Literal["positive", "negative", "unmentioned", "not_assessed"]
 
 
 @dataclass(frozen=True, kw_only=True)

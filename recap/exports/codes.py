@@ -40,6 +40,7 @@ STATUS_CODES = {
     "positive": codes.SCT.Present,
     "negative": codes.SCT.Absent,
     "unmentioned": local("unmentioned", "Not mentioned"),
+    "not_assessed": local("not-assessed", "Not assessed"),
 }
 REPORT = codes.LN.DiagnosticImagingReport
 PROBABILITY = codes.DCM.Probability
