@@ -152,8 +152,9 @@ def train_stage2(
 
     assessments: Sequence[Assessment | None] = [None] * len(val)
     if predictor is not None:
+        predictor.to(device)
         with autocast(precision, device):
-            stage1_images = LiveImages(predictor.to(device).encoder) if tuned else images
+            stage1_images = LiveImages(predictor.encoder) if tuned else images
             assessments = predictor.assess_studies(stage1_images, corpus, val)
     val_cases = [Case.of(corpus, study).assessed(found) for study, found in zip(val, assessments, strict=True)]
 
