@@ -1,19 +1,30 @@
-"""Atomic writes, versioned JSON and content hashes."""
+"""Private atomic writes, versioned JSON and content hashes."""
 
 import hashlib
 import json
 import os
+import platform
+import re
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from recap.core.errors import RecapError
 
+DIGESTS_FILE = "digests.json"
+_HOST = hashlib.sha256(platform.node().encode()).hexdigest()[:6]
+_SCRATCH = re.compile(r"\.(?P<name>.+)\.(?P<process>\d{1,7})(?:@(?P<host>[0-9a-f]{6}))?\.(?P<role>partial|replaced)")
+_DAY = 24 * 60 * 60
+_CLOCK_TICK_NS = 2 * 10**9  # The coarsest of the usual file systems.
+
 
 def _sibling(path: Path, role: str) -> Path:
-    return path.with_name(f".{path.name}.{os.getpid()}.{role}")
+    return path.with_name(f".{path.name}.{os.getpid()}@{_HOST}.{role}")
 
 
 def remove(path: Path) -> None:
@@ -23,19 +34,80 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-@contextmanager
-def atomic_file(path: Path) -> Iterator[Path]:
-    """Yield a scratch path that replaces `path` only if the block completes."""
+def make_folder(folder: Path) -> None:
+    """Make it and its missing parents, for their owner alone."""
+    if not folder.is_dir():
+        make_folder(folder.parent)
+        folder.mkdir(mode=0o700, exist_ok=True)
+
+
+def files_under(folder: Path) -> dict[str, Path]:
+    """Every file at any depth, by its relative name."""
+    return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def _seal(path: Path) -> None:
+    """Make a finished file private and durable, or a power cut could leave its new name without its content."""
+    with suppress(PermissionError):  # Some mounts have no modes.
+        path.chmod(0o700 if path.is_dir() else 0o600)
+    if path.is_file():
+        with path.open("r+b") as written:
+            os.fsync(written.fileno())
+
+
+def _is_running(process: int) -> bool:
+    try:
+        if os.name == "posix":
+            os.kill(process, 0)  # Signal 0 only asks.
+    except OSError as error:
+        return not isinstance(error, ProcessLookupError)
+    return True
+
+
+def _scratch_in(folder: Path) -> list[re.Match[str]]:
+    return [match for name in os.listdir(folder) if (match := _SCRATCH.fullmatch(name))]  # noqa: PTH208
+
+
+_scratch_at_first_write = lru_cache(maxsize=256)(_scratch_in)  # A batch must not list its folder for every file.
+
+
+def _sweep(target: Path, found: Sequence[re.Match[str]]) -> None:
+    """Delete what killed processes left beside `target`, which may hold reports."""
+    for match in found:
+        left, original = target.with_name(match.string), target.with_name(match["name"])
+        with suppress(OSError):
+            # Another machine's process cannot be asked whether it still runs.
+            abandoned = match["host"] == _HOST or original == target or time.time() - left.stat().st_mtime > _DAY
+            if not abandoned or (match["host"] in (_HOST, None) and _is_running(int(match["process"]))):
+                continue
+            if match["role"] == "replaced" and not original.exists():
+                left.rename(original)
+            else:
+                remove(left)
+
+
+def require_file_name(path: Path) -> None:
     if path.is_dir():
         raise RecapError(f"{path} is a folder. Name a file to write.")
     if path.exists() and not path.is_file():
         raise RecapError(f"{path} is a pipe or a device, which writing would replace. Name a file.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+
+
+@contextmanager
+def atomic_file(path: Path) -> Iterator[Path]:
+    """Yield a scratch path that replaces `path` only if the block completes.
+
+    This is for files within a folder of recap's. A path that the user names goes through `outputs.Output`.
+    """
+    require_file_name(path)
+    make_folder(path.parent)
+    _sweep(path, _scratch_at_first_write(path.parent.absolute()))
     scratch = _sibling(path, "partial")
     try:
+        scratch.unlink(missing_ok=True)
+        scratch.touch(mode=0o600)
         yield scratch
-        with scratch.open("r+b") as written:
-            os.fsync(written.fileno())  # Or a power cut could leave the new name on a file without its content.
+        _seal(scratch)
         scratch.replace(path)
     except OSError as error:
         if error.filename in (None, str(scratch)):
@@ -43,6 +115,26 @@ def atomic_file(path: Path) -> Iterator[Path]:
         raise
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder(path: Path) -> Iterator[Path]:
+    """Yield a private, empty folder beside `path`, and delete what remains of it afterwards."""
+    make_folder(path.parent)
+    _sweep(path, _scratch_in(path.parent))
+    scratch = _sibling(path, "partial")
+    remove(scratch)
+    scratch.mkdir(mode=0o700)
+    try:
+        yield scratch
+    finally:
+        remove(scratch)
+
+
+def seal_folder(folder: Path) -> None:
+    for path in folder.rglob("*"):
+        if not path.is_symlink():
+            _seal(path)
 
 
 def _is_ours(marker: Path) -> bool:
@@ -64,18 +156,18 @@ def atomic_folder(path: Path, *, marker: str) -> Iterator[Path]:
         raise RecapError(
             f"{path} exists and is not one of recap's (it has no {marker} of ours). Name a new or empty folder."
         )
-    scratch, replaced = _sibling(path, "partial"), _sibling(path, "replaced")
-    scratch.mkdir(parents=True)
-    try:
-        yield scratch
-        if path.exists():
-            path.rename(replaced)
-        scratch.rename(path)
-    finally:
-        if replaced.exists() and not path.exists():
-            replaced.rename(path)
-        remove(scratch)
-        remove(replaced)
+    replaced = _sibling(path, "replaced")
+    with scratch_folder(path) as scratch:
+        try:
+            yield scratch
+            seal_folder(scratch)
+            if path.exists():
+                path.rename(replaced)
+            scratch.rename(path)
+        finally:
+            if replaced.exists() and not path.exists():
+                replaced.rename(path)
+            remove(replaced)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -121,6 +213,8 @@ def read_json(path: Path) -> Any:
         raise RecapError(
             f"{path} is not valid JSON ({error.msg}, line {error.lineno}). It may be cut short: copy it again."
         ) from None
+    except (RecursionError, ValueError):
+        raise RecapError(f"{path} is nested too deeply, or has too long a number, to read. Check the path.") from None
 
 
 def write_versioned(path: Path, content: Mapping[str, object], *, version: int) -> None:
@@ -158,3 +252,36 @@ def digest(content: object) -> str:
 def digest_file(path: Path) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()[:16]
+
+
+def content_digests(paths: Sequence[Path], memo_folder: Path | None = None) -> list[str]:
+    """The digest of each file's content, or "" for one that cannot be read.
+
+    A file is read again only if its inode, size or times differ from those remembered in `memo_folder`. The change
+    time is among them because no program can set it back. The memo holds no path.
+    """
+    memo: dict[str, str] = {}
+    if memo_folder:
+        with suppress(RecapError, KeyError, TypeError, ValueError):
+            stored = read_versioned(memo_folder / DIGESTS_FILE, version=1)
+            memo = dict(stored["digests"]) if stored["checksum"] == digest(stored["digests"]) else {}
+    known, started = len(memo), time.time_ns()
+
+    def digests_of(some: Sequence[Path]) -> list[str]:
+        found = [""] * len(some)
+        for index, path in enumerate(some):
+            with suppress(OSError):
+                status = path.stat()
+                key = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+                found[index] = memo.get(key) or (digest_file(path) if path.is_file() else "")
+                if started - status.st_ctime_ns > _CLOCK_TICK_NS:  # Or it could change again within the same tick.
+                    memo[key] = found[index]
+        return found
+
+    with ThreadPoolExecutor(8) as pool:
+        chunks = pool.map(digests_of, (paths[start : start + 64] for start in range(0, len(paths), 64)))
+        digests = [each for chunk in chunks for each in chunk]
+    if memo_folder and len(memo) > known:
+        with suppress(OSError):  # A read-only corpus is merely slower.
+            write_versioned(memo_folder / DIGESTS_FILE, {"checksum": digest(memo), "digests": memo}, version=1)
+    return digests

@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from recap.core import files
 from recap.core.errors import RecapError
 from recap.core.files import atomic_file, atomic_folder, decode_text, read_versioned, write_versioned
 
@@ -50,3 +51,25 @@ def test_a_pipe_is_not_replaced(tmp_path):
     with pytest.raises(RecapError, match="is a pipe"), atomic_file(pipe) as scratch:
         scratch.write_text("lost")
     assert pipe.is_fifo()
+
+
+@pytest.mark.parametrize("text", ["[" * 100_000 + "]" * 100_000, "1" * 5_000], ids=["deep", "long"])
+def test_json_beyond_the_parsers_limits_gets_a_message(tmp_path, text):
+    (tmp_path / "odd.json").write_text(text)
+    with pytest.raises(RecapError, match=r"odd\.json is nested too deeply"):
+        read_versioned(tmp_path / "odd.json", version=1)
+
+
+def test_a_file_is_hashed_again_only_when_it_changes_even_if_size_and_date_are_kept(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_CLOCK_TICK_NS", -(10**9))
+    (image := tmp_path / "image").write_bytes(b"name")
+    before, missing = files.content_digests([image, tmp_path / "missing"], tmp_path)
+    with monkeypatch.context() as patch:
+        patch.delattr(files, "digest_file")
+        assert files.content_digests([image], tmp_path) == [before]
+    status = image.stat()
+    while image.stat().st_ctime_ns == status.st_ctime_ns:
+        image.write_bytes(b"mask")
+        os.utime(image, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert files.content_digests([image], tmp_path) != [before]
+    assert missing == ""
