@@ -147,3 +147,9 @@ def find_terms(sentence: str) -> list[Term]:
         if term is not NOTHING:
             terms.append(term)
     return terms
+
+
+@cache
+def lexicon_words() -> frozenset[str]:
+    """Every word of every phrase."""
+    return frozenset(word for phrase in _terms() for word in phrase.split())

@@ -6,7 +6,7 @@ import unicodedata
 from functools import cache, lru_cache
 from importlib.resources import files
 
-from recap.core.labellers.lexicon import expand, find_terms
+from recap.core.labellers.lexicon import find_terms, lexicon_words
 
 # While a report is scrubbed, these stand for what was found. Unicode reserves them for a program's own use.
 STAFF, PATIENT, DATE, NUMBER = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"
@@ -35,10 +35,7 @@ def formal_words() -> frozenset[str]:
 @cache
 def clinical_words() -> frozenset[str]:
     """Those of the labeller's phrases, except the ones that any sentence has."""
-    lexicon = tomllib.loads(files("recap.core.labellers").joinpath("lexicon.toml").read_text("utf-8"))
-    patterns = (pattern for table in lexicon.values() for listing in table.values() for pattern in listing.split(","))
-    words = {word for pattern in patterns for phrase in expand(pattern) for word in phrase.split()}
-    return frozenset(word for word in words if len(word) > 1) - formal_words()
+    return frozenset(word for word in lexicon_words() if len(word) > 1) - formal_words()
 
 
 @lru_cache(maxsize=1 << 16)
