@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +26,7 @@ class Exclusion:
 class Provenance:
     format: str  # A reader's name, or "phantom-v<N>".
     source: str = ""
-    sections: str = "findings"  # What `Study.report` holds.
+    sections: str = "findings"  # What `Study.report` holds; "none" in a corpus of labels alone.
     unit: str = "study"  # Or "image".
     labels: str  # Who labelled the reports: a labeller's name, or "file:<name>".
     priors: str = "none"  # How priors were found.
@@ -35,6 +35,10 @@ class Provenance:
     findings: tuple[str, ...] = FINDINGS  # Those that can occur, and that clinical scores average over.
     synthetic: bool = False
     details: Mapping[str, Any] = field(default_factory=dict)  # Options and counts of the reader.
+
+    @property
+    def has_reports(self) -> bool:
+        return self.sections != "none"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +81,8 @@ class Corpus:
             history = (study.prior_id, study.prior_only, study.progressions, sorted(study.finding_progressions.items()))
             row = (study.id, study.patient_id, study.split, names, study.report, study.labels, history)
             hasher.update(json.dumps(row).encode())
+            if study.finding_labels or study.boxes:
+                hasher.update(json.dumps([sorted(study.finding_labels.items()), *map(astuple, study.boxes)]).encode())
         hasher.update(json.dumps(sorted(self.imageless_training_reports.items())).encode())
         hasher.update(" ".join(self.spatial_entities).encode())
         return hasher.hexdigest()[:16]

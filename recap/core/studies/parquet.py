@@ -4,8 +4,10 @@ import gc
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,7 +15,7 @@ import pyarrow.parquet as pq
 from recap.core.errors import RecapError
 from recap.core.files import damage_reported
 from recap.core.studies.observations import Labels, Progression
-from recap.core.studies.study import Study, StudyImage, View
+from recap.core.studies.study import Box, Study, StudyImage, View
 
 _ROWS_AT_ONCE = 10_000
 
@@ -34,8 +36,13 @@ _SCHEMA = pa.schema(
         "sections": _TEXT_MAP,
         "extra": _TEXT_MAP,
         "images": pa.list_(pa.struct({"path": pa.string(), "view": pa.string()})),
+        "finding_labels": pa.map_(pa.string(), pa.int8()),
+        "boxes": pa.list_(
+            pa.struct({"finding": pa.string(), **dict.fromkeys(("left", "top", "right", "bottom"), pa.float64())})
+        ),
     }
 )
+_ADDED_IN_VERSION_2 = ("finding_labels", "boxes")
 
 
 def write_studies(studies: Sequence[Study], path: Path, *, home: Path) -> None:
@@ -51,7 +58,8 @@ def write_studies(studies: Sequence[Study], path: Path, *, home: Path) -> None:
             batch = studies[start : start + _ROWS_AT_ONCE]
             columns = {name: [getattr(study, name) for study in batch] for name in _SCHEMA.names}
             columns["images"] = [[stored(image) for image in images] for images in columns["images"]]
-            for name in ("finding_progressions", "sections", "extra"):
+            columns["boxes"] = [list(map(asdict, boxes)) for boxes in columns["boxes"]]
+            for name in ("finding_progressions", "sections", "extra", "finding_labels"):
                 columns[name] = [list(mapping.items()) for mapping in columns[name]]
             writer.write_table(pa.table(columns, schema=_SCHEMA))
 
@@ -68,25 +76,29 @@ def read_studies(path: Path, *, home: Path) -> list[Study]:
 
 
 def _studies(batch: pa.RecordBatch, root: str) -> list[Study]:
+    for name in _ADDED_IN_VERSION_2:
+        if name not in batch.schema.names:
+            batch = batch.append_column(name, pa.array([[]] * len(batch), _SCHEMA.field(name).type))
     shared: dict[Labels, Labels] = {}
     columns = {name: batch[name].to_pylist() for name in _SCHEMA.names if not pa.types.is_nested(batch[name].type)}
     columns["labels"] = [shared.setdefault(row, row) for row in map(tuple, batch["labels"].to_pylist())]
     columns["progressions"] = [tuple(map(Progression, row)) for row in batch["progressions"].to_pylist()]
-    for name in ("sections", "extra"):
-        columns[name] = list(map(dict, _pairs(batch[name])))
+    for name in ("sections", "extra", "finding_labels"):
+        columns[name] = list(map(dict, _entries(batch[name])))
+    columns["boxes"] = [tuple(Box(*box) for box in row) for row in _entries(batch["boxes"])]
     columns["finding_progressions"] = [
-        {finding: Progression(value) for finding, value in row} for row in _pairs(batch["finding_progressions"])
+        {finding: Progression(value) for finding, value in row} for row in _entries(batch["finding_progressions"])
     ]
     # Joining strings is several times faster than joining paths.
     columns["images"] = [
         tuple(StudyImage(os.path.join(root, path), View(view)) for path, view in row)  # noqa: PTH118
-        for row in _pairs(batch["images"])
+        for row in _entries(batch["images"])
     ]
     return [Study(**dict(zip(columns, row, strict=True))) for row in zip(*columns.values(), strict=True)]
 
 
-def _pairs(column: pa.Array) -> Iterator[list[tuple[str, str]]]:
-    """Each row of a map, or of a list of two-field structs. Converting the flat fields at once is much the fastest."""
+def _entries(column: pa.Array) -> Iterator[list[tuple[Any, ...]]]:
+    """Each row of a map, or of a list of structs. Converting the flat fields at once is much the fastest."""
     entries = list(zip(*(field.to_pylist() for field in column.values.flatten()), strict=True))
     return (entries[start:end] for start, end in pairwise(column.offsets.to_pylist()))
 

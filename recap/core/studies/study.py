@@ -23,8 +23,21 @@ class StudyImage:
     view: View = View.UNKNOWN
 
 
+@dataclass(frozen=True, slots=True)
+class Box:
+    """Where a finding is in the frontal image, in shares of its width and height from the top left corner."""
+
+    finding: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Study:
+    """One examination. In a corpus of labels alone, its report is empty."""
+
     id: str
     patient_id: str
     split: str
@@ -38,6 +51,9 @@ class Study:
     labels: Labels = (None,) * len(FINDINGS)
     progressions: tuple[Progression, ...] = ()  # Of the whole study, against its prior.
     finding_progressions: Mapping[str, Progression] = field(default_factory=dict)  # Where known.
+    # A label table's values, for findings of any name. One that is missing is unknown, not absent.
+    finding_labels: Mapping[str, int] = field(default_factory=dict)
+    boxes: tuple[Box, ...] = ()
     extra: Mapping[str, str] = field(default_factory=dict)  # The source's other columns.
 
     @property
