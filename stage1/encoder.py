@@ -116,7 +116,7 @@ class VisionEncoder(nn.Module):
         stored = read_versioned(path, version=FORMAT_VERSION)
         with damage_reported(path):
             normalisation = Normalisation(tuple(stored["mean"]), tuple(stored["std"]))
-            settings = _sized(settings, stored.get("image_size", settings.image_size))
+            settings = _sized(settings, stored["image_size"])
         if is_extension(settings.name):
             backbone = OwnBackbone(settings.name)
             load_weights(backbone, folder / WEIGHTS_FILE)
@@ -182,4 +182,8 @@ def _pool_patches(patches: Tensor, grid: int) -> Tensor:
     if grid in (0, side):
         return patches[:, : grid**2]
     plane = patches.unflatten(1, (side, side)).permute(0, 3, 1, 2)
-    return functional.adaptive_avg_pool2d(plane, grid).flatten(2).transpose(1, 2)
+    if plane.device.type == "cpu":
+        return functional.adaptive_avg_pool2d(plane, grid).flatten(2).transpose(1, 2)
+    # Apple's MPS pools only to a size that divides, so on an accelerator the same averages are a matrix product.
+    weights = functional.adaptive_avg_pool1d(torch.eye(side), grid).to(plane.device)
+    return torch.einsum("bvhw,hi,wj->bijv", plane, weights, weights).flatten(1, 2).float()

@@ -30,6 +30,6 @@ def heat_maps(predictor: ObservationPredictor, image: ImageRef) -> np.ndarray:
         (gradient,) = torch.autograd.grad(log_prob, states, retain_graph=True)
         gradient, patches = (encoder.patches_of(each.detach())[0] for each in (gradient, states))  # [N, V]
         maps.append((gradient * (patches - patches.mean(dim=0))).sum(dim=-1).clamp_min(0))
-    scores = torch.stack(maps).double().cpu().numpy()
+    scores = torch.stack(maps).cpu().double().numpy()
     side = math.isqrt(scores.shape[1])
     return (scores / scores.max(axis=1, keepdims=True).clip(min=1e-300)).reshape(-1, side, side)
