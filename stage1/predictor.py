@@ -35,6 +35,7 @@ class Assessment:
     progressions: tuple[Progression, ...]  # Empty for a first visit.
     probabilities: tuple[float, ...]  # That each of the 14 findings is present.
     finding_progressions: tuple[tuple[str, Progression], ...] = ()
+    not_assessed: tuple[str, ...] = ()  # Findings that the model cannot assess. None of them is among `observations`.
 
 
 class Views(NamedTuple):
@@ -69,7 +70,7 @@ def to_probabilities(batches: Sequence[HeadLogits]) -> Probabilities:
 
 def decide(probabilities: Probabilities, thresholds: Thresholds, follow_ups: Sequence[int]) -> list[Assessment]:
     rows = zip(thresholds.observations(probabilities), thresholds.chances(probabilities).tolist(), strict=True)
-    assessments = [Assessment(found, (), tuple(chances)) for found, chances in rows]
+    assessments = [Assessment(found, (), tuple(chances), (), thresholds.not_assessed) for found, chances in rows]
     for place, (row, overall) in enumerate(zip(follow_ups, thresholds.progressions(probabilities), strict=True)):
         assessments[row] = replace(assessments[row], progressions=overall)
         if probabilities.change is not None:
@@ -85,13 +86,14 @@ def _with_changes(assessment: Assessment, chances: np.ndarray) -> Assessment:
         if states.get(finding):
             if silent < _SURELY_SILENT:
                 changes[finding] = PROGRESSIONS[moved.index(max(moved))]
-        elif moved[PROGRESSIONS.index(Progression.BETTER)] > 0.5:
+        elif finding not in assessment.not_assessed and moved[PROGRESSIONS.index(Progression.BETTER)] > 0.5:
             changes[finding], states[finding] = Progression.BETTER, False
     return Assessment(
         tuple(Observation(finding, states[finding]) for finding in FINDINGS if finding in states),
         in_order(changes.values()) or assessment.progressions,
         assessment.probabilities,
         tuple(changes.items()),
+        assessment.not_assessed,
     )
 
 
@@ -150,6 +152,10 @@ class ObservationPredictor(nn.Module):
     def __init__(self, encoder: VisionEncoder, heads: ObservationHeads, thresholds: Thresholds) -> None:
         super().__init__()
         self.encoder, self.heads, self.thresholds = encoder, heads, thresholds
+
+    @property
+    def not_assessed(self) -> tuple[str, ...]:
+        return self.thresholds.not_assessed
 
     @torch.no_grad()
     def assess(self, images: ImageSource, views: Sequence[Views]) -> list[Assessment]:

@@ -14,7 +14,7 @@ from recap.core.studies.observations import FINDINGS, PROGRESSIONS, Observation,
 from stage1.calibration import Calibration
 from stage1.heads import DETECTED, HeadTargets
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _NEVER = 1.0  # No probability exceeds it.
 _ENOUGH_POSITIVES = 10
 
@@ -45,6 +45,7 @@ class Thresholds:
     positive: tuple[float, ...] = (0.5,) * len(FINDINGS)
     progression: tuple[float, ...] = (0.5,) * len(PROGRESSIONS)
     calibration: Calibration | None = None
+    not_assessed: tuple[str, ...] = ()  # Findings that are neither asserted nor denied.
 
     def chances(self, probabilities: Probabilities) -> np.ndarray:
         """[B, 14], that each finding is present."""
@@ -53,10 +54,12 @@ class Thresholds:
     def observations(self, probabilities: Probabilities) -> list[tuple[Observation, ...]]:
         detected = probabilities.detection > self.detection
         detected[:, DETECTED] = True
+        assessed = [finding not in self.not_assessed for finding in FINDINGS]
+        detected &= assessed
         if self.rule == "per_head":
             positive = probabilities.classification > self.positive
         else:
-            positive = self.chances(probabilities) > self.positive
+            positive = (self.chances(probabilities) > self.positive) & assessed
             # No training report has No Finding beside a disease. Devices, next to last, do not count as one.
             positive[:, -1] &= ~positive[:, :-2].any(axis=1)
             detected |= positive
@@ -79,9 +82,16 @@ class Thresholds:
             detection, positive, progression = (
                 tuple(stored[name]) for name in ("detection", "positive", "progression")
             )
-            fitted = stored.get("calibration")
+            fitted = stored["calibration"]
             calibration = Calibration(fitted["slope"], fitted["sharing"], tuple(fitted["offsets"])) if fitted else None
-            return cls(stored["rule"], detection, positive, progression, calibration)
+            if stored["format_version"] == 1:  # It marked a finding without a training case by its threshold alone.
+                stored["not_assessed"] = [FINDINGS[index] for index in range(DETECTED) if positive[index] == _NEVER]
+            return cls(stored["rule"], detection, positive, progression, calibration, tuple(stored["not_assessed"]))
+
+
+def never_seen(training: HeadTargets) -> tuple[str, ...]:
+    """The findings that no training study has."""
+    return tuple(FINDINGS[index] for index in range(DETECTED) if not training.positive[:, index].any())
 
 
 def match_prevalence(

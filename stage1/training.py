@@ -1,6 +1,7 @@
 """Training Stage 1, and choosing its epoch and thresholds on validation."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -24,7 +25,7 @@ from stage1.predictor import (
     study_logits,
     study_probabilities,
 )
-from stage1.thresholds import Probabilities, Thresholds, match_prevalence, maximise_expected_f1
+from stage1.thresholds import Probabilities, Thresholds, match_prevalence, maximise_expected_f1, never_seen
 
 
 class Stage1Task(Task):
@@ -60,10 +61,12 @@ class Stage1Task(Task):
         """Also returns the validation probabilities that they were chosen on."""
         probabilities = study_probabilities(self.heads, self.images, self.corpus, self.val_studies)
         if self.settings.stage1.thresholds == "fixed":
-            return Thresholds(), probabilities
-        rates = self.settings.stage1.model_dump(include={"mention_rate", "finding_rate"})
-        choose = match_prevalence if self.settings.stage1.thresholds == "prevalence" else maximise_expected_f1
-        return choose(probabilities, HeadTargets.of(self.val_studies), self.train_targets, **rates), probabilities
+            thresholds = Thresholds()
+        else:
+            rates = self.settings.stage1.model_dump(include={"mention_rate", "finding_rate"})
+            choose = match_prevalence if self.settings.stage1.thresholds == "prevalence" else maximise_expected_f1
+            thresholds = choose(probabilities, HeadTargets.of(self.val_studies), self.train_targets, **rates)
+        return replace(thresholds, not_assessed=never_seen(self.train_targets)), probabilities
 
     def validate(self) -> Validation:
         thresholds, probabilities = self.choose_thresholds()

@@ -3,7 +3,7 @@ import torch
 
 from recap.core.studies.observations import FINDINGS
 from stage1.heads import HeadTargets
-from stage1.thresholds import Probabilities, Thresholds, match_prevalence
+from stage1.thresholds import Probabilities, Thresholds, match_prevalence, never_seen
 
 EDEMA, FRACTURE = FINDINGS.index("Edema"), FINDINGS.index("Fracture")
 
@@ -40,3 +40,17 @@ def test_no_finding_yields_to_a_disease_but_not_to_a_device():
     device, edema = (np.eye(14)[index] + np.eye(14)[13] for index in (12, EDEMA))
     assert names(Thresholds("joint"), device, device) == ["Support Devices:Positive", "No Finding:Positive"]
     assert names(Thresholds("joint"), edema, edema) == ["Edema:Positive", "No Finding:Negative"]
+
+
+def test_a_finding_without_a_training_case_is_neither_asserted_nor_denied():
+    unseen = never_seen(targets(10, {EDEMA: 2}))
+    assert set(FINDINGS) - set(unseen) == {"Edema", "No Finding"}
+    for rule in ("per_head", "joint"):
+        thresholds = Thresholds(rule, not_assessed=unseen)
+        assert names(thresholds, [1.0] * 14, [0.0] * 14) == ["Edema:Negative", "No Finding:Negative"]
+        assert names(thresholds, [1.0] * 14, [1.0] * 13 + [0.0]) == ["Edema:Positive", "No Finding:Negative"]
+
+
+def test_the_released_models_unlearnt_findings_are_not_assessed(shared):
+    thresholds = Thresholds.load(shared / "released/1/model/stage1/thresholds.json")
+    assert thresholds.not_assessed == ("Enlarged Cardiomediastinum", "Lung Opacity", "Pneumonia", "Pleural Other")
