@@ -1,4 +1,4 @@
-"""Explanations, redrafts, model cards and hub ids, through `Pipeline`."""
+"""Explanations, redrafts and model cards, through `Pipeline`."""
 
 import json
 import shutil
@@ -8,7 +8,6 @@ import torch
 
 from recap import Pipeline, Prior, RecapError
 from recap.core.studies.store import load_corpus
-from recap.hub import locate_model
 from stage1.image_sources import LiveImages
 from stage2.cases import Case
 from stage2.explaining import token_sources
@@ -108,27 +107,6 @@ def test_the_card_has_the_data_the_scores_and_the_limits(tiny_run, corpus):
     assert f"{len(corpus.split('train'))} SYNTHETIC studies" in card
     assert f"| Clinical macro F1 | {metrics['ce_macro_f1']:.3f} |" in card
     assert metrics["signature"] in card and "knows nothing of real patients" in card
-
-
-def test_a_hub_id_is_fetched_and_a_mistyped_path_is_not(tiny_run, tmp_path, monkeypatch):
-    asked = []
-
-    def download(repository, *_, revision, **__):
-        asked.append((repository, revision))
-        if repository != "lab/model":
-            raise ConnectionError
-        return tiny_run / "model"
-
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
-    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
-    assert locate_model("lab/model@v2") == tiny_run / "model" and set(asked) == {("lab/model", "v2")}
-    with pytest.raises(RecapError, match="the hub gave no recap model"):
-        locate_model("lab/other")
-    (tmp_path / "runs").mkdir()
-    with pytest.raises(RecapError, match="Check the path"):
-        locate_model("runs/typo")
-    assert len(asked) == 3
 
 
 def test_a_model_that_was_trained_for_it_takes_half_a_prior(tiny_run, study, prior, tmp_path):

@@ -9,7 +9,7 @@ from recap.bundle.requirements import requirements, run_pip
 from recap.core.console import note, warn
 from recap.core.errors import RecapError
 from recap.core.files import atomic_folder
-from recap.core.pretrained import is_hub_id, pretrained_names
+from recap.core.pretrained import HUB_PREFIX, hub_id, pretrained_names
 
 # Weights, configurations, tokenizers and the terms of use. No pickle and no code.
 _MODEL_FILES = ("*.safetensors", "*.json", "*.txt", "*.model", "*.jinja", "*.md", "LICENSE")
@@ -43,11 +43,11 @@ def _hub_ids(presets: Sequence[str], overrides: Sequence[str]) -> list[str]:
     chosen = [load_any_settings(preset, overrides) for preset in presets]
     names = sorted({name for settings in chosen for name in pretrained_names(settings)})
     for name in names:
-        if not is_hub_id(name):
-            warn(f"{name} is no hub id, so it is not in the bundle. Copy that folder too.")
+        if hub_id(name) is None:
+            warn(f"{name} is not in the bundle. Copy that folder too; a model on the hub is {HUB_PREFIX}OWNER/NAME.")
     if any(settings.labeller.lower().startswith("chexbert") for settings in chosen):
         warn("CheXbert is not in the bundle. Copy its files too, and name them as chexbert:PATH (docs/labellers.md).")
-    return list(filter(is_hub_id, names))
+    return sorted(set(filter(None, map(hub_id, names))))
 
 
 def _fetch_model(name: str, folder: Path) -> str:

@@ -8,7 +8,7 @@ from recap.core.errors import RecapError
 
 
 def serve(
-    model: Annotated[str, Argument(metavar="MODEL", help="A model folder, the run that holds it, or a hub id.")],
+    model: Annotated[str, Argument(metavar="MODEL", help="A model folder, the run that holds it, or hf://OWNER/NAME.")],
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 7860,
     trust_code: Annotated[bool, Option("--trust-code", help="Let the model import its own encoder's code.")] = False,
 ) -> None:

@@ -14,8 +14,11 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
 
 COMMIT_FILE = "commit"  # Beside weights that a bundle installed.
+HUB_PREFIX = "hf://"
 
 _HUB_ID = re.compile(r"(?:\w[\w.-]*/)?\w[\w.-]*")
+# Any other OWNER/NAME may be a path seen from the wrong directory, and anyone can take that name on the hub.
+_PUBLISHERS = ("facebook", "google", "google-bert", "huggingfacetb", "meta-llama", "microsoft", "openai")
 _CONFIG = "config.json"
 _ANY_COMMIT = "main"  # Of files that were copied by hand.
 
@@ -28,6 +31,27 @@ class LocalCopy:
 
 def is_hub_id(name: str) -> bool:
     return _HUB_ID.fullmatch(name) is not None and not Path(name).is_dir()
+
+
+def spelt_as_hub(name: str) -> str | None:
+    """What follows hf://, or the hf:/ that a Path makes of it."""
+    spelt = re.fullmatch(r"hf://?(\w.*)", name)
+    return spelt and spelt[1]
+
+
+def hub_id(name: str) -> str | None:
+    """The id that `name` stands for, unless it may be a path. Nothing else is ever sent to the hub."""
+    spelt = spelt_as_hub(name)
+    if not _HUB_ID.fullmatch(spelt or name) or Path(name).is_dir():
+        return None
+    is_known = name.rpartition("/")[0].lower() in _PUBLISHERS or (installed_weights() / name / _CONFIG).is_file()
+    return spelt or (name if is_known else None)
+
+
+def missing_folder(name: str) -> RecapError:
+    return RecapError(
+        f"The folder {name} does not exist. Check the path. A model on the hub is written {HUB_PREFIX}OWNER/NAME."
+    )
 
 
 def installed_weights() -> Path:
@@ -48,10 +72,10 @@ def locate_pretrained(name: str) -> str:
     """What to give `from_pretrained`: a folder, or an id that the hub serves."""
     if Path(name).is_dir():
         return name
-    if not is_hub_id(name):
-        raise RecapError(f"{name} is neither a folder of pretrained weights nor a hub id. Check the path.")
-    copy = offline_copy(name)
-    return name if copy is None else str(copy.folder)
+    if (repository := hub_id(name)) is None:
+        raise missing_folder(name)
+    copy = offline_copy(repository)
+    return repository if copy is None else str(copy.folder)
 
 
 def offline_copy(name: str, revision: str | None = None) -> LocalCopy | None:

@@ -74,6 +74,8 @@ def test_a_bundle_holds_no_pickle_and_no_code(world):
     [
         (["demo"], [], set()),
         (["cpu"], ["encoder.name=/models/own"], set()),
+        (["cpu"], ["encoder.name=models/own"], set()),
+        (["cpu"], ["encoder.name=hf://invented/encoder"], {"invented/encoder"}),
         (["cpu", "paper-mimic-cxr"], [], {"facebook/dinov2-small", "google/vit-base-patch16-224-in21k"}),
         (["hcllm-cpu"], [], {"facebook/dinov2-small", "HuggingFaceTB/SmolLM2-135M-Instruct"}),
     ],
