@@ -1,34 +1,125 @@
-"""One array per image file, computed once and memory-mapped.
+"""One array per image, computed once and memory-mapped.
 
-A cache is a folder of two files that only grow: `rows.bin`, and `keys.txt` with a line per row. A row counts only once
-its key is written, so an interrupted fill keeps what it finished. A key covers the file's path, size and time of
-change, so a changed file gets a new row.
+A cache is a folder of two files: `rows.bin`, and `keys.txt` with a line per row, which holds the digest of the image's
+content and a checksum of the row. A row counts only if it matches its line. Both files grow, or are replaced whole by
+`prune_caches`, so a row never changes under a process that is reading it.
 """
 
-import hashlib
 import mmap
-from collections.abc import Callable, Iterable, Sequence
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
+from xxhash import xxh3_64_hexdigest
 
-from recap.core.console import progress
+from recap.core.console import note, progress
 from recap.core.errors import RecapError
-from recap.core.files import digest
+from recap.core.files import atomic_file, content_digests, digest, make_folder, remove
 
-FORMAT_VERSION = 1
-_KEY_LENGTH = 32
+FORMAT_VERSION = 2
+_FOLDER = re.compile(r".+-v(?P<version>\d+)-[0-9a-f]{16}(?:-(?P<row_bytes>\d+))?")
+_ROWS, _KEYS, _LOCK = "rows.bin", "keys.txt", "lock"
+_KEY_LENGTH = 16
 _BATCH_SIZE = 16
 
 
-def _key(path: str) -> str:
-    try:
-        status = Path(path).stat()
-    except OSError as error:
-        raise RecapError(f"{path}: {error.strerror}. Restore the image, or run `recap prepare` again.") from None
-    identity = f"{path}\0{status.st_size}\0{status.st_mtime_ns}".encode(errors="surrogateescape")
-    return hashlib.sha256(identity).hexdigest()[:_KEY_LENGTH]
+def _line(key: bytes, row: bytes) -> bytes:
+    return b"%s %s\n" % (key, xxh3_64_hexdigest(row, seed=int(key, 16)).encode())
+
+
+_LINE_LENGTH = len(_line(b"0" * _KEY_LENGTH, b""))
+
+
+def _keys(root: Path, paths: Iterable[str | Path]) -> list[bytes]:
+    """Empty for a file that cannot be read."""
+    return [key.encode() for key in content_digests([Path(path) for path in paths], root)]
+
+
+def _open_private(path: Path) -> BinaryIO:
+    return open(path, "a+b", opener=lambda name, flags: os.open(name, flags, 0o600))
+
+
+class _Store:
+    """One cache's files. Hold its `lock` while using it."""
+
+    def __init__(self, folder: Path, row_bytes: int) -> None:
+        self.folder, self.row_bytes = folder, row_bytes
+        self.rows, self.keys = folder / _ROWS, folder / _KEYS
+        self.lock: BaseFileLock = FileLock(folder / _LOCK, mode=0o600)
+
+    def lines(self) -> list[bytes]:
+        """One for each row, once both files are cut to what they both hold whole."""
+        with _open_private(self.rows) as rows, _open_private(self.keys) as keys:
+            count = min(rows.tell() // self.row_bytes, keys.tell() // _LINE_LENGTH)
+            rows.truncate(count * self.row_bytes)
+            keys.truncate(count * _LINE_LENGTH)
+            keys.seek(0)
+            return [keys.read(_LINE_LENGTH) for _ in range(count)]
+
+    def sound_rows(self, lines: Sequence[bytes], wanted: set[bytes]) -> dict[bytes, int]:
+        """Where the rows of these keys lie, as far as they match their checksums."""
+        found = {}
+        with self.rows.open("rb") as rows:
+            for position, line in enumerate(lines):
+                if (key := line[:_KEY_LENGTH]) in wanted:
+                    rows.seek(position * self.row_bytes)
+                    if _line(key, rows.read(self.row_bytes)) == line:
+                        found[key] = position
+        return found
+
+    def append(self, new: Iterable[tuple[bytes, bytes]]) -> None:
+        """Each key with its row. An interruption keeps those that were finished."""
+        with _open_private(self.keys) as keys, _open_private(self.rows) as rows:
+            for key, row in new:
+                rows.write(row)
+                keys.write(_line(key, row))
+                rows.flush()
+                keys.flush()
+            os.fsync(rows.fileno())
+            os.fsync(keys.fileno())
+
+    def keep_only(self, wanted: set[bytes]) -> None:
+        for scratch in self.folder.glob(".*.partial"):  # Of a pruning that was killed.
+            remove(scratch)
+        lines = self.lines()
+        keys = {line[:_KEY_LENGTH] for line in lines}
+        if keys <= wanted and len(keys) == len(lines):
+            return
+        kept = sorted(self.sound_rows(lines, wanted).values())
+        # The rows are replaced first: until the keys follow, they show that there is still something to prune.
+        with atomic_file(self.rows) as scratch, scratch.open("wb") as pruned, self.rows.open("rb") as rows:
+            for position in kept:
+                rows.seek(position * self.row_bytes)
+                pruned.write(rows.read(self.row_bytes))
+        with atomic_file(self.keys) as scratch:
+            scratch.write_bytes(b"".join(lines[position] for position in kept))
+
+
+def _usable_stores(root: Path) -> list[_Store]:
+    """Deletes the caches of other formats, of which nobody could tell whose images they hold."""
+    stores = []
+    for folder in root.glob("*/"):
+        if name := _FOLDER.fullmatch(folder.name):
+            if int(name["version"]) == FORMAT_VERSION and name["row_bytes"]:
+                stores.append(_Store(folder, int(name["row_bytes"])))
+            else:
+                with suppress(FileNotFoundError):  # Another process may be deleting it too.
+                    remove(folder)
+    return stores
+
+
+def prune_caches(cache_folder: Path, keep_paths: Iterable[str | Path]) -> None:
+    """Erase from every cache in the folder all that does not come from these files as they are now."""
+    if stores := _usable_stores(cache_folder):
+        wanted = set(_keys(cache_folder, keep_paths))
+        for store in stores:
+            with store.lock:
+                store.keep_only(wanted)
 
 
 class ImageCache:
@@ -45,33 +136,41 @@ class ImageCache:
         dtype: type[np.generic],
         compute: Callable[[Sequence[str]], np.ndarray],
     ) -> None:
-        folder = root / f"{kind}-v{FORMAT_VERSION}-{digest([recipe, shape])}"
-        folder.mkdir(parents=True, exist_ok=True)
-        row_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
-        wanted = {path: _key(path) for path in paths}
-        rows_path, keys_path = folder / "rows.bin", folder / "keys.txt"
-        with FileLock(folder / "lock"), rows_path.open("ab") as rows, keys_path.open("ab") as keys:
-            count = min(rows.tell() // row_bytes, keys.tell() // (_KEY_LENGTH + 1))
-            rows.truncate(count * row_bytes)
-            keys.truncate(count * (_KEY_LENGTH + 1))
-            row_of = {key: row for row, key in enumerate(keys_path.read_text().split())}
-            missing = [path for path, key in wanted.items() if key not in row_of]
-            with progress(f"Image {kind}", len(missing)) as advance:
-                for start in range(0, len(missing), _BATCH_SIZE):
-                    batch = missing[start : start + _BATCH_SIZE]
-                    rows.write(compute(batch).astype(dtype, copy=False).tobytes())
-                    rows.flush()
-                    keys.write("".join(f"{wanted[path]}\n" for path in batch).encode())
-                    keys.flush()
-                    row_of.update({wanted[path]: count + offset for offset, path in enumerate(batch)})
-                    count += len(batch)
+        paths = list(paths)
+        key_of = dict(zip(paths, _keys(root, paths), strict=True))
+        path_of = {key: path for path, key in key_of.items()}
+        if b"" in path_of:
+            raise RecapError(
+                f"{path_of[b'']} is missing or cannot be read. Restore the image, or run `recap prepare` again."
+            )
+
+        def computed(keys: Sequence[bytes]) -> Iterator[tuple[bytes, bytes]]:
+            with progress(f"Image {kind}", len(keys)) as advance:
+                for start in range(0, len(keys), _BATCH_SIZE):
+                    batch = keys[start : start + _BATCH_SIZE]
+                    rows = compute([path_of[key] for key in batch]).astype(dtype, copy=False)
+                    yield from zip(batch, (row.tobytes() for row in rows.reshape(len(batch), *shape)), strict=True)
                     advance(len(batch))
-        self._row_of = {path: row_of[key] for path, key in wanted.items()}
+
+        _usable_stores(root)
+        row_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
+        identity = digest([recipe, shape, np.dtype(dtype).str])
+        store = _Store(root / f"{kind}-v{FORMAT_VERSION}-{identity}-{row_bytes}", row_bytes)
+        make_folder(store.folder)
         self._rows, self._mapping = np.empty((0, *shape), dtype), None
-        if count:
-            with rows_path.open("rb") as stored:
-                self._mapping = mmap.mmap(stored.fileno(), count * row_bytes, access=mmap.ACCESS_READ)
-            self._rows = np.frombuffer(self._mapping, dtype).reshape(count, *shape)
+        with store.lock:
+            lines = store.lines()
+            row_of = store.sound_rows(lines, set(path_of))
+            missing = [key for key in path_of if key not in row_of]
+            if damaged := {line[:_KEY_LENGTH] for line in lines}.intersection(missing):
+                note(f"{store.rows} is damaged: computing {len(damaged):,} of its rows again.")
+            store.append(computed(missing))
+            row_of.update({key: position for position, key in enumerate(missing, len(lines))})
+            if count := len(lines) + len(missing):
+                with store.rows.open("rb") as stored:
+                    self._mapping = mmap.mmap(stored.fileno(), count * row_bytes, access=mmap.ACCESS_READ)
+                self._rows = np.frombuffer(self._mapping, dtype).reshape(count, *shape)
+        self._row_of = {path: row_of[key] for path, key in key_of.items()}
 
     def read(self, paths: Iterable[str]) -> np.ndarray:
         copied = self._rows[[self._row_of[path] for path in paths]]
