@@ -15,7 +15,7 @@ from PIL.JpegImagePlugin import JpegImageFile
 from PIL.PngImagePlugin import PngImageFile
 
 from recap.core.errors import RecapError
-from recap.core.images.limits import check_size
+from recap.core.images.limits import MAX_PICTURE_RATIO, MAX_RADIOGRAPH_RATIO, check_size
 
 # How a file starts, its decoder, and the marker that ends it. Names are not trusted, and no other decoder is reachable.
 _FORMATS = ((b"\x89PNG\r\n\x1a\n", PngImageFile, b"IEND\xaeB`\x82"), (b"\xff\xd8\xff", JpegImageFile, b"\xff\xd9"))
@@ -28,11 +28,11 @@ class MissingImageError(RecapError):
     """There is no such file, as opposed to one that cannot be read."""
 
 
-def load_image(source: str | Path | Image.Image) -> Image.Image:
+def load_image(source: str | Path | Image.Image, max_ratio: int = MAX_PICTURE_RATIO) -> Image.Image:
     """An upright 8-bit image of mode L or RGB. One that is so already keeps every pixel."""
     if isinstance(source, Image.Image):
         name = getattr(source, "filename", "") or "The image"
-        check_size(*source.size, name)
+        check_size(*source.size, name, max_ratio)
         with _damage_reported(name):
             return _to_eight_bits(ImageOps.exif_transpose(source), name)
     with open_file(source) as stream, _damage_reported(source):
@@ -40,19 +40,19 @@ def load_image(source: str | Path | Image.Image) -> Image.Image:
             from recap.core.images.dicom import read_dicom
 
             return Image.fromarray(read_dicom(stream, source))
-        image, _ = _read_header(stream, source)
+        image, _ = _read_header(stream, source, max_ratio)
         return _to_eight_bits(ImageOps.exif_transpose(image), source)
 
 
 def check_image(path: str | Path) -> None:
-    """Raise what `load_image` would, as far as the file's two ends show: cheap enough for a whole data set."""
+    """Raise unless a model could read it, as far as the file's two ends show: cheap enough for a whole data set."""
     with open_file(path) as stream, _damage_reported(path):
         if starts_as_dicom(stream):
             from recap.core.images.dicom import check_dicom
 
             check_dicom(stream, path)
             return
-        image, end_marker = _read_header(stream, path)
+        image, end_marker = _read_header(stream, path, MAX_RADIOGRAPH_RATIO)
         stream.seek(-len(end_marker), os.SEEK_END)
         if stream.read() != end_marker:
             image.load()  # Cut short, or only padded: decoding tells which.
@@ -87,13 +87,13 @@ def starts_as_dicom(stream: BinaryIO) -> bool:
     return _DICOM.match(start) is not None
 
 
-def _read_header(stream: BinaryIO, name: str | Path) -> tuple[Image.Image, bytes]:
+def _read_header(stream: BinaryIO, name: str | Path, max_ratio: int) -> tuple[Image.Image, bytes]:
     start = stream.read(8)
     stream.seek(0)
     for signature, decoder, end_marker in _FORMATS:
         if start.startswith(signature):
             image = decoder(stream)
-            check_size(*image.size, name)
+            check_size(*image.size, name, max_ratio)
             return image, end_marker
     raise RecapError(f"{name} is not a PNG, JPEG or DICOM image. Export it as one.")
 

@@ -10,6 +10,7 @@ import numpy as np
 from PIL import Image
 
 from recap.core.images.cache import ImageCache
+from recap.core.images.limits import MAX_RADIOGRAPH_RATIO
 from recap.core.images.loading import load_image
 from recap.core.images.transforms import margin_size, squash, with_margin
 
@@ -22,7 +23,7 @@ _LONGEST_RATIO = 1.4  # Of an image's sides, for which a row with a margin has r
 def read_resized(images: Sequence[ImageRef], resize: Callable[[Image.Image], np.ndarray]) -> list[np.ndarray]:
     """In threads, since Pillow releases the interpreter while it decodes."""
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(lambda image: resize(load_image(image)), images))
+        return list(pool.map(lambda image: resize(load_image(image, MAX_RADIOGRAPH_RATIO)), images))
 
 
 def read_pixels(images: Sequence[ImageRef], size: int) -> np.ndarray:
