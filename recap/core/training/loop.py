@@ -15,22 +15,21 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from recap.core.console import note, progress
 from recap.core.errors import RecapError
-from recap.core.processes import is_first, process_count, process_index, wait_for_all
+from recap.core.processes import process_count, process_index, wait_for_all
 from recap.core.settings.schema import Precision, TrainingSettings
-from recap.core.training.checkpoints import TrainingState, load_checkpoint, save_checkpoint
+from recap.core.training.checkpoints import Checkpoints, TrainingState
 from recap.core.training.devices import autocast, default_device
 from recap.core.training.schedule import epoch_batches, learning_rate_factor
 from recap.core.training.task import Task
-from recap.core.training.weights import load_weights, write_tensors
 
 
 class Trainer:
+    """Trains a task, with its checkpoints in `folder`."""
+
     def __init__(
         self, task: Task, settings: TrainingSettings, *, folder: Path, seed: int, precision: Precision, buckets: int = 1
     ) -> None:
         self.task, self.settings, self.seed, self.precision, self.buckets = task, settings, seed, precision, buckets
-        self.checkpoint_path = folder / "checkpoint.safetensors"
-        self.best_path = folder / "best.safetensors"
         # A batch without follow-ups leaves the prior branch unused.
         parallel = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
         self.accelerator = Accelerator(
@@ -38,15 +37,16 @@ class Trainer:
         )
         self.parallel_task = self.accelerator.prepare_model(task)
         self.optimizer = _optimizer(task, settings)
+        self.checkpoints = Checkpoints(folder, task, self.optimizer)
         self.lengths = task.lengths()
         self.steps_per_epoch = math.ceil(len(self.lengths) / settings.batch_size)
         self.total_steps = settings.max_steps or settings.epochs * self.steps_per_epoch
         self.state = TrainingState()
 
     def fit(self) -> TrainingState:
-        """Train, from the folder's checkpoint if it has one, and leave the best weights in the task."""
-        if self.checkpoint_path.exists():
-            self.state = load_checkpoint(self.checkpoint_path, self.task, self.optimizer)
+        """Train, from the folder's checkpoint if it has a sound one, and leave the best weights in the task."""
+        self.state = self.checkpoints.resume()
+        if self.state.step:
             note(f"{self.task.name}: resuming at step {self.state.step:,} of {self.total_steps:,}")
         wait_for_all()
         state, last_saved = self.state, time.monotonic()
@@ -62,13 +62,11 @@ class Trainer:
                     epoch_ended = state.step % self.steps_per_epoch == 0 or state.step == self.total_steps
                     if epoch_ended:
                         self._end_epoch(epoch)
-                    if is_first() and (
-                        epoch_ended or time.monotonic() - last_saved >= self.settings.checkpoint_seconds
-                    ):
-                        save_checkpoint(self.checkpoint_path, self.task, self.optimizer, state)
+                    if epoch_ended or time.monotonic() - last_saved >= self.settings.checkpoint_seconds:
+                        self.checkpoints.save(state)
                         last_saved = time.monotonic()
         wait_for_all()
-        load_weights(self.task, self.best_path)
+        self.checkpoints.load_best()
         wait_for_all()
         self.task.eval()
         return state
@@ -131,9 +129,8 @@ class Trainer:
         # A tie goes to the later epoch: a small validation split often scores all the early ones at zero.
         improved = state.best_score is None or validation.score >= state.best_score
         if improved:
-            if is_first():
-                write_tensors(self.best_path, self.task.state_dict())
             state.best_score, state.best_step = validation.score, state.step
+            self.checkpoints.save_best(state)
         figures = ", ".join(f"{name} {value:.3f}" for name, value in validation.metrics.items() if value is not None)
         parts = ", ".join(f"{name} {value:.3f}" for name, value in losses.items())
         note(

@@ -9,6 +9,8 @@ from torch import Tensor, nn
 
 @dataclass(frozen=True)
 class Validation:
+    """How a task did on its validation studies."""
+
     score: float  # Higher is better.
     metrics: Mapping[str, float | None]
 

@@ -7,6 +7,7 @@ from recap.core.settings.schema import TrainingSettings
 from recap.core.training.loop import Trainer
 from recap.core.training.schedule import epoch_batches, learning_rate_factor
 from recap.core.training.task import Task, Validation
+from tests.invented.damage import DAMAGES
 
 
 class Regression(Task):
@@ -16,6 +17,7 @@ class Regression(Task):
         super().__init__()
         torch.manual_seed(0)
         self.line, self.points = nn.Linear(3, 1), torch.randn(10, 3)
+        self.register_buffer("bulk", torch.ones(4096))  # Puts the middle of a saved file past its header.
         self.scores, self.seen, self.calls, self.nan_from = iter(scores), [], 0, nan_from
 
     def lengths(self):
@@ -68,6 +70,52 @@ def test_a_nan_loss_is_reported_and_spares_the_checkpoint(tmp_path):
     fit(resumed, tmp_path / "faulty")
     fit(alone, tmp_path / "alone")
     assert resumed.calls == 6 and torch.equal(resumed.line.weight, alone.line.weight)
+
+
+@pytest.mark.parametrize("damage", [*DAMAGES, "empty", "missing"])
+@pytest.mark.parametrize(
+    ("name", "scores", "resumed_epochs"),
+    [("checkpoint", [0.9, 0.1, 0.5], 0), ("best", [0.9, 0.1, 0.5], 0), ("best", [0.1, 0.9, 0.5], 2)],
+)
+def test_training_goes_on_from_what_is_sound_and_ends_as_if_undisturbed(tmp_path, damage, name, scores, resumed_epochs):
+    with pytest.raises(RecapError, match="not finite at step 8"):
+        fit(Regression(scores, nan_from=8), tmp_path / "damaged")
+    path = tmp_path / "damaged" / f"{name}.safetensors"
+    if damage == "missing":
+        path.unlink()
+    else:
+        path.write_bytes(b"" if damage == "empty" else DAMAGES[damage](path.read_bytes()))
+    resumed, alone = Regression(scores[resumed_epochs:]), Regression(scores)
+    assert fit(resumed, tmp_path / "damaged") == fit(alone, tmp_path / "alone")
+    torch.testing.assert_close(resumed.state_dict(), alone.state_dict(), rtol=0, atol=0)
+    assert resumed.calls == 9 - 3 * resumed_epochs
+
+
+def test_best_weights_older_than_the_checkpoint_says_are_not_kept(tmp_path):
+    scores = [0.1, 0.9, 0.5]
+    with pytest.raises(RecapError, match="not finite"):
+        fit(Regression(scores, nan_from=4), tmp_path / "early")
+    alone, resumed = Regression(scores), Regression(scores)
+    fit(alone, tmp_path / "late")
+    (tmp_path / "early" / "best.safetensors").replace(tmp_path / "late" / "best.safetensors")
+    fit(resumed, tmp_path / "late")
+    assert torch.equal(resumed.line.weight, alone.line.weight)
+
+
+def test_a_checkpoints_record_of_its_step_is_checked_too(tmp_path):
+    with pytest.raises(RecapError, match="not finite"):
+        fit(Regression(nan_from=5), tmp_path)
+    path = tmp_path / "checkpoint.safetensors"
+    path.write_bytes(path.read_bytes().replace(rb"{\"step\": 3", rb"{\"step\": 7"))
+    task = Regression()
+    fit(task, tmp_path)
+    assert task.calls == 9
+
+
+def test_checkpoints_are_private(tmp_path):
+    fit(Regression(), tmp_path / "run")
+    assert {path.stat().st_mode & 0o777 for path in (tmp_path / "run").iterdir()} == {0o600}
+    assert (tmp_path / "run").stat().st_mode & 0o777 == 0o700
 
 
 @pytest.mark.parametrize("buckets", [1, 3])
