@@ -9,6 +9,8 @@ from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, TypeVar
 
+from recap.core.errors import RecapError
+
 if TYPE_CHECKING:
     from accelerate import PartialState
 
@@ -17,15 +19,25 @@ Result = TypeVar("Result")
 
 # The others wait while the first builds the graph or scores, which can outlast torch's ten minutes.
 _PATIENCE = timedelta(hours=24)
+# What Accelerate is shown when it starts in a lone process. It would take a scheduler's variables for a launcher's, and
+# wait for processes that never come.
+_ALONE = {
+    "LOCAL_RANK": "-1",
+    **dict.fromkeys(("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE"), "1"),
+    "ACCELERATE_USE_SAGEMAKER": "false",
+    # Without these it refuses a machine with two RTX 40 cards, even to use one.
+    **dict.fromkeys(("NCCL_P2P_DISABLE", "NCCL_IB_DISABLE"), "1"),
+}
 
 
 def process_count() -> int:
-    """Both variables come from the launcher. A cluster's scheduler may set the first alone."""
-    return int(os.environ.get("WORLD_SIZE", 1)) if "LOCAL_RANK" in os.environ else 1
+    """A launcher sets all three variables. A cluster's scheduler may set some, and starts no others to join."""
+    launched = all(os.environ.get(name, "").isdecimal() for name in ("WORLD_SIZE", "RANK", "LOCAL_RANK"))
+    return max(1, int(os.environ["WORLD_SIZE"])) if launched else 1
 
 
 def process_index() -> int:
-    return int(os.environ.get("RANK", 0)) if process_count() > 1 else 0
+    return int(os.environ["RANK"]) if process_count() > 1 else 0
 
 
 def is_first() -> bool:
@@ -36,11 +48,20 @@ def group() -> "PartialState":
     """Accelerate's state, which joins the other processes on first use."""
     import torch
     from accelerate import PartialState
-    from accelerate.utils import parse_flag_from_env
+    from accelerate.utils import parse_flag_from_env, patch_environment
 
+    if PartialState._shared_state:
+        return PartialState()
+    alone = process_count() == 1
+    if not (alone or os.environ.get("MASTER_ADDR") or torch.distributed.is_initialized()):
+        raise RecapError(
+            f"WORLD_SIZE, RANK and LOCAL_RANK ask for {process_count()} processes, but no MASTER_ADDR says where they "
+            "meet. Start them with torchrun, or unset LOCAL_RANK to run as one."
+        )
     # Accelerate joins processes on CPUs only if told to use them. Apple's MPS has no way to join any.
-    accelerated = torch.accelerator.is_available() and not (process_count() > 1 and torch.backends.mps.is_available())
-    return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU") or not accelerated, timeout=_PATIENCE)
+    accelerated = torch.accelerator.is_available() and (alone or not torch.backends.mps.is_available())
+    with patch_environment(**(_ALONE if alone else {})):
+        return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU") or not accelerated, timeout=_PATIENCE)
 
 
 def wait_for_all() -> None:
