@@ -6,7 +6,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-_FORMATS = "csv, dicom, openi, iu-kaggle, r2gen, chexpert-plus, mimic-cxr, mimic-abn, longitudinal-mimic or ms-cxr-t"
+_FORMATS = (
+    "csv, dicom, openi, iu-kaggle, r2gen, nih, chexpert-plus, mimic-cxr, mimic-abn, longitudinal-mimic or ms-cxr-t"
+)
 
 
 def prepare(

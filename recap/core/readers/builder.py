@@ -10,6 +10,7 @@ from recap.core.errors import RecapError
 from recap.core.labellers import label_distinct, load_labeller
 from recap.core.labellers.comparisons import read_progressions
 from recap.core.readers.doubts import count_doubts, count_unrecognised
+from recap.core.readers.findings import changes_between
 from recap.core.readers.history import link_priors
 from recap.core.readers.label_file import match_labels
 from recap.core.readers.links import cut_dangling_links, cut_impossible_links, name_patients
@@ -17,6 +18,7 @@ from recap.core.readers.records import Record, Source
 from recap.core.readers.screening import check_images, records_by_id, report_fault, text_as_prior
 from recap.core.readers.splitting import draw_splits, stated_splits
 from recap.core.studies.corpus import Corpus, Exclusion, Provenance
+from recap.core.studies.observations import FINDINGS, in_order
 from recap.core.studies.study import Study, View
 
 
@@ -71,7 +73,11 @@ def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = 
     cut_links = list(cut_impossible_links(records))
     name_patients(records)
 
-    roster.demote(filter(None, map(report_fault, records.values())))
+    if source.has_reports:
+        roster.demote(filter(None, map(report_fault, records.values())))
+    else:
+        for record in records.values():
+            record.labels = tuple(map(record.finding_labels.get, FINDINGS))
     if labels is not None:
         roster.demote(_take_labels(records, labels, source.sections))
     imageless, lost_images = ([], []) if source.images_checked else check_images(records, source.image_folder)
@@ -103,7 +109,8 @@ def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = 
         unit=source.unit,
         labels=labelled_by or reader.name,
         priors=source.priors,
-        progressions=_fill_progressions(records.values(), given_by=source.progressions or source.priors),
+        progressions=_fill_progressions(records, given_by=source.progressions or source.priors),
+        findings=FINDINGS if source.has_reports else source.findings,
         details={"notes": {description: count for description, count in notes.items() if count}},
     )
     names = [field.name for field in fields(Study)]
@@ -177,13 +184,17 @@ def _nothing_usable(source: Source, exclusions: list[Exclusion]) -> RecapError:
     return RecapError(f"{source.path} has no usable study ({counts}). {cure}")
 
 
-def _fill_progressions(records: Iterable[Record], *, given_by: str) -> str:
+def _fill_progressions(records: Mapping[str, Record], *, given_by: str) -> str:
     """Read from the report what the source does not state. Returns where the progressions came from."""
     comparisons_of = cache(read_progressions)
     origins = set()
-    for record in records:
+    for record in records.values():
         if record.prior_id is None:
             record.progressions, record.finding_progressions = (), {}
+        elif not record.report:
+            changes = changes_between(records[record.prior_id].finding_labels, record.finding_labels)
+            record.progressions, record.finding_progressions = in_order(changes.values()), changes
+            origins.add("labels")
         elif record.progressions is None:
             comparisons = comparisons_of(record.report)
             record.progressions, record.finding_progressions = comparisons.overall, comparisons.by_finding

@@ -7,7 +7,7 @@ from typing import Literal
 
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.observations import Labels, Progression
-from recap.core.studies.study import StudyImage
+from recap.core.studies.study import Box, StudyImage
 
 
 @dataclass(slots=True, kw_only=True)
@@ -29,6 +29,8 @@ class Record:
     labels: Labels | None = None
     progressions: tuple[Progression, ...] | None = None  # Empty means that there are none, None that they are unknown.
     finding_progressions: Mapping[str, Progression] = field(default_factory=dict)
+    finding_labels: Mapping[str, int] = field(default_factory=dict)  # What the source states, of `Source.findings`.
+    boxes: tuple[Box, ...] = ()
     extra: Mapping[str, str] = field(default_factory=dict)
     fault: str | None = None  # Why the reader rules it out as a target. With a report, it can still be a prior.
     has_history: bool = True  # False if its patient or date is in doubt: it then has no prior and is none.
@@ -46,9 +48,10 @@ class Source:
     path: Path
     image_folder: Path  # Named when no image is found.
     records: Iterable[Record | Exclusion]  # In the source's order; read once.
-    sections: str = "findings"
+    sections: str = "findings"  # "none" for a source of labels alone.
     unit: str = "study"
     labels: str | None = None  # Who labelled the records, if they come with labels.
+    findings: tuple[str, ...] = ()  # Those that it labels.
     priors: str = "none"  # "time" or "order" has the builder link them. Anything else names who set `prior_id`.
     progressions: str | None = None  # Who stated the records' progressions, if not whoever named the priors.
     completes_splits: bool = False  # If val or test is empty, training patients are drawn to fill it.
@@ -57,3 +60,7 @@ class Source:
     users_own: bool = False  # No published data set, so its reports may be in any language.
     # What messages call a study by. A hospital's ids and paths identify patients, and must stay out of logs.
     named_by: Literal["id", "origin", "nothing"] = "id"
+
+    @property
+    def has_reports(self) -> bool:
+        return self.sections != "none"
