@@ -239,7 +239,7 @@ def damage_reported(path: Path) -> Iterator[None]:
     """Turn the failure to interpret one of our own files into a message."""
     try:
         yield
-    except (KeyError, TypeError, ValueError, AttributeError, IndexError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError) as error:
         cause = f"{error} is missing" if isinstance(error, KeyError) else str(error).splitlines()[0]
         raise RecapError(f"{path} is damaged ({cause}). Copy it again, or write it anew.") from None
 

@@ -28,7 +28,7 @@ from recap.core.files import (
 )
 
 LEDGER = ".recap-outputs"
-FOLDER_RECORD = ".recap-folder"
+FOLDER_RECORD = ".recap-folder.json"
 FORMAT_VERSION = 1
 _CURE = "Name another path, or pass --overwrite."
 

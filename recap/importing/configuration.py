@@ -6,7 +6,7 @@ from typing import Any
 
 from recap.core.errors import RecapError
 from recap.core.files import read_json
-from recap.core.settings.loading import parse_overrides, updated
+from recap.core.settings.loading import load_settings, parse_overrides, updated
 from recap.core.settings.schema import EncoderSettings, Settings
 from recap.core.studies.observations import FINDINGS
 
@@ -27,6 +27,8 @@ _OPTIONAL = {
     "stage2.gate_loss_weight": "lambda_",
     "generation.length_penalty": "length_penalty",
 }
+# The preset trades these for speed and memory; the authors' program does not.
+_AS_SAVED = {"precision": "fp32", "stage1.micro_batch_size": None, "stage2.micro_batch_size": None}
 
 
 def read_config(path: Path) -> dict[str, Any]:
@@ -58,7 +60,7 @@ def imported_settings(
     values["generation.no_repeat_ngram"] = config.get("no_repeat_ngram_size") or 0
     values["encoder.name"] = config.get("pretrained_visual_extractor", EncoderSettings().name)
     values["encoder.image_size"] = vit.get("image_size", EncoderSettings().image_size)
-    return updated(Settings(), values | parse_overrides(overrides))
+    return updated(load_settings("paper-mimic-cxr"), _AS_SAVED | values | parse_overrides(overrides))
 
 
 def vit_config(folder: Path, name: str) -> dict[str, Any]:

@@ -68,6 +68,8 @@ class Controls:
     def _inputs(self, name: str) -> dict[str, Any]:
         if name == "constant":  # The best report under one protocol need not be the best under another.
             return {"protocol": self.settings.protocol, "limit": self.settings.limit, **self.run.data}
+        if name == "reference":
+            return {"limit": self.settings.limit, **self.run.data}
         if name == "prior":
             return {"constant": digest_file(self.run.folder.control("constant").predictions), **self.run.data}
         inputs = self.run.inputs("generate")
@@ -77,6 +79,8 @@ class Controls:
         if name == "constant":
             protocol = find_protocol(self.settings.protocol, self.corpus)
             return [best_constant(self.corpus, protocol, self.settings.limit)] * len(self.studies)
+        if name == "reference":  # The ceiling: it is below 1 wherever drafts and references are read differently.
+            return [study.report for study in self.studies]
         if name == "prior":
             constant = read_predictions(self.run.folder.control("constant").predictions)[0].hypothesis
             return [constant if prior is None else prior.report for prior in map(self.corpus.prior_of, self.studies)]

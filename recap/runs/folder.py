@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from recap.core.metrics.scoring import Scores
 
 FORMAT_VERSION = 1
-CONTROLS = ("constant", "nearest", "prior", "shuffled", "oracle")
+CONTROLS = ("constant", "nearest", "prior", "shuffled", "oracle", "reference")
 RECAP_CONTROLS = ("nearest", "oracle")  # Stage 1 defines them.
 TRAININGS = ("stage1", "stage2", "hcllm")  # The steps that train.
 # These may change between two attempts at one training, as after running out of memory.

@@ -1,4 +1,4 @@
-"""The settings of the HC-LLM baseline (docs/hcllm.md). The defaults are its paper's; presets change them."""
+"""The settings of the HC-LLM baseline (docs/hcllm.md). The defaults are safe, at its paper's sizes."""
 
 from enum import StrEnum
 from pathlib import Path
@@ -80,6 +80,7 @@ class HcllmGenerationSettings(Section):
     no_repeat_ngram: NonNegativeInt = 0
     repetition_penalty: PositiveFloat = 2.0
     length_penalty: float = 2.0
+    ban_false_priors: bool = True  # A draft makes no comparison unless the prompt holds the prior image.
     batch_size: PositiveInt = 16
 
     @model_validator(mode="after")
@@ -92,12 +93,12 @@ class HcllmGenerationSettings(Section):
 class HcllmSettings(Section):
     kind: Literal["hcllm"] = "hcllm"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    cleaner: CleanerName = "mimic"
+    cleaner: CleanerName = "clinical"
     max_length: Annotated[int, Field(ge=2)] = 100  # Tokens of a target, with its end token.
     inputs: Inputs = Inputs.PRIOR_REPORT
     precision: Precision = "fast"
     limit: PositiveInt | None = None
-    protocol: str = "hcllm"
+    protocol: str = "full"
     labeller: str = "rules"
     encoder: EncoderSettings = EncoderSettings(name="microsoft/swin-base-patch4-window7-224")
     lora: LoraSettings = LoraSettings()

@@ -91,6 +91,8 @@ def load_any_settings(preset: str, overrides: Iterable[str] = ()) -> AnySettings
         values = flatten(tomllib.loads(read_text(path)))
     except tomllib.TOMLDecodeError as error:
         raise RecapError(f"{path} is not valid TOML: {error}.") from None
+    except RecursionError:
+        raise RecapError(f"{path} is nested too deeply to be a preset. Check the path.") from None
     return updated(defaults_for(values), values | parse_overrides(overrides))
 
 

@@ -1,4 +1,7 @@
-"""Every setting, with its type and range. The defaults are the paper's for MIMIC-CXR; presets change them."""
+"""Every setting, with its type and range. The defaults are safe, at the paper's sizes; presets change them.
+
+A new setting needs a line in `stored.EARLIER_BEHAVIOUR`.
+"""
 
 import math
 from enum import StrEnum
@@ -162,8 +165,8 @@ class GenerationSettings(Section):
     no_repeat_ngram: NonNegativeInt = 3  # 0 allows any repetition.
     length_penalty: float = 1.0
     guidance: NonNegativeFloat = 0.0  # How hard drafts are pushed to state the findings (stage2/steppers.py).
-    ban_false_priors: bool = False  # A draft that was given no prior makes no comparison.
-    ban_unknown: bool = False  # No draft holds the unknown token or a redaction.
+    ban_false_priors: bool = True  # A draft that was given no prior makes no comparison.
+    ban_unknown: bool = True  # No draft holds the unknown token or a redaction.
     samples: NonNegativeInt = 0  # Further candidates, among which the draft is chosen (stage2/consensus.py).
     compose: bool = False  # Put the draft together from their sentences (stage2/composing.py).
     agreement_weight: NonNegativeFloat = 0.3  # What each disagreement with Stage 1 costs a candidate.
@@ -173,14 +176,14 @@ class GenerationSettings(Section):
 class Settings(Section):
     kind: Literal["recap"] = "recap"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
-    cleaner: CleanerName = "mimic"
-    min_count: PositiveInt = 10
+    cleaner: CleanerName = "clinical"
+    min_count: PositiveInt = 10  # Training patients whose reports must hold a word; under compatibility, occurrences.
     max_length: Annotated[int, Field(ge=3)] = 104
-    compatibility: bool = True  # Reproduce the accidents of the authors' program (docs/model.md).
+    compatibility: bool = False  # Reproduce the accidents of the authors' program (docs/model.md).
     ablation: Ablation = Ablation.NONE
     precision: Precision = "fp32"
     limit: PositiveInt | None = None  # A trial: only this many studies of each split.
-    protocol: str = "recap"  # How a run scores its test drafts.
+    protocol: str = "full"  # How a run scores its test drafts.
     labeller: str = "rules"  # Who labels them.
     graph: GraphSettings = GraphSettings()
     encoder: EncoderSettings = EncoderSettings()

@@ -1,15 +1,24 @@
 """A model folder's settings.json, which can be read, and the folder recognised, without loading torch."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from recap.core.errors import RecapError
-from recap.core.files import read_versioned, write_versioned
-from recap.core.settings.loading import AnySettings, defaults_for, flatten, updated
+from recap.core.errors import RecapError, some_of
+from recap.core.files import damage_reported, read_versioned, write_versioned
+from recap.core.settings.loading import AnySettings, as_flat, defaults_for, flatten, updated
 from recap.core.settings.schema import Settings
 
 FORMAT_VERSION = 1  # Of the whole model folder.
 SETTINGS_FILE = "settings.json"
 _WEIGHTS_FILES = {"recap": "stage2/network.safetensors", "hcllm": "trained.safetensors"}
+
+# By kind, each setting that is younger than the first release, with the value that gives the behaviour before it came.
+# Stored models, runs and step records that lack the setting get that value, whatever its default is.
+EARLIER_BEHAVIOUR: dict[str, dict[str, Any]] = {
+    "recap": {},
+    "hcllm": {"generation.ban_false_priors": False},
+}
 
 
 def find_model(path: Path) -> Path:
@@ -35,15 +44,25 @@ def write_model_settings(folder: Path, settings: AnySettings) -> None:
     write_versioned(folder / SETTINGS_FILE, settings.model_dump(mode="json"), version=FORMAT_VERSION)
 
 
-def read_any_settings(folder: Path) -> AnySettings:
-    """A setting that is younger than the model takes its default, so a new default must keep the old behaviour."""
-    path = folder / SETTINGS_FILE
-    stored = read_versioned(path, version=FORMAT_VERSION)
-    del stored["format_version"]
+def stored_settings(stored: Mapping[str, Any], path: Path) -> AnySettings:
+    """The settings that the file `path` holds. They are complete, so no default can change a stored model."""
+    with damage_reported(path):
+        values = flatten(stored)
     try:
-        return updated(defaults_for(stored), flatten(stored))
+        defaults = defaults_for(values)
+        values = EARLIER_BEHAVIOUR[defaults.kind] | values
+        settings = updated(defaults, values)
+        if missing := sorted(as_flat(defaults).keys() - values.keys()):
+            raise RecapError(f"It lacks {some_of(missing)}.")
     except RecapError as error:
         raise RecapError(f"{path} is damaged, or from a newer recap (if so, upgrade). {error}") from None
+    return settings
+
+
+def read_any_settings(folder: Path) -> AnySettings:
+    stored = read_versioned(folder / SETTINGS_FILE, version=FORMAT_VERSION)
+    del stored["format_version"]
+    return stored_settings(stored, folder / SETTINGS_FILE)
 
 
 def read_model_settings(folder: Path) -> Settings:
