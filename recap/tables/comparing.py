@@ -60,6 +60,8 @@ def _remarks(systems: Sequence[System], *, has_follow_ups: bool) -> Iterator[str
     reasons = {seed.meteor_unavailable for system in systems for seed in system.seeds if seed.meteor_unavailable}
     if reasons:  # The reason itself may name a path.
         yield "METEOR is missing from some rows; their metrics.json says why."
+    if reason := systems[0].seeds[0].cider_unavailable:
+        yield f"CIDEr is not available: {reason}"
 
 
 def _subset(seeds: Sequence[Statistics], subset: Subset) -> list[Statistics]:

@@ -9,7 +9,7 @@ from recap.core.metrics.predictions import Prediction
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import Labels
 
-MAX_CHARACTERS = 20_000  # Of one report. ROUGE-L and METEOR take time that grows with the square of the length.
+MAX_CHARACTERS = 20_000  # Of one report.
 
 
 @dataclass(frozen=True, slots=True)

@@ -34,7 +34,7 @@ def weighted_figures(statistics: Statistics, weights: np.ndarray) -> dict[str, n
     figures = {f"bleu_{order}": value for order, value in enumerate(bleu_of_totals(total(arrays["bleu"])).T, 1)}
     figures["meteor"] = undefined if statistics.meteor_unavailable else meteor_of_totals(total(arrays["meteor"]))
     figures["rouge_l"] = mean(arrays["rouge_l"])[:, 0]
-    figures["cider"] = mean(arrays["cider"])[:, 0]
+    figures["cider"] = undefined if statistics.cider_unavailable else mean(arrays["cider"])[:, 0]
 
     for prefix, findings in (("ce", statistics.findings), ("ce5", FIVE_FINDINGS)):
         table = np.full((len(_AVERAGES), len(weights), len(RATES)), np.nan)

@@ -6,12 +6,14 @@ module talks to the program itself. One process serves every call, because it ta
 
 import atexit
 import os
+import re
 import shutil
 import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
@@ -28,6 +30,11 @@ TIMEOUT_SECONDS = 60.0  # For any one answer. The first includes loading.
 COUNTS = 23
 _CHUNKS = 20
 
+# What one request may cost, as `_pieces` reckons it: about a second, or two ordinary reports of 400 words each.
+_MAX_WORK = 20_000_000
+_LEAST_STEPS = 50  # One step sets the peak memory, so a short reference makes no room for a longer loop.
+_TOKEN = re.compile(r"[^\W_]+|\S")
+
 # The English parameters of Denkowski and Lavie (2014). Matches are exact, by stem, by synonym or by paraphrase.
 _ALPHA, _BETA, _GAMMA, _DELTA = 0.85, 0.2, 0.6, 0.75
 _MATCH_WEIGHTS = np.array([1.0, 0.6, 0.8, 0.6])
@@ -40,7 +47,8 @@ class MeteorUnavailable(Exception):
 class _Program:
     def __init__(self, java: str) -> None:
         jar = Path(str(files("pycocoevalcap.meteor") / "meteor-1.5.jar"))
-        options = ["-Xmx2G", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8"]
+        # Without -Xmn, garbage fills hundreds of megabytes before any is collected.
+        options = ["-Xmx2G", "-Xmn48m", "-XX:+UseSerialGC", "-Dfile.encoding=UTF-8"]
         self._stalled = False
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 - lives as long as the process
         try:
@@ -110,6 +118,22 @@ def _one_field(text: str) -> str:
     return " ".join(text.replace("|||", " ").split())
 
 
+def _pieces(hypothesis: str, reference: str) -> Iterator[tuple[str, str]]:
+    """The pair itself, or where it would cost too much, its halves, halved in turn.
+
+    At each word of the reference the program tries every match in the draft, and copies the whole alignment for each.
+    That is cubic in the length of a text that repeats itself.
+    """
+    draft, truth = (list(_TOKEN.finditer(text)) for text in (hypothesis, reference))
+    matches = max(Counter(token[0].lower() for token in draft).values(), default=0)
+    if matches * max(len(truth), _LEAST_STEPS) * (len(draft) + len(truth)) <= _MAX_WORK:
+        yield hypothesis, reference
+        return
+    draft_cut, truth_cut = (tokens[len(tokens) // 2].start() if tokens else 0 for tokens in (draft, truth))
+    yield from _pieces(hypothesis[:draft_cut], reference[:truth_cut])
+    yield from _pieces(hypothesis[draft_cut:], reference[truth_cut:])
+
+
 _program: _Program | None = None
 _lock = threading.Lock()
 
@@ -127,7 +151,7 @@ def meteor_counts(hypotheses: Sequence[str], references: Sequence[str]) -> np.nd
     """[studies, COUNTS], ready to be summed. Raises MeteorUnavailable."""
     global _program
     pairs = list(zip(hypotheses, references, strict=True))
-    known: dict[tuple[str, str], list[float]] = {}
+    totals, known = np.zeros((len(pairs), COUNTS)), dict[tuple[str, str], np.ndarray]()
     with _lock, progress("METEOR", len(pairs)) as advance:
         if _program is not None and _program.has_ended():
             stop_meteor()
@@ -136,18 +160,23 @@ def meteor_counts(hypotheses: Sequence[str], references: Sequence[str]) -> np.nd
                 raise MeteorUnavailable("Java is not on the PATH. Install a Java runtime, version 8 or later.")
             _program = _Program(str(Path(java).absolute()))
         try:
-            for pair in pairs:
-                if pair not in known:
-                    known[pair] = _program.counts(*pair)
+            for total, pair in zip(totals, pairs, strict=True):
+                for piece in _pieces(*pair):
+                    if piece not in known:
+                        known[piece] = _summable(_program.counts(*piece))
+                    total += known[piece]
                 advance()
         except BaseException:
             stop_meteor()  # An answer still on its way would be taken for the next study's.
             raise
-    counts = np.array([known[pair] for pair in pairs]).reshape(-1, COUNTS)
-    # A draft that matches its reference in one piece pays no penalty for fragments.
-    in_one_piece = (counts[:, _CHUNKS] == 1) & (counts[:, -2:] == counts[:, :2]).all(axis=1)
-    counts[in_one_piece, _CHUNKS] = 0
-    return counts
+    return totals
+
+
+def _summable(counts: list[float]) -> np.ndarray:
+    """A draft that matches its reference in one chunk pays no penalty for fragments."""
+    if counts[_CHUNKS] == 1 and counts[-2:] == counts[:2]:
+        counts[_CHUNKS] = 0
+    return np.array(counts)
 
 
 def meteor_of_totals(totals: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ MAX_RESAMPLES = 100_000
 SEED = 0
 
 _PERCENTILES = (2.5, 97.5)
-_WEIGHTS_AT_ONCE = 4_000_000  # Bounds the memory.
+_WEIGHTS_AT_ONCE = 1_000_000  # Bounds the memory.
 _TIE = 1e-12  # The mean of equal seeds can differ from each in the last digit.
 
 

@@ -14,6 +14,7 @@ from recap.core.labellers.comparisons import makes_comparison
 from recap.core.labellers.rules import RuleLabeller
 from recap.core.metrics import clinical, text
 from recap.core.metrics.cases import Case, match_cases
+from recap.core.metrics.cider import cider
 from recap.core.metrics.figures import counts_of, whole_figures
 from recap.core.metrics.meteor import MeteorUnavailable, meteor_counts
 from recap.core.metrics.predictions import Prediction
@@ -27,7 +28,7 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import FINDINGS
 
 # Goes up whenever the same drafts would get another figure.
-SCORER_VERSION = 1
+SCORER_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,7 @@ class Scores:
         content: dict[str, Any] = {name: defined(value) for name, value in whole_figures(statistics).items()}
         content |= counts_of(statistics)
         content["meteor_unavailable"] = statistics.meteor_unavailable
+        content["cider_unavailable"] = statistics.cider_unavailable
         content["per_finding"] = rates_by_name(statistics.findings, drafted, expected)
         if self.resamples:
             found = intervals([statistics], resamples=self.resamples)
@@ -126,14 +128,14 @@ def _numbered(values: Sequence[str]) -> np.ndarray:
 
 
 def _wording(drafts: Sequence[str], references: Sequence[str]) -> dict[str, np.ndarray]:
-    return {
+    arrays = {
         "draft": _numbered(drafts),
         "bleu": _each(text.bleu_counts, drafts, references),
         "rouge_l": _each(text.rouge_l, drafts, references),
-        "cider": text.cider(drafts, references)[:, None],
         "temporal": _each(text.temporal_counts, drafts, references),
         "repeats": _each(text.repeats_itself, drafts),
     }
+    return arrays if (ciders := cider(drafts, references)) is None else arrays | {"cider": ciders[:, None]}
 
 
 def _content(cases: Sequence[Case]) -> dict[str, np.ndarray]:

@@ -13,20 +13,20 @@ from recap.core.metrics.signature import format_signature, parse_signature
 
 FORMAT_VERSION = 1
 
-# The columns of each array. `drafted` and `expected` have one for each finding; `meteor` may be absent.
+# The columns of each array. `drafted` and `expected` have one for each finding.
 _WIDTHS = {
     "patient": 1,  # A number that the patient's studies share.
     "draft": 1,  # A number that equal drafts share.
     "visit": 2,  # Whether a first visit, whether a follow-up. Neither where unknown.
     "bleu": 10,
     "rouge_l": 1,
-    "cider": 1,
     "temporal": 3,
     "attributes": 4,
     "direction": 2,
     "compares": 2,  # Whether the draft makes a comparison, whether the reference does.
     "repeats": 1,
 }
+_OPTIONAL_WIDTHS = {"cider": 1}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,7 @@ class Statistics:
 
     def __post_init__(self) -> None:
         widths = _WIDTHS | {"drafted": len(self.findings), "expected": len(self.findings)}
+        widths |= {name: width for name, width in _OPTIONAL_WIDTHS.items() if name in self.arrays}
         if self.meteor_unavailable is None:
             widths["meteor"] = METEOR_COUNTS
         for name, width in widths.items():
@@ -47,6 +48,11 @@ class Statistics:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @property
+    def cider_unavailable(self) -> str | None:
+        """The reason."""
+        return None if "cider" in self.arrays else "it weighs words by their rarity, and needs references that differ."
 
     def select(self, chosen: np.ndarray, name: str) -> "Statistics":
         """The studies where `chosen` is True, which may be none. The signature gains the subset's name."""

@@ -52,7 +52,7 @@ def describe(scores: Mapping[str, Any]) -> str:
     if not scores["studies"]:
         return "\n".join([*lines, "", f"Signature: {scores['signature']}"])
 
-    lines += ["", *(line(name, key, scores["meteor_unavailable"]) for key, name in _WORDING.items())]
+    lines += ["", *(line(name, key, scores.get(f"{key}_unavailable", "")) for key, name in _WORDING.items())]
     lines += ["", f"{'Clinical':<{_NAME_WIDTH}}precision  recall  F1"]
     for prefix, count in (("ce", len(scores["per_finding"])), ("ce5", 5)):
         for average in ("macro", "micro", "example"):

@@ -1,17 +1,17 @@
 """Word overlap, as per-study statistics. All text here is tokens separated by white space."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
-from pycocoevalcap.cider.cider import Cider
-from pycocoevalcap.rouge.rouge import Rouge
 
 from recap.core.text.temporal import TEMPORAL_WORDS
 
 BLEU_ORDERS = 4
 
+_ROUGE_BETA = 1.2
 _SHORTEST_SENTENCE = 3  # A shorter one, such as "no change", may recur for good reason.
 _SENTENCE_END = re.compile(r"\.(?!\S)")
 # Redactions (xxxx) and unknown words stand for different words each time, so a run of them is no loop.
@@ -42,17 +42,24 @@ def bleu(hypotheses: Sequence[str], references: Sequence[str]) -> tuple[float, f
 
 
 def rouge_l(hypothesis: str, reference: str) -> float:
-    # The scorer splits at single spaces, and would take an empty text for one word.
-    draft, truth = " ".join(hypothesis.split()), " ".join(reference.split())
-    return Rouge().calc_score([draft], [truth]) if draft and truth else 0.0
+    """pycocoevalcap's figure, without its table of every pair of words."""
+    draft, truth = hypothesis.split(), reference.split()
+    if not (common := _longest_common_subsequence(draft, truth)):
+        return 0.0
+    precision, recall = common / len(draft), common / len(truth)
+    return (1 + _ROUGE_BETA**2) * precision * recall / (recall + _ROUGE_BETA**2 * precision)
 
 
-def cider(hypotheses: Sequence[str], references: Sequence[str]) -> np.ndarray:
-    """Each study's CIDEr-D. An n-gram weighs less the more of `references` hold it."""
-    if not any(reference.split() for reference in references):
-        return np.zeros(len(references))
-    truths, drafts = ({index: [text] for index, text in enumerate(texts)} for texts in (references, hypotheses))
-    return Cider().compute_score(truths, drafts)[1]
+def _longest_common_subsequence(first: Sequence[str], second: Sequence[str]) -> int:
+    """Its length, by the bit-vector method: a row of the usual table is one integer, whose zeros mark its steps."""
+    places: dict[str, int] = defaultdict(int)
+    for place, word in enumerate(second):
+        places[word] |= 1 << place
+    row = ones = (1 << len(second)) - 1
+    for word in first:
+        matched = row & places.get(word, 0)
+        row = ((row + matched) | (row - matched)) & ones
+    return len(second) - row.bit_count()
 
 
 def temporal_counts(hypothesis: str, reference: str) -> list[int]:

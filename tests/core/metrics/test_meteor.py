@@ -94,3 +94,23 @@ def test_a_java_that_died_between_calls_is_replaced(java):
     first = meteor.meteor_counts(["a"], ["a"])
     meteor._program._process.wait()
     assert meteor.meteor_counts(["a"], ["a"]).tolist() == first.tolist()
+
+
+def test_java_never_gets_a_pair_that_would_exhaust_it(java, tmp_path):
+    java(f"while read line; do echo \"$line\" >> '{tmp_path}/asked'; echo {'1 ' * meteor.COUNTS}; done")
+    ordinary = " ".join(f"the word{number} ." for number in range(60))
+    meteor.meteor_counts([ordinary, "1 " * 9950, "1-" * 9950], [ordinary, "1 " * 9950, "1"])
+    first, *pieces = (tmp_path / "asked").read_text().splitlines()
+    assert first == f"SCORE ||| {ordinary} ||| {ordinary}"
+    assert max(piece.count("1") for piece in pieces) < 700
+
+
+def test_a_pair_aligned_in_pieces_keeps_every_word():
+    scores = score(
+        [Prediction("a", "mass " * 1000, "a mass"), Prediction("b", "1 " * 512, "1 " * 512)], protocol="as-is"
+    )
+    if scores.statistics.meteor_unavailable:
+        pytest.skip(scores.statistics.meteor_unavailable)
+    counts = scores.statistics.arrays["meteor"]
+    assert counts[:, [0, 1, -1]].tolist() == [[1000, 2, 1], [512, 512, 512]]
+    assert meteor.meteor_of_totals(counts[1]) == 1

@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 from dataclasses import replace
 
 import numpy as np
@@ -9,8 +10,9 @@ from recap.core.errors import RecapError
 from recap.core.metrics.figures import FIVE_FINDINGS
 from recap.core.metrics.predictions import Prediction
 from recap.core.metrics.ratios import RATES
-from recap.core.metrics.scoring import score
+from recap.core.metrics.scoring import Scores, score
 from recap.core.metrics.signature import format_signature, parse_signature, signature_differences
+from recap.core.metrics.statistics import Statistics
 from recap.core.studies.observations import FINDINGS
 
 
@@ -185,3 +187,28 @@ def test_rows_that_cannot_be_scored(change, message):
     good = Prediction("a", "A mass.", "A cyst.", True)
     with pytest.raises(RecapError, match=message):
         score([good, replace(good, id="b", **change)], meteor=False)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_cider_needs_references_that_differ(copies, tmp_path):
+    scores = score([Prediction(str(n), "A small mass.", "A small mass.") for n in range(copies)], meteor=False)
+    assert scores.as_dict()["cider"] is None
+    assert any(line.startswith("CIDEr") and "not available: it weighs" in line for line in scores.as_text().split("\n"))
+    scores.statistics.save(tmp_path / "s.json")
+    assert Scores(Statistics.load(tmp_path / "s.json")).as_dict() == scores.as_dict()
+
+
+def peak_bytes(rows):
+    tracemalloc.start()
+    try:
+        figures(*rows)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_memory_holds_neither_every_pair_of_words_nor_every_ngram():
+    figures(("Edema.", "Edema."))  # Loads the lexicon.
+    assert peak_bytes([("1 " * 1000, "1 " * 1000)]) < 2_000_000
+    report = "The heart is normal in size. The lungs are clear of focal disease. There is no pleural effusion. " * 2
+    assert peak_bytes([(f"{report}{n}.", f"{n}. {report}") for n in range(200)]) < 200 * 6_000

@@ -4,8 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
 
-from recap.core.metrics import text
+from recap.core.metrics import cider, text
 
 SENTENCES = st.lists(st.sampled_from(["a", "b", "c", "."]), max_size=12).map(" ".join)
 
@@ -34,7 +36,21 @@ def test_rouge_worked_on_paper():
 def test_empty_text_scores_nothing():
     assert text.rouge_l("", "") == 0
     assert text.bleu([""], ["a b"]) == (0, 0, 0, 0)
-    assert text.cider(["a", ""], ["", ""]).tolist() == [0, 0]
+    assert cider.cider(["", "a"], ["a", ""]).tolist() == [0, 0]
+
+
+@given(SENTENCES.filter(bool), SENTENCES.filter(bool))
+def test_rouge_is_pycocoevalcaps_to_the_last_digit(draft, reference):
+    assert text.rouge_l(draft, reference) == Rouge().calc_score([draft], [reference])
+
+
+@given(st.lists(st.tuples(SENTENCES, SENTENCES), min_size=1, max_size=7))
+def test_cider_is_pycocoevalcaps_to_the_last_digit(pairs):
+    drafts, references = zip(*pairs, ("a b", "d"), strict=True)
+    as_coco = [{index: [report] for index, report in enumerate(side)} for side in (references, drafts)]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(cider, "_REPORTS_AT_ONCE", 3)
+        assert cider.cider(drafts, references).tolist() == Cider().compute_score(*as_coco)[1].tolist()
 
 
 def test_a_temporal_word_counts_once_a_report():
