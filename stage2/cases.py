@@ -34,6 +34,7 @@ class Case:
     finding_progressions: tuple[tuple[str, Progression], ...] = ()
     lateral: ImageRef | None = None
     older: tuple[PriorRecord, ...] = ()  # Before `prior`, the latest first.
+    not_assessed: tuple[str, ...] = ()  # The findings of which its report must say nothing.
 
     @classmethod
     def of(cls, corpus: Corpus, study: Study) -> "Case":
@@ -63,6 +64,7 @@ class Case:
             observations=assessment.observations,
             progressions=assessment.progressions,
             finding_progressions=assessment.finding_progressions,
+            not_assessed=assessment.not_assessed,
         )
 
 

@@ -57,6 +57,7 @@ class Corrections:
             ),
             progressions=overall if self.progressions is None else self.progressions,
             finding_progressions=by_finding,
+            not_assessed=tuple(name for name in case.not_assessed if states.get(name) is None),
         )
 
     def reversed(self) -> "Corrections":

@@ -9,6 +9,7 @@ import torch
 from torch.nn.functional import logsigmoid
 
 from graph_builder.subgraph import Edge
+from recap.core.text.vocabulary import UNKNOWN_ID
 from stage1.image_sources import ImageSource
 from stage2.cases import Case
 from stage2.inputs import pad
@@ -30,7 +31,9 @@ def token_sources(writer: ReportWriter, case: Case, draft: str, images: ImageSou
     if not tokens:
         return []
     context = writer.encode([case], images)
-    targets = pad([[writer.vocabulary.ids[token] for token in tokens]], writer.network.output_bias.device)
+    targets = pad(
+        [[writer.vocabulary.ids.get(token, UNKNOWN_ID) for token in tokens]], writer.network.output_bias.device
+    )
     mixture, subgraph = writer.network(context, targets), writer.inputs.subgraph_of(case)
     log_probs, choice = mixture.log_probs_of(targets)[0], mixture.graph
     sources = []

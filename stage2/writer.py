@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from graph_builder.graph import ProgressionGraph
 from recap.core.errors import RecapError
-from recap.core.labellers.first_visits import COMPARING_WORDS, compares
+from recap.core.labellers.first_visits import COMPARING_WORDS
 from recap.core.settings.schema import Settings
 from recap.core.studies.observations import FINDINGS
 from recap.core.text.readable import is_placeholder
@@ -17,13 +17,14 @@ from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource
 from stage2.cases import Case
 from stage2.composing import composed
-from stage2.consensus import disagreements, ranked, sentences_of
+from stage2.consensus import disagreements, ranked
 from stage2.inputs import InputBuilder, pad
 from stage2.mixture import Mixture
 from stage2.network import Context, ReportNetwork
 from stage2.sampling import sample
 from stage2.search import Hypothesis, beam_search
 from stage2.steppers import BanningStepper, GuidedStepper, Stepper, without_findings
+from stage2.withholding import supported
 
 # Each token of a round attends over the slots of all its samples, so the cost grows with the square of this.
 _SAMPLES_A_ROUND = 16
@@ -68,7 +69,8 @@ class ReportWriter(nn.Module):
         targets = self.targets(reports)
         return self.network(self.encode(cases, images), targets), targets
 
-    def _must_not_compare(self, case: Case) -> bool:
+    def _bans_comparing_words(self, case: Case) -> bool:
+        """Not where a prior lacks only its image: the network then means to compare, and a ban would derail it."""
         return self.settings.generation.ban_false_priors and self.inputs.visible(case).prior is None
 
     def _steppers(
@@ -82,7 +84,7 @@ class ReportWriter(nn.Module):
         opposites, strength = opposites or list(map(without_findings, cases)), strength or generation.guidance
         if strength and list(opposites) != list(cases):
             contrast = self.network.encode(self.inputs(opposites, device), image_tokens)
-        first_visits = torch.tensor(list(map(self._must_not_compare, cases)))
+        first_visits = torch.tensor(list(map(self._bans_comparing_words, cases)))
         banned = (self._placeholders & generation.ban_unknown) | (self._comparing & first_visits[:, None])
 
         def make() -> Stepper:
@@ -119,11 +121,8 @@ class ReportWriter(nn.Module):
         return [[self._decode(case, ids) for ids in own] for case, own in zip(cases, found, strict=True)]
 
     def _decode(self, case: Case, ids: Sequence[int]) -> str:
-        """Banning words cannot stop "has increased", so such a sentence is left out afterwards."""
-        text = self.vocabulary.decode(ids)
-        if not self._must_not_compare(case):
-            return text
-        return " ".join(sentence for sentence in sentences_of(text) if not compares(sentence))
+        ban = self.settings.generation.ban_false_priors
+        return supported(self.vocabulary.decode(ids), self.inputs.visible(case), ban_false_priors=ban)
 
     def best_first(self, case: Case, candidates: Sequence[str]) -> list[str]:
         generation, case = self.settings.generation, self.inputs.visible(case)

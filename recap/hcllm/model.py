@@ -23,6 +23,7 @@ from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages
 from stage2.cases import Case, PriorRecord
 from stage2.model import Written
+from stage2.withholding import supported
 
 _ENCODER_FOLDER = "encoder"
 
@@ -103,9 +104,13 @@ class HcllmModel:
     @torch.inference_mode()
     def write(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
         """A draft for each visible case, as cleaned tokens."""
+        generation = self.settings.generation
         with autocast(self.settings.precision, self.language.device):
-            texts = self.language.write(self.embed(cases, images)[0], self.settings.generation)
-        return list(map(self.prompts.clean, texts))
+            texts = self.language.write(self.embed(cases, images)[0], generation)
+        return [
+            supported(self.prompts.clean(text), case, ban_false_priors=generation.ban_false_priors)
+            for text, case in zip(texts, cases, strict=True)
+        ]
 
     def draft(self, cases: Sequence[Case], images: ImageSource | None = None) -> list[Written]:
         """`images` may supply the encoder's features."""
