@@ -6,17 +6,21 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from recap.cli.inspect import CONTACT_SHEET
+from recap.core.settings.options import OverwriteOption
+
 _FORMATS = (
-    "csv, dicom, openi, iu-kaggle, r2gen, nih, chexpert-plus, mimic-cxr, mimic-abn, longitudinal-mimic or ms-cxr-t"
+    "csv, dicom, openi, iu-kaggle, r2gen, nih, chexpert, chexpert-plus, mimic-cxr, mimic-abn, longitudinal-mimic "
+    "or ms-cxr-t"
 )
 
 
 def prepare(
     format_name: Annotated[str, Argument(metavar="FORMAT", help=f"The data set's layout: {_FORMATS}.")],
     source: Annotated[Path, Argument(metavar="SOURCE", help="The download's folder, or its main file.")],
-    out: Annotated[Path, Option(metavar="CORPUS", help="A new or empty folder, or a corpus to replace.")],
+    out: Annotated[Path, Option(metavar="CORPUS", help="A new or empty folder, or this source's corpus.")],
     labels: Annotated[
-        Path | None, Option(metavar="FILE", help="The 14 findings of each study, from CheXbert, CheXpert or MIMIC.")
+        Path | None, Option(metavar="FILE", help="Each study's findings, as from CheXbert, CheXpert or MIMIC.")
     ] = None,
     priors: Annotated[
         Path | None, Option(metavar="FILE", help="Each follow-up's prior, as in temporal_ids.json.")
@@ -41,13 +45,24 @@ def prepare(
     ] = None,
     radgraph: Annotated[Path | None, Option(metavar="FILE", help="Take spatial entities from RadGraph.")] = None,
     date_order: Annotated[str | None, Option(metavar="dmy|mdy", help="How to read a date such as 03/04/2020.")] = None,
+    keep_column: Annotated[
+        list[str] | None, Option(metavar="HEADER", help="Keep a column that may identify people. May be repeated.")
+    ] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Turn a data set into a corpus, which the other commands read."""
-    from recap.core.readers.hospital.private_files import LEFT_OUT, header_cache_for, keep_beside, number_exclusions
+    from recap.core.readers.forgetting import forget_images, forget_studies
+    from recap.core.readers.formats import format_named
+    from recap.core.readers.hospital.private_files import (
+        header_cache_for,
+        key_file,
+        number_exclusions,
+        settle_header_cache,
+    )
     from recap.core.readers.options import ReaderOptions, parse_section_names
     from recap.core.readers.preparing import prepare_corpus
     from recap.core.readers.tables import parse_columns
-    from recap.core.studies.store import check_replaceable, replace_corpus, unpacking_place
+    from recap.core.studies.store import LEFT_OUT, check_replaceable, check_same_source, replace_corpus, unpacking_place
     from recap.core.studies.summary import summarise
 
     options = ReaderOptions(
@@ -59,14 +74,19 @@ def prepare(
         sections=None if sections is None else parse_section_names(sections),
         unit=_one_of("--unit", unit, ("study", "image")),
         date_order=_one_of("--date-order", date_order, ("dmy", "mdy")),
+        keep_columns=tuple(keep_column or ()),
     )
-    check_replaceable(out)
+    if not overwrite:
+        check_same_source(out, format_named(format_name), source)
+    check_replaceable(out, overwrite=overwrite)
     with unpacking_place(out) as unpacked:
         options = replace(options, unpack_to=unpacked, header_cache=header_cache_for(out))
         corpus = prepare_corpus(format_name, source, options, labels=labels, labeller=labeller, radgraph=radgraph)
         corpus, left_out = number_exclusions(corpus)
-        replace_corpus(corpus, out, unpacked=unpacked)
-    keep_beside(out, left_out)
+        forget_studies(out, corpus, contact_sheet=out / CONTACT_SHEET)
+        replace_corpus(corpus, out, unpacked=unpacked, documents=key_file(left_out), overwrite=overwrite)
+    settle_header_cache(out, corpus.provenance.format)
+    forget_images(out)
     print(summarise(corpus))
     if left_out:
         print(f"{LEFT_OUT} gives the file, row or study behind each number. It holds patient data.")

@@ -139,7 +139,7 @@ def test_impossible_priors_are_cut_and_counted(prepare):
     assert corpus.provenance.details["notes"] == {
         "entries of priors for studies that are not in annotation.json": 1,
         "samples read from an image of unknown view": 9,
-        "studies whose image is also in another split": 1,
+        "patients who share an image, or an id spelt otherwise, with another (they share no history)": 8,
     }
 
 
@@ -190,7 +190,7 @@ def test_a_wrong_format_or_folder(cli, source, tmp_path):
     (source / "annotation.json").write_text(json.dumps(ONE))
     assert "Did you mean 'r2gen'" in cli("prepare", "r2gem", source, "--out", tmp_path / "c").err
     assert f"Did you mean {source}" in cli("prepare", "r2gen", tmp_path, "--out", tmp_path / "c").err
-    assert "is not a corpus" in cli("prepare", "r2gen", source, "--out", source).err
+    assert "recap has no record of writing" in cli("prepare", "r2gen", source, "--out", source).err
 
 
 def test_the_parity_files_lose_nothing(cli, shared, tmp_path):

@@ -8,7 +8,6 @@ import csv
 import gzip
 import io
 import json
-import os
 import random
 import textwrap
 import zipfile
@@ -291,17 +290,14 @@ def _report(rng, visit):
 
 
 def _write_images(rng, folder, visits):
-    """Most are hard links to a few pictures, far below any file system's limit on links."""
-    pictures = []
+    """One picture, with a comment that makes no file a copy of another."""
+    stream = io.BytesIO()
+    Image.frombytes("L", (8, 8), rng.randbytes(64)).resize((48, 56)).save(stream, "JPEG", comment=b"#" * 1000)
     for visit in visits:
         study = folder / visit.stem
         study.mkdir(parents=True)
         for path in (study / f"{image}.jpg" for image in visit.views):
-            if len(pictures) < 64:
-                Image.frombytes("L", (8, 8), rng.randbytes(64)).resize((48, 56)).save(path)
-                pictures.append(path)
-            else:
-                os.link(rng.choice(pictures), path)
+            path.write_bytes(stream.getvalue().replace(b"#" * 1000, rng.randbytes(1000)))
 
 
 def _csv(rows):

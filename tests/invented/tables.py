@@ -72,6 +72,8 @@ def _draw(path, visit):
     path.parent.mkdir(parents=True, exist_ok=True)
     image, left = Image.new("L", (32, 32), 60), 18 if "left" in visit.findings else 2
     ImageDraw.Draw(image).ellipse((left, 24 - 4 * visit.order, left + 12, 30), fill=200)
+    for column, code in enumerate(path.name[:20].encode() + str(visit.number).encode()):  # No two are copies.
+        image.putpixel((column, 0), code)
     image.save(path)
 
 

@@ -110,9 +110,11 @@ def test_a_flawed_archive_is_no_source_of_priors(cli, prepare, tmp_path, flaw, w
     assert len({study.patient_id for study in corpus.studies}) == (len(visits) if flaw == "constant-id" else 4)
 
 
-def test_another_language_draws_a_warning(cli, prepare, tmp_path):
+def test_another_language_gets_no_labels(cli, tmp_path):
     cli("phantom-archive", "--out", tmp_path / "a", "--patients", 4, "--flaw", "language")
-    assert "reads English only" in prepare(tmp_path / "a")[1].err
+    reports = ("--reports", tmp_path / "a" / "reports.csv")
+    outcome = cli("prepare", "dicom", tmp_path / "a" / "images", *reports, "--out", tmp_path / "c")
+    assert outcome.status == 2 and "not in English" in outcome.err
 
 
 @pytest.mark.parametrize("clean", [str, clean_clinical], ids=["raw", "cleaned"])

@@ -3,12 +3,14 @@
 import csv
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from recap.core.console import warn
 from recap.core.errors import RecapError, some_of
-from recap.core.files import atomic_file
 from recap.core.labellers import Labeller, label_distinct
+from recap.core.labellers.language import is_english
+from recap.core.outputs import Output
 from recap.core.readers.cells import name_key
 from recap.core.readers.screening import MAX_REPORT_CHARACTERS
 from recap.core.readers.tables import read_table
@@ -20,10 +22,14 @@ _NO_TEXT = frozenset({"nan", "na", "none", "null"})  # How programs spell an emp
 _FORMULA = re.compile(r"[=@]|[+-](?![\d.,]*(?:[eE][+-]?\d+)?$)")  # A signed number is harmless.
 
 
-def add_labels(path: Path, out: Path, *, text_column: str, labeller: Labeller) -> int:
-    """Writes the table to `out` with the labels after its own columns. Returns the number of rows."""
+def add_labels(
+    path: Path, out: Path, *, text_column: str, labeller: Labeller, overwrite: bool = False
+) -> tuple[int, int]:
+    """Writes the table to `out`, labels last. Returns the number of rows, and of reports that are not in English."""
     if out.suffix.lower() in _OTHER_FORMATS:
         raise RecapError(f"{out} would hold plain CSV, not {out.suffix}. Give --out a name that ends in .csv.")
+    output = Output(out, f"labels of {path.resolve()}", overwrite)
+    output.check()
     table = read_table(path, required=[text_column])
     if long := [row.line for row in table.rows if len(row[text_column]) > MAX_REPORT_CHARACTERS]:
         raise RecapError(
@@ -32,14 +38,18 @@ def add_labels(path: Path, out: Path, *, text_column: str, labeller: Labeller) -
         )
     if empty := [row.line for row in table.rows if not _has_text(row[text_column])]:
         warn(f"{path}, line {some_of(empty)}: there is no report, so all 14 labels are blank.")
+    reports = set(filter(_has_text, (row[text_column] for row in table.rows)))
+    unreadable = set(filterfalse(is_english, reports))
+    if foreign := [row.line for row in table.rows if row[text_column] in unreadable]:
+        warn(f"{path}, line {some_of(foreign)}: the report is not in English, so all 14 labels are blank.")
     headers = _out_of_the_way(table.headers)
-    with atomic_file(out) as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
-        labels = label_distinct(labeller, filter(_has_text, (row[text_column] for row in table.rows)))
+    with output.file() as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
+        labels = label_distinct(labeller, reports - unreadable)
         writer = csv.writer(stream, lineterminator="\n")
         writer.writerow([*map(_as_text, headers), *FINDINGS])
         for row in table.rows:
             writer.writerow([*map(_as_text, row.cells), *labels.get(row[text_column], [None] * len(FINDINGS))])
-    return len(table.rows)
+    return len(table.rows), len(foreign)
 
 
 def _has_text(cell: str) -> bool:

@@ -1,22 +1,25 @@
 """From any format's records to a corpus. Whatever a step leaves out becomes an Exclusion."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
 
 from recap.core.errors import RecapError
-from recap.core.labellers import label_distinct, load_labeller
+from recap.core.labellers import load_labeller
 from recap.core.labellers.comparisons import read_progressions
-from recap.core.readers.doubts import count_doubts, count_unrecognised
+from recap.core.labellers.language import is_english
+from recap.core.readers.doubts import count_overruled_dates, count_unrecognised
 from recap.core.readers.findings import changes_between
 from recap.core.readers.history import link_priors
-from recap.core.readers.label_file import match_labels
-from recap.core.readers.links import cut_dangling_links, cut_impossible_links, name_patients
+from recap.core.readers.labelling import label_reports, settle_labels_alone, take_label_file, unreadable_reports
+from recap.core.readers.leaks import find_copies, find_leaks, linked_patients, patient_key
+from recap.core.readers.links import cut_copied_priors, cut_dangling_links, cut_impossible_links, name_patients
+from recap.core.readers.personal.columns import drop_identifying_columns
 from recap.core.readers.records import Record, Source
 from recap.core.readers.screening import check_images, records_by_id, report_fault, text_as_prior
-from recap.core.readers.splitting import draw_splits, stated_splits
+from recap.core.readers.splitting import draw_together, stated_splits
 from recap.core.studies.corpus import Corpus, Exclusion, Provenance
 from recap.core.studies.observations import FINDINGS, in_order
 from recap.core.studies.study import Study, View
@@ -64,54 +67,70 @@ class _Roster:
         return sum(study_id not in self._reserves for study_id in unneeded)
 
 
-def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = "rules", seed: int = 0) -> Corpus:
+def build_corpus(
+    source: Source,
+    *,
+    labels: Path | None = None,
+    labeller: str = "rules",
+    seed: int = 0,
+    keep_columns: Sequence[str] = (),
+) -> Corpus:
     """`labels` is a label file. `labeller` labels the reports that neither it nor the source does."""
     reader = load_labeller(labeller)
     roster = _Roster(source.records)
-    records = roster.records
+    records, notes = roster.records, dict(source.notes)
     # Before any study goes, so that one left out of the middle of a history does not split its patient in two.
     cut_links = list(cut_impossible_links(records))
     name_patients(records)
 
+    labelled_by, findings = source.labels, source.findings
     if source.has_reports:
         roster.demote(filter(None, map(report_fault, records.values())))
-    else:
-        for record in records.values():
-            record.labels = tuple(map(record.finding_labels.get, FINDINGS))
     if labels is not None:
-        roster.demote(_take_labels(records, labels, source.sections))
+        findings, unused = take_label_file(records.values(), labels, source.sections)
+        labelled_by, notes = f"file:{labels.name}", notes | unused
+        # So that all references have one labeller. A mere prior is none.
+        roster.demote(Exclusion(r.id, "not in the label file", labels.name) for r in roster.targets() if not r.labels)
+    if source.has_reports:
+        roster.remove(unreadable_reports(records.values()))
+    else:
+        roster.remove(settle_labels_alone(records.values(), findings))
     imageless, lost_images = ([], []) if source.images_checked else check_images(records, source.image_folder)
     roster.remove(imageless)
     if not roster.targets():
         raise _nothing_usable(source, roster.exclusions)
 
-    notes = {**source.notes, **_settle_splits(roster, seed=seed, from_training=source.completes_splits)}
+    copies = find_copies(records.values())
+    published = {} if source.users_own else {record.id: record.split for record in records.values()}
+    notes |= _settle_splits(roster, copies, seed=seed, from_training=source.completes_splits)
+    published_leaks = _stop_leaks(roster, copies, published)
     if source.priors in ("time", "order"):
         linkable = (record for record in records.values() if record.has_history)
         notes |= link_priors(linkable, roster.removed.values(), by=source.priors)
     cut_links += cut_dangling_links(records, {exclusion.id for exclusion in roster.exclusions})
+    if not source.has_reports:
+        cut_links += cut_copied_priors(records, copies)
     notes["studies offered as history only that are nobody's prior"] = roster.dismiss_unneeded_priors()
-    notes |= _count_views(roster.targets()) | count_doubts(records, named_by=source.named_by)
-    if source.users_own:
-        notes |= count_unrecognised([record.report for record in roster.targets()])
-
-    unlabelled = [record for record in records.values() if record.labels is None]
-    labelled_by = source.labels if labels is None else f"file:{labels.name}"
-    if labelled_by:
-        notes[f"reports without labels in {labelled_by}, labelled by {reader.name}"] = len(unlabelled)
-    found = label_distinct(reader, (record.report for record in unlabelled))
-    for record in unlabelled:
-        record.labels = found[record.report]
+    notes |= _count_views(roster.targets()) | count_overruled_dates(records)
+    notes |= drop_identifying_columns(records.values(), keep_columns)
+    if source.has_reports:
+        if source.users_own:
+            notes |= count_unrecognised([record.report for record in roster.targets() if record.labels is None])
+        labelled_by, completed = label_reports(records.values(), reader, given_by=labelled_by, given=findings)
+        notes |= completed
     provenance = Provenance(
         format=source.format,
         source=str(source.path.absolute()),
         sections=source.sections,
         unit=source.unit,
-        labels=labelled_by or reader.name,
+        labels=labelled_by or "none",
         priors=source.priors,
         progressions=_fill_progressions(records, given_by=source.progressions or source.priors),
-        findings=FINDINGS if source.has_reports else source.findings,
-        details={"notes": {description: count for description, count in notes.items() if count}},
+        findings=FINDINGS if source.has_reports else findings,
+        details={
+            "notes": {description: count for description, count in notes.items() if count},
+            "published_leaks": published_leaks,
+        },
     )
     names = [field.name for field in fields(Study)]
     return Corpus(
@@ -126,22 +145,27 @@ def build_corpus(source: Source, *, labels: Path | None = None, labeller: str = 
     )
 
 
-def _settle_splits(roster: _Roster, *, seed: int, from_training: bool) -> dict[str, int]:
+def _settle_splits(roster: _Roster, copies: Mapping[str, str], *, seed: int, from_training: bool) -> dict[str, int]:
     """Put all of each patient's records, removed ones too, in one split. Returns notes."""
     targets = roster.targets()
-    stated = stated_splits(targets)
+    stated = stated_splits((record.patient, record.split) for record in targets)
     strays = [
         (record, stated[record.patient]) for record in targets if record.split not in (None, stated[record.patient])
     ]
+    leaders = linked_patients(roster.records.values(), copies)
     roster.demote(Exclusion(r.id, f"in {r.split}, but its patient is in {split}", r.origin) for r, split in strays)
-    drawn = draw_splits(stated, seed=seed, from_training=from_training)
+    drawn = draw_together(stated, leaders, seed=seed, from_training=from_training)
     splits = stated | drawn
     for record in roster.records.values():
         record.split = splits.get(record.patient) or record.split or "train"
+    by_key = stated_splits((patient_key(patient), split) for patient, split in splits.items())
     for record in roster.removed.values():
         if record.split in (None, "train"):  # Its report may count towards the vocabulary.
-            record.split = splits.get(record.patient, record.split)
+            record.split = by_key.get(patient_key(record.patient), record.split)
     notes = {"patients whom the source puts in more than one split": len({record.patient for record, _ in strays})}
+    notes["patients who share an image, or an id spelt otherwise, with another (they share no history)"] = sum(
+        size for size in Counter(leaders.values()).values() if size > 1
+    )
     moves = Counter(
         f"training patients moved to {split}, which the source lacks (seed {seed})"
         if stated[patient]
@@ -149,6 +173,21 @@ def _settle_splits(roster: _Roster, *, seed: int, from_training: bool) -> dict[s
         for patient, split in drawn.items()
     )
     return notes | moves
+
+
+def _stop_leaks(
+    roster: _Roster, copies: Mapping[str, str], published: Mapping[str, str | None]
+) -> dict[str, list[str]]:
+    """Remove the studies that leak, even as priors. Returns, by reason, those that a published split keeps."""
+    removed, kept = [], defaultdict(list)
+    for record, shared, other in find_leaks(roster.records.values(), copies):
+        reason = f"in {record.split}, but its {shared} is in {other.split}"
+        if all(published.get(each.id) == each.split for each in (record, other)):
+            kept[reason].append(f"{record.id} with {other.id}")
+        else:
+            removed.append(Exclusion(record.id, reason, f"{record.origin}; {other.origin}"))
+    roster.remove(removed)
+    return dict(kept)
 
 
 def _count_views(targets: Iterable[Record]) -> dict[str, int]:
@@ -163,18 +202,6 @@ def _count_views(targets: Iterable[Record]) -> dict[str, int]:
     }
 
 
-def _take_labels(records: Mapping[str, Record], path: Path, sections: str) -> list[Exclusion]:
-    """A study that the file lacks is excluded, so that all references have one labeller. A mere prior is not."""
-    labels_by_id = match_labels(path, records.values(), sections=sections)
-    for record in records.values():
-        record.labels = labels_by_id.get(record.id)
-    return [
-        Exclusion(record.id, "not in the label file", path.name)
-        for record in records.values()
-        if record.labels is None and not record.prior_only
-    ]
-
-
 def _nothing_usable(source: Source, exclusions: list[Exclusion]) -> RecapError:
     if not exclusions:
         return RecapError(f"{source.path} lists no studies. Check the file.")
@@ -186,7 +213,7 @@ def _nothing_usable(source: Source, exclusions: list[Exclusion]) -> RecapError:
 
 def _fill_progressions(records: Mapping[str, Record], *, given_by: str) -> str:
     """Read from the report what the source does not state. Returns where the progressions came from."""
-    comparisons_of = cache(read_progressions)
+    comparisons_of = cache(lambda report: read_progressions(report if is_english(report) else ""))
     origins = set()
     for record in records.values():
         if record.prior_id is None:

@@ -57,6 +57,7 @@ def parse_number(value: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
+@lru_cache(maxsize=1024)
 def parse_label(value: str) -> int | None:
     """A CheXpert value: 1, 0, -1 or blank, with or without decimals. Anything else raises ValueError."""
     value = value.strip().lower().replace("\N{MINUS SIGN}", "-")

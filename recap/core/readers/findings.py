@@ -1,9 +1,22 @@
 """Findings as label tables name them, CheXpert's 14 and any other."""
 
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 
-from recap.core.readers.cells import name_key
-from recap.core.studies.observations import FINDINGS, NEGATIVE, NO_FINDING, POSITIVE, SUPPORT_DEVICES, Progression
+from recap.core.errors import RecapError
+from recap.core.readers.cells import is_blank, name_key, parse_label
+from recap.core.readers.personal.columns import is_descriptive, is_personal
+from recap.core.studies.observations import (
+    FINDINGS,
+    NEGATIVE,
+    NO_FINDING,
+    POSITIVE,
+    SUPPORT_DEVICES,
+    Labels,
+    Progression,
+)
 
 _NAMES = {name_key(finding): finding for finding in FINDINGS} | {
     "airspaceopacity": "Lung Opacity",
@@ -11,6 +24,13 @@ _NAMES = {name_key(finding): finding for finding in FINDINGS} | {
     "infiltrate": "Infiltration",
     "oedema": "Edema",
 }
+# Headers, by `name_key`, of columns that hold ones and zeros and yet describe no picture.
+_NO_LABELS = re.compile(
+    r"""(?:is|has|in)?(?:(?:fe)?male|smok(?:er|ing)|icu|[a-z]*patient|deceased|died|surviv(?:al|ed)|pregnant|portable
+       |frontal|lateral|frontallateral|ap|pa|appa|train|val|valid|test|split|fold|order|visit|followup|day|offset|version)
+    |(?:study|subject|dicom|image|exam|report|row|u|site|device)?id|index|row|unnamed\d*|weight|count""",
+    re.VERBOSE,
+)
 _CHANGES = {
     (NEGATIVE, POSITIVE): Progression.WORSE,
     (POSITIVE, NEGATIVE): Progression.BETTER,
@@ -22,6 +42,64 @@ def finding_named(name: str) -> str:
     """Our name for a data set's, so that corpora agree: `Effusion` is Pleural Effusion, `rib_lesion` Rib Lesion."""
     words = name.replace("_", " ").split()
     return _NAMES.get(name_key(name)) or " ".join(word[0].upper() + word[1:] for word in words)
+
+
+def find_label_columns(path: Path, columns: Mapping[str, Sequence[str]]) -> dict[str, str]:
+    """Each finding's header: one of CheXpert's 14, or any other whose cells are all labels."""
+    headers: dict[str, str] = {}
+    for header, cells in columns.items():
+        finding = finding_named(header)
+        is_label = finding in FINDINGS or _holds_labels(header, set(cells))
+        if is_label and headers.setdefault(finding, header) != header:
+            raise RecapError(f"{path} labels {finding} twice, as {headers[finding]!r} and {header!r}. Remove one.")
+    return headers
+
+
+def _holds_labels(header: str, cells: set[str]) -> bool:
+    if _NO_LABELS.fullmatch(name_key(header)) or is_descriptive(header) or is_personal(header):
+        return False
+    return all(map(_is_label, cells)) and not all(map(is_blank, cells))
+
+
+def _is_label(cell: str) -> bool:
+    try:
+        parse_label(cell)
+    except ValueError:
+        return False
+    return True
+
+
+def count_invalid(cells: Iterable[str]) -> int:
+    return sum(count for cell, count in Counter(cells).items() if not _is_label(cell))
+
+
+def labels_in(cells: Sequence[str], positions: Mapping[str, int]) -> dict[str, int]:
+    """A row's labels without its blanks. Raises ValueError, which names the finding, for any other cell."""
+    labels = {}
+    for finding, index in positions.items():
+        try:
+            if (label := parse_label(cells[index])) is not None:
+                labels[finding] = label
+        except ValueError as error:
+            raise ValueError(f"column {finding}: {error}") from None
+    return labels
+
+
+def chexpert_labels(labels: Mapping[str, int]) -> Labels:
+    return tuple(map(labels.get, FINDINGS))
+
+
+def beyond_chexpert(labels: Mapping[str, int]) -> dict[str, int]:
+    return {finding: label for finding, label in labels.items() if finding not in FINDINGS}
+
+
+def with_implied(labels: Mapping[str, int], findings: Sequence[str]) -> Mapping[str, int]:
+    """A blank is unknown, unless the row settles it: No Finding denies each disease, and a disease denies it."""
+    if labels.get(NO_FINDING) == POSITIVE:
+        return {**dict.fromkeys(filter(is_disease, findings), NEGATIVE), **labels}
+    if NO_FINDING in findings and any(label == POSITIVE and is_disease(name) for name, label in labels.items()):
+        return {NO_FINDING: NEGATIVE, **labels}
+    return labels
 
 
 def is_disease(finding: str) -> bool:

@@ -1,15 +1,13 @@
 """Gives each study its row of a label file: by id, else by image path, else by report text. Never by row order."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from recap.core.console import warn
 from recap.core.errors import RecapError, some_of
-from recap.core.readers.label_table import LabelTable, read_label_table
+from recap.core.readers.label_table import LabelTable
 from recap.core.readers.records import Record
-from recap.core.studies.observations import Labels
 
 _ID_COLUMNS = ("id", "dicomid", "studyid")
 _PATH_COLUMNS = ("path", "pathtoimage", "imagepath", "image")
@@ -28,9 +26,9 @@ class _Join:
     section: str | None = None  # Of a join on text.
 
 
-def match_labels(path: Path, records: Collection[Record], *, sections: str) -> dict[str, Labels]:
+def match_labels(table: LabelTable, records: Collection[Record], *, sections: str) -> dict[str, Mapping[str, int]]:
     """The labels by record id, for the records that the file covers. `sections` is the target, as in `Source`."""
-    table = read_label_table(path)
+    path = table.path
     if not records:
         return {}
     by_text = _text_join(table, records, sections)
@@ -103,7 +101,7 @@ def _text_join(table: LabelTable, records: Collection[Record], target: str) -> _
     return None
 
 
-def _apply(join: _Join, table: LabelTable, records: Collection[Record]) -> dict[str, Labels]:
+def _apply(join: _Join, table: LabelTable, records: Collection[Record]) -> dict[str, Mapping[str, int]]:
     """Empty if the column names none of the records. Otherwise it must name its rows without doubt."""
     keys = list(map(join.normalise, table.columns[join.column]))
     by_key = dict(zip(reversed(keys), reversed(table.labels), strict=True))

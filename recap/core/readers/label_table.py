@@ -1,16 +1,16 @@
-"""Reads the 14 CheXpert labels from a table or from JSON Lines, with whatever else each row holds."""
+"""Reads the labels of findings from a table or from JSON Lines, with whatever else each row holds."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from recap.core.errors import RecapError, some_of
 from recap.core.files import decode_text, read_text
-from recap.core.readers.cells import json_fields, json_id, name_key, parse_label
+from recap.core.readers.cells import json_id, name_key
+from recap.core.readers.findings import count_invalid, find_label_columns, labels_in
 from recap.core.readers.tables import MAX_BYTES, read_table
-from recap.core.studies.observations import FINDINGS, Labels
-
-_FINDING_KEYS = tuple(map(name_key, FINDINGS))
+from recap.core.studies.observations import FINDINGS
 
 
 @dataclass(frozen=True)
@@ -18,20 +18,33 @@ class LabelTable:
     """The lists run in step, with an entry a row."""
 
     path: Path
+    findings: tuple[str, ...]
     lines: list[int]
-    labels: list[Labels]
+    labels: list[Mapping[str, int]]  # Without the blanks.
     columns: dict[str, list[str]]  # All others, by `name_key`.
+    spoilt: dict[str, int]  # Those of them that hold mostly labels, by header, with the number of their other cells.
 
 
 def read_label_table(path: Path) -> LabelTable:
     lines, columns = _read_json_lines(path) if _starts_as_json(path) else _read_delimited(path)
-    parsed: dict[tuple[str, ...], Labels] = {}  # Few patterns cover most rows.
-    labels = []
-    for line, cells in zip(lines, zip(*(columns.pop(key) for key in _FINDING_KEYS), strict=True), strict=True):
+    headers = find_label_columns(path, columns)
+    if not headers:
+        raise RecapError(
+            f"{path} has no column of labels. It needs one for each finding, such as {some_of(FINDINGS[1:], 2)}, "
+            "that holds 1, 0, -1 or blank."
+        )
+    parsed: dict[tuple[str, ...], Mapping[str, int]] = {}  # Few patterns cover most rows.
+    labels, positions = [], {finding: index for index, finding in enumerate(headers)}
+    for line, cells in zip(lines, zip(*map(columns.pop, headers.values()), strict=True), strict=True):
         if cells not in parsed:
-            parsed[cells] = tuple(_label(path, line, *pair) for pair in zip(FINDINGS, cells, strict=True))
+            try:
+                parsed[cells] = labels_in(cells, positions)
+            except ValueError as error:
+                raise RecapError(f"{path}, line {line}, {error}. Correct the cell.") from None
         labels.append(parsed[cells])
-    return LabelTable(path, lines, labels, columns)
+    invalid = {header: count_invalid(cells) for header, cells in columns.items()}
+    spoilt = {header: count for header, count in invalid.items() if 0 < 2 * count < len(lines)}
+    return LabelTable(path, tuple(headers), lines, labels, {name_key(h): c for h, c in columns.items()}, spoilt)
 
 
 def _starts_as_json(path: Path) -> bool:
@@ -42,10 +55,8 @@ def _starts_as_json(path: Path) -> bool:
 
 
 def _read_delimited(path: Path) -> tuple[list[int], dict[str, list[str]]]:
-    table = read_table(path, required=FINDINGS, optional=("id", "dicom_id", "study_id"))
-    positions = {name_key(header): index for index, header in enumerate(table.headers) if header}
-    columns = {key: [row.cells[index] for row in table.rows] for key, index in positions.items()}
-    return [row.line for row in table.rows], columns
+    table = read_table(path, required=(), optional=("id", "dicom_id", "study_id", *FINDINGS))
+    return [row.line for row in table.rows], table.columns()
 
 
 def _read_json_lines(path: Path) -> tuple[list[int], dict[str, list[str]]]:
@@ -55,20 +66,15 @@ def _read_json_lines(path: Path) -> tuple[list[int], dict[str, list[str]]]:
         if not text.strip():
             continue
         try:
-            fields = json_fields(json.loads(text))
-        except json.JSONDecodeError:
+            fields = {**json.loads(text)}
+        except (ValueError, TypeError, RecursionError):
             raise RecapError(f"{path}, line {line} is not a whole JSON object. Give each row one line.") from None
-        if missing := [finding for finding, key in zip(FINDINGS, _FINDING_KEYS, strict=True) if key not in fields]:
-            raise RecapError(f"{path}, line {line} lacks {some_of(missing, 3)}. Every row needs all 14 findings.")
         columns = columns or {key: [] for key in fields}
+        if differing := sorted(columns.keys() ^ fields.keys()):
+            raise RecapError(
+                f"{path}, lines {lines[0]} and {line} differ in {some_of(differing, 3)}. Give both the same keys."
+            )
         for key, cells in columns.items():
-            cells.append(str(fields[key]) if key in _FINDING_KEYS else json_id(fields.get(key)))
+            cells.append(json_id(fields[key]) or str(fields[key]))
         lines.append(line)
     return lines, columns
-
-
-def _label(path: Path, line: int, finding: str, cell: str) -> int | None:
-    try:
-        return parse_label(cell)
-    except ValueError as error:
-        raise RecapError(f"{path}, line {line}, column {finding}: {error}. Correct the cell.") from None

@@ -28,6 +28,15 @@ def cut_dangling_links(records: Mapping[str, Record], excluded: Set[str]) -> Ite
             yield _cut(record, "prior excluded" if record.prior_id in excluded else "prior not in the source")
 
 
+def cut_copied_priors(records: Mapping[str, Record], copies: Mapping[str, str]) -> Iterator[Exclusion]:
+    """Where progressions come from labels, one picture listed twice would teach a change that nothing shows."""
+    for record in records.values():
+        if record.prior_id is not None:
+            own, earlier = record.images[0].path, records[record.prior_id].images[0].path
+            if copies.get(own, own) == copies.get(earlier, earlier):
+                yield _cut(record, "prior has the same image")
+
+
 def name_patients(records: Mapping[str, Record]) -> None:
     """Studies that priors connect share a patient: one that the source names, else the id of the earliest study."""
     roots: dict[str, str] = {}

@@ -26,6 +26,7 @@ class ReaderOptions:
     sections: tuple[str, ...] | None = None
     unit: Unit | None = None
     date_order: DateOrder | None = None
+    keep_columns: tuple[str, ...] = ()  # The builder applies it, whatever the format.
     # These three are not the user's, so no format needs to accept them.
     seed: int = 0  # Of the split by patient.
     unpack_to: Path | None = None  # For images that come in an archive; `replace_corpus` moves them into the corpus.
@@ -33,8 +34,8 @@ class ReaderOptions:
 
     def given(self) -> list[str]:
         """The fields that the user set, and that a format must therefore accept."""
-        names = [option.name for option in fields(self) if option.name not in ("seed", "unpack_to", "header_cache")]
-        return [name for name in names if getattr(self, name)]
+        general = ("keep_columns", "seed", "unpack_to", "header_cache")
+        return [option.name for option in fields(self) if option.name not in general and getattr(self, option.name)]
 
 
 def flag_of(option: str) -> str:

@@ -23,7 +23,11 @@ def prepare_corpus(
         if path is not None and not path.exists():
             raise RecapError(f"{path} does not exist. Check the path.")
     corpus = build_corpus(
-        read_source(format_name, source, options), labels=labels, labeller=labeller, seed=options.seed
+        read_source(format_name, source, options),
+        labels=labels,
+        labeller=labeller,
+        seed=options.seed,
+        keep_columns=options.keep_columns,
     )
     if radgraph is None:
         return corpus

@@ -57,7 +57,7 @@ class Source:
     completes_splits: bool = False  # If val or test is empty, training patients are drawn to fill it.
     notes: Mapping[str, int] = field(default_factory=dict)  # Counts of oddities that exclude nothing, by description.
     images_checked: bool = False  # The reader has left out what `check_image` refuses.
-    users_own: bool = False  # No published data set, so its reports may be in any language.
+    users_own: bool = False  # No published data set, so nobody relies on its split staying as it is.
     # What messages call a study by. A hospital's ids and paths identify patients, and must stay out of logs.
     named_by: Literal["id", "origin", "nothing"] = "id"
 

@@ -10,10 +10,12 @@ from recap.core.errors import RecapError, some_of
 from recap.core.readers.options import Unit
 from recap.core.readers.records import Record
 from recap.core.readers.tables import Table
-from recap.core.readers.views import frontal_first
+from recap.core.readers.views import frontal_first, with_views_found
 from recap.core.studies.corpus import Exclusion
+from recap.core.studies.study import View
 
-_SHARED_FIELDS = ("patient_id", "report", "split", "order", "labels")
+_SHARED_FIELDS = ("patient_id", "report", "split", "order", "finding_labels")
+UNTOLD_VIEWS = "several images, and nothing tells which is frontal (add a column view)"
 
 
 def find_table(source: Path, pattern: str) -> Path:
@@ -60,22 +62,29 @@ def samples_of(study: Record, unit: Unit | None) -> list[Record]:
 
 
 def _merge(rows: list[Record], unit: Unit | None) -> Iterator[Record | Exclusion]:
-    images = frontal_first(image for row in rows for image in row.images)
-    study = next(row for row in rows if row.images[:1] == images[:1])
+    listed = frontal_first(image for row in rows for image in row.images)
+    distinct = list({image.path: image for image in reversed(listed)}.values())
+    if len(distinct) > 1 and any(image.view is View.UNKNOWN for image in distinct):
+        distinct = with_views_found(distinct)
+    images = frontal_first(distinct)
+    study = next(row for row in rows if not images or (row.images and row.images[0].path == images[0].path))
     for name in _SHARED_FIELDS if len(rows) > 1 else ():
-        values = {getattr(row, name) for row in rows} - {None, ""}
-        if len(values) > 1:
+        values = [value for row in rows if (value := getattr(row, name)) not in (None, "", {})]
+        if any(value != values[0] for value in values):
             origins = "; ".join(row.origin for row in rows[:5])
-            yield Exclusion(study.id, f"rows of one study differ in {name}", origins)
+            yield Exclusion(study.id, f"rows of one study differ in {name.removeprefix('finding_')}", origins)
             return
         if values:  # Merged cells leave all but one row blank.
             setattr(study, name, values.pop())
     if not study.patient_id:
         yield Exclusion(study.id, "bad row", f"{study.origin}: it has no patient id")
         return
+    if unit != "image" and len(images) > 1 and images[0].view is images[1].view is View.UNKNOWN:
+        yield Exclusion(study.id, UNTOLD_VIEWS, study.origin)
+        return
     study.sections = study.sections or next((row.sections for row in rows if row.sections), {})
     study.time = min((row.time for row in rows if row.time), default=None)
-    study.images = frontal_first({image.path: image for image in reversed(images)}.values())
-    if len(study.images) < len(images):
+    study.images = images
+    if len(images) < len(listed):
         yield Exclusion(study.id, "image listed twice (study kept)", study.origin)
     yield from samples_of(study, unit)

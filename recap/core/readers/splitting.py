@@ -1,21 +1,32 @@
 """One split for each patient."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-from recap.core.readers.records import Record
 from recap.core.studies.study import SPLITS
 
 HELD_OUT_SHARES = {"test": 0.2, "val": 0.1}  # R2Gen's shares of IU X-Ray.
 
 
-def stated_splits(records: Iterable[Record]) -> dict[str, str | None]:
+def stated_splits(claims: Iterable[tuple[str, str | None]]) -> dict[str, str | None]:
     """Each patient's split in the source. Of several, test beats val and val beats train, so no score loses a case."""
     ranks = (None, *SPLITS)
     splits: dict[str, str | None] = {}
-    for record in records:
-        splits[record.patient] = max(record.split, splits.get(record.patient), key=ranks.index)
+    for patient, split in claims:
+        splits[patient] = max(split, splits.get(patient), key=ranks.index)
     return splits
+
+
+def draw_together(
+    stated: dict[str, str | None], leaders: Mapping[str, str], *, seed: int, from_training: bool
+) -> dict[str, str]:
+    """As `draw_splits`, but patients with one leader may be one person, and so are never drawn apart."""
+    of_leaders = stated_splits((leaders[patient], split) for patient, split in stated.items())
+    drawn = draw_splits(of_leaders, seed=seed, from_training=from_training)
+    splits = {
+        patient: drawn.get(leaders[patient]) or own or of_leaders[leaders[patient]] for patient, own in stated.items()
+    }
+    return {patient: split for patient, split in splits.items() if split and split != stated[patient]}
 
 
 def draw_splits(stated: dict[str, str | None], *, seed: int, from_training: bool) -> dict[str, str]:

@@ -52,6 +52,10 @@ class Table:
     def has(self, field: str) -> bool:
         return field in self.positions
 
+    def columns(self) -> dict[str, list[str]]:
+        """The cells of each named column, by header."""
+        return {name: [row.cells[index] for row in self.rows] for index, name in enumerate(self.headers) if name}
+
     def other_cells(self, row: Row) -> dict[str, str]:
         """The row's values in named columns that no field claims, by header."""
         claimed = self.positions.values()
@@ -95,7 +99,7 @@ def read_table(
 
     text = _read_text(path)
     csv.field_size_limit(MAX_BYTES)
-    header_line, separator = _find_header(text, [wanted[field] for field in needed])
+    header_line, separator = _find_header(text, [wanted[field] for field in needed or wanted])
     records = _records(path, text, separator, first_line=header_line)
     _, headers = next(records)
     positions = _locate(path, headers, wanted)

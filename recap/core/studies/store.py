@@ -1,24 +1,25 @@
 """A corpus on disk."""
 
 import os
-import shutil
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from recap.core.errors import RecapError
-from recap.core.files import atomic_file, atomic_folder, damage_reported, read_versioned, remove, write_versioned
+from recap.core.files import atomic_file, damage_reported, read_versioned, scratch_folder, write_versioned
+from recap.core.outputs import FOLDER_RECORD, Output
 from recap.core.studies.corpus import Corpus, Exclusion, Provenance
 from recap.core.studies.study import SPLITS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Version 1 has no `finding_labels` or `boxes`.
 
 MANIFEST = "corpus.json"
 STUDIES = "studies.parquet"
 IMAGELESS_REPORTS = "imageless_reports.json"
+LEFT_OUT = "left_out.json"
 UNPACKED_IMAGES = "unpacked_images"
 
 
@@ -40,47 +41,72 @@ def save_corpus(corpus: Corpus, folder: Path) -> None:
     _write(corpus, Path(folder), home=Path(folder))
 
 
-def check_replaceable(folder: Path) -> None:
-    """Raise unless `folder` is new, empty or a corpus."""
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+def check_replaceable(folder: Path, *, overwrite: bool = False) -> None:
+    """Raise unless `folder` is new, empty or a corpus as recap wrote it."""
+    _output(folder, overwrite=overwrite).check()
+
+
+def check_same_source(folder: Path, format_name: str, source: Path) -> None:
+    """Raise if `folder` is a corpus of another data set. `source` is its main file, or that file's folder."""
+    stored = _stored_provenance(folder)
+    if stored is None:
         return
-    try:
-        # A corpus.json alone may be a stranger's. Ours, even damaged, lies beside the studies or names its version.
-        if not ((folder / MANIFEST).is_file() and (folder / STUDIES).is_file()):
-            read_versioned(folder / MANIFEST, version=FORMAT_VERSION)
-    except RecapError:
-        raise RecapError(f"{folder} exists and is not a corpus. Name a new or empty folder.") from None
+    before, now = Path(stored.get("source", "")).resolve(), source.resolve()
+    same_place = (
+        before == now or (before.parent == now and not before.is_dir()) or (now.parent == before and now.is_file())
+    )
+    if not (same_place and stored.get("format") == format_name):
+        what = " ".join(filter(None, (stored.get("format"), stored.get("source"))))
+        raise RecapError(f"{folder} is a corpus of something else ({what}). Name another path, or pass --overwrite.")
+
+
+def _stored_provenance(folder: Path) -> dict[str, Any] | None:
+    with suppress(RecapError, KeyError, TypeError, ValueError):
+        return dict(read_versioned(folder / MANIFEST, version=FORMAT_VERSION)["provenance"])
+    return None
+
+
+def _is_unrecorded(folder: Path) -> bool:
+    """`save_corpus` leaves the gate no record, and nor did the first release. There the manifest vouches for us."""
+    return not (folder / FOLDER_RECORD).exists() and _stored_provenance(folder) is not None
+
+
+def _output(folder: Path, *, overwrite: bool) -> Output:
+    return Output(folder, "corpus", overwrite or _is_unrecorded(folder))
 
 
 @contextmanager
 def unpacking_place(folder: Path) -> Iterator[Path]:
     """Where images can wait, on the disk of the corpus `folder`, until `replace_corpus` moves them in."""
-    folder = folder.resolve()
-    waiting = folder.with_name(f".{folder.name}.{os.getpid()}.unpacked")
-    try:
+    with scratch_folder(Path(f"{folder.resolve()}.unpacked")) as waiting:
         yield waiting / UNPACKED_IMAGES
-    finally:
-        remove(waiting)
 
 
-def replace_corpus(corpus: Corpus, folder: Path, *, unpacked: Path | None = None) -> None:
-    """Like `save_corpus`, but all files change at once or not at all, and only a corpus is ever replaced.
+def replace_corpus(
+    corpus: Corpus,
+    folder: Path,
+    *,
+    unpacked: Path | None = None,
+    documents: Mapping[str, Mapping[str, object]] | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Like `save_corpus`, but through the gate, so that only a corpus's own files are ever replaced.
 
-    `unpacked` is an `unpacking_place`, used or not.
+    `unpacked` is an `unpacking_place`, used or not. `documents` are further JSON files, by name.
     """
-    check_replaceable(folder)
-    with atomic_folder(folder, marker=STUDIES if (folder / STUDIES).is_file() else MANIFEST) as scratch:
-        if folder.exists():
-            # Links carry the stages' caches over at no cost, and leave the old folder whole until the swap.
-            shutil.copytree(folder, scratch, symlinks=True, copy_function=_link_or_copy, dirs_exist_ok=True)
+    unrecorded = _is_unrecorded(folder)
+    with _output(folder, overwrite=overwrite).folder() as scratch:
         home = folder
         if unpacked is not None and unpacked.is_dir():
-            remove(scratch / UNPACKED_IMAGES)
             unpacked.rename(scratch / UNPACKED_IMAGES)
             home = unpacked.parent
             faults = [replace(e, detail=e.detail.replace(f"{home}{os.sep}", "")) for e in corpus.exclusions]
             corpus = replace(corpus, exclusions=faults)
         _write(corpus, scratch, home=home)
+        for name, content in (documents or {}).items():
+            write_versioned(scratch / name, content, version=FORMAT_VERSION)
+    if unrecorded and LEFT_OUT not in (documents or {}):
+        (folder / LEFT_OUT).unlink(missing_ok=True)
 
 
 def load_corpus(folder: Path) -> Corpus:
@@ -92,7 +118,7 @@ def load_corpus(folder: Path) -> Corpus:
     with damage_reported(folder / MANIFEST):
         provenance = Provenance(**{**manifest["provenance"], "findings": tuple(manifest["provenance"]["findings"])})
         exclusions = [Exclusion(**exclusion) for exclusion in manifest["exclusions"]]
-        content_hash, entities = manifest["content_hash"], tuple(manifest.get("spatial_entities", ()))
+        content_hash, entities = manifest["content_hash"], tuple(manifest["spatial_entities"])
     for name in (STUDIES, IMAGELESS_REPORTS):
         if not (folder / name).is_file():
             raise RecapError(f"{folder} has no {name}. Copy the whole corpus again, or rerun `recap prepare`.")
@@ -129,15 +155,10 @@ def _write(corpus: Corpus, folder: Path, *, home: Path) -> None:
     with atomic_file(folder / STUDIES) as scratch:
         write_studies(corpus.studies, scratch, home=home)
     reports = dict(corpus.imageless_training_reports)
-    write_versioned(folder / IMAGELESS_REPORTS, {"reports": reports}, version=FORMAT_VERSION)
-    write_versioned(folder / MANIFEST, manifest, version=FORMAT_VERSION)
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)
+    # The lowest version that holds the corpus, so that every release that can read it does.
+    version = FORMAT_VERSION if any(study.finding_labels or study.boxes for study in corpus.studies) else 1
+    write_versioned(folder / IMAGELESS_REPORTS, {"reports": reports}, version=version)
+    write_versioned(folder / MANIFEST, manifest, version=version)
 
 
 def _check_is_corpus(folder: Path) -> None:

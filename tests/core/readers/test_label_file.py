@@ -8,6 +8,7 @@ from recap.core.errors import RecapError
 from recap.core.labellers import load_labeller
 from recap.core.labellers.spreadsheet import add_labels
 from recap.core.readers.label_file import match_labels
+from recap.core.readers.label_table import read_label_table
 from recap.core.readers.records import Record
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import StudyImage
@@ -41,7 +42,8 @@ def write(path, columns):
 
 
 def match(path, sections="findings"):
-    return match_labels(path, RECORDS, sections=sections)
+    matched = match_labels(read_label_table(path), RECORDS, sections=sections)
+    return {name: tuple(map(labels.get, FINDINGS)) for name, labels in matched.items()}
 
 
 @pytest.mark.parametrize(

@@ -79,7 +79,7 @@ def test_an_interrupted_replacement_changes_nothing(folder, monkeypatch):
 @pytest.mark.parametrize("name", ["thesis.txt", "corpus.json"])
 def test_only_a_corpus_is_replaced(tmp_path, name):
     (tmp_path / name).write_text("{}")
-    with pytest.raises(RecapError, match="is not a corpus"):
+    with pytest.raises(RecapError, match="no record of writing"):
         replace_corpus(corpus_in(tmp_path), tmp_path)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["{}"]
 

@@ -12,19 +12,38 @@ from recap.core.console import warn
 from recap.core.studies.observations import Labels
 
 FORMAT_VERSION = 1
+_SUFFIX = f"-v{FORMAT_VERSION}.sqlite"
 _SECONDS_TO_WAIT_FOR_LOCK = 30
+
+
+def plain_text(report: str) -> str:
+    """What is labelled. The tokenizer takes only valid Unicode, and JSON can spell half a character."""
+    return " ".join(report.encode(errors="ignore").decode().split())
 
 
 def _key(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()[:16]
 
 
+def _folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "recap"
+
+
+def cache_files() -> list[Path]:
+    """One for each checkpoint that has labelled something."""
+    return sorted(_folder().glob(f"*{_SUFFIX}"))
+
+
+def forget_reports(reports: Collection[str]) -> None:
+    for path in cache_files() if reports else ():
+        LabelCache(path.name.removesuffix(_SUFFIX)).erase([plain_text(report) for report in reports])
+
+
 class LabelCache:
     """`identity` names all else that the labels depend on. A cache that fails costs time, never a result."""
 
     def __init__(self, identity: str) -> None:
-        root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        self._path = root / "recap" / f"{identity}-v{FORMAT_VERSION}.sqlite"
+        self._path = _folder() / f"{identity}{_SUFFIX}"
         self._works = True
 
     def read(self, texts: Collection[str]) -> dict[str, Labels]:
@@ -42,9 +61,16 @@ class LabelCache:
             with self._failure_reported(), self._transaction() as database:
                 database.executemany("INSERT OR REPLACE INTO labels VALUES (?, ?)", rows)
 
+    def erase(self, texts: Collection[str]) -> None:
+        with self._failure_reported(), self._transaction() as database:
+            database.executemany("DELETE FROM labels WHERE key = ?", [(_key(text),) for text in texts])
+            database.commit()
+            database.execute("VACUUM")  # Or the rows would stay in the file's free pages.
+
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._path.touch(mode=0o600)
         with closing(sqlite3.connect(self._path, timeout=_SECONDS_TO_WAIT_FOR_LOCK)) as database, database:
             database.execute("CREATE TABLE IF NOT EXISTS labels (key BLOB PRIMARY KEY, labels TEXT) WITHOUT ROWID")
             yield database

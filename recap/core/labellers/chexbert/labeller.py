@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from recap.core.console import note
 from recap.core.errors import RecapError
 from recap.core.files import digest_file
-from recap.core.labellers.chexbert.cache import LabelCache
+from recap.core.labellers.chexbert.cache import LabelCache, plain_text
 from recap.core.studies.observations import Labels
 
 if TYPE_CHECKING:
@@ -44,8 +44,7 @@ class ChexbertLabeller:
         return f"chexbert-{digest_file(self._checkpoint)}"
 
     def label(self, reports: Sequence[str]) -> list[Labels]:
-        # The tokenizer takes only valid Unicode, and JSON can spell half a character.
-        texts = [" ".join(report.encode(errors="ignore").decode().split()) for report in reports]
+        texts = list(map(plain_text, reports))
         labels = self._cache.read(set(texts))
         missing = sorted(set(texts) - labels.keys(), key=lambda text: (len(text), text))
         for start in range(0, len(missing), _REPORTS_AT_ONCE):

@@ -16,10 +16,15 @@ def format_names() -> list[str]:
     return sorted(module.name.replace("_", "-") for module in pkgutil.iter_modules(__path__))
 
 
-def read_source(format_name: str, source: Path, options: ReaderOptions) -> Source:
+def format_named(format_name: str) -> str:
     name = format_name.strip().lower().replace("_", "-")
     if name not in format_names():
         raise unknown_name("format", format_name, format_names())
+    return name
+
+
+def read_source(format_name: str, source: Path, options: ReaderOptions) -> Source:
+    name = format_named(format_name)
     reader = import_module(f"{__name__}.{name.replace('-', '_')}")
     if refused := [flag_of(option) for option in options.given() if option not in reader.ACCEPTS]:
         accepted = ", ".join(sorted(map(flag_of, reader.ACCEPTS)))

@@ -9,9 +9,9 @@ from recap.core.readers.options import TARGET_SECTIONS, ReaderOptions, target_of
 from recap.core.readers.records import Record, Source
 from recap.core.readers.rows import find_table, image_path, merge_rows, ragged_rows
 from recap.core.readers.tables import Row, read_table
-from recap.core.readers.views import parse_view
+from recap.core.readers.views import first_known_view
 from recap.core.studies.corpus import Exclusion
-from recap.core.studies.study import StudyImage, View
+from recap.core.studies.study import StudyImage
 
 ACCEPTS = frozenset({"images", "sections", "unit"})
 
@@ -36,8 +36,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
             cause = "the split is not train or valid" if split is None else "the path names no patient and study"
             return Exclusion(origin, "bad row", cause)
         sections = {name: text for name in _SECTIONS if not is_blank(text := row.get(f"section_{name}"))}
-        view = parse_view(row.get("ap_pa"))
-        view = parse_view(row.get("frontal_lateral")) if view is View.UNKNOWN else view
+        view = first_known_view(row.get("ap_pa"), row.get("frontal_lateral"))
         others = table.other_cells(row).items()
         return Record(
             id="_".join(stem.split("/")[-3:-1]),

@@ -1,15 +1,19 @@
-"""Any table with one row an image."""
+"""Any table with one row an image, and a report, labels or both."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from itertools import pairwise
 from pathlib import Path
 
 from recap.core.console import warn
 from recap.core.errors import RecapError
-from recap.core.readers.cells import is_blank, name_key, parse_label, parse_number, parse_split
-from recap.core.readers.dates import AmbiguousDateError, parse_dates, parse_times
+from recap.core.readers.cells import is_blank, name_key, parse_number, parse_split
+from recap.core.readers.dates import AmbiguousDateError, is_later, parse_dates, parse_times
+from recap.core.readers.findings import chexpert_labels, find_label_columns, labels_in
 from recap.core.readers.options import DateOrder, ReaderOptions, target_of
+from recap.core.readers.personal.columns import is_personal
 from recap.core.readers.personal.identifiers import Identifiers, IdentifyingColumns
 from recap.core.readers.personal.scrubbing import SCRUBBED, scrub_reports
 from recap.core.readers.records import Record, Source
@@ -17,14 +21,16 @@ from recap.core.readers.rows import find_table, image_path, merge_rows, ragged_r
 from recap.core.readers.tables import Row, Table, read_table
 from recap.core.readers.views import parse_view
 from recap.core.studies.corpus import Exclusion
-from recap.core.studies.observations import FINDINGS, Labels
+from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import StudyImage
 from recap.core.text.sections import MAIN_SECTIONS, parse_sections
 
 ACCEPTS = frozenset({"images", "columns", "sections", "unit", "date_order"})
 
-_REQUIRED = ("id", "patient_id", "image", "report")
-_OPTIONAL = ("date", "time", "order", "view", "split", *FINDINGS)
+_REQUIRED = ("id", "patient_id", "image")
+_OPTIONAL = ("report", "date", "time", "order", "view", "split", *FINDINGS)
+_REPORT_HEADER = re.compile("report|text|findings$|impression|narrative|caption")
+_LEAST_WORDS_OF_PROSE = 5
 # Other capitals before a colon, such as LUNGS:, may as well head a paragraph of bare findings.
 _REPORT_PARTS = frozenset({*MAIN_SECTIONS, "indication", "history", "comparison", "technique", "examination"})
 
@@ -33,29 +39,27 @@ def read(source: Path, options: ReaderOptions) -> Source:
     path = find_table(source, "*.[ct]sv")
     table = read_table(path, required=_REQUIRED, optional=_OPTIONAL, columns=options.columns, skip_ragged=True)
     folder, names = (options.images or path.parent).resolve(), options.sections or ("findings",)
-    by_order = any(not is_blank(row.get("order")) for row in table.rows)
-    if by_order and all(parse_number(row["order"]) is None for row in table.rows):
-        raise RecapError(f"{path}: the column of the order holds no number. Name another with --column order=HEADER.")
-    times, doubts = _read_times(table, options.date_order, needed=not by_order)
-    label_columns = [table.positions[finding] for finding in FINDINGS if table.has(finding)]
-    labelled = len(label_columns) == len(FINDINGS)
+    has_reports = any(not is_blank(row.get("report")) for row in table.rows)
+    label_columns = _label_columns(table, has_reports)
+    order_named = "order" in map(name_key, options.columns)
+    by_order, times, doubts = _read_sequence(table, options.date_order, order_named=order_named)
     # What no field of the record holds stays in `extra`.
     kept = [table.positions[field] for field in ("date", "time", "view") if table.has(field)]
-    kept += [] if labelled else label_columns
     has_headers: Counter[bool] = Counter()
-    scrubbed = _scrub(table)
+    scrubbed = _scrub(table) if has_reports else {}
 
     def entries(row: Row) -> Iterator[Record | Exclusion]:
         origin = f"{path.name}, line {row.line}"
         try:
-            split, labels = _split(row), _labels(row) if labelled else None
+            split, labels = _split(row), labels_in(row.cells, label_columns)
             if is_blank(row["id"]):
                 raise ValueError("it has no id")
         except ValueError as error:
             yield Exclusion(row["id"] or origin, "bad row", f"{origin}: {error}")
             return
-        order, text = parse_number(row.get("order")), scrubbed.get((row["id"], row["report"]), "")
-        if order is None and not is_blank(row.get("order")):
+        order = parse_number(row["order"]) if by_order else None
+        text = scrubbed.get((row["id"], row.get("report")), "")
+        if by_order and order is None and not is_blank(row.get("order")):
             yield Exclusion(row["id"], "order unreadable (study kept without it)", origin)
         sections = _sections(text)
         has_headers[sections is not None] += bool(text)
@@ -70,11 +74,14 @@ def read(source: Path, options: ReaderOptions) -> Source:
             sections=sections or {},
             time=times.get(row.line),
             order=order,
-            labels=labels,
+            finding_labels=labels,
             extra=table.other_cells(row) | {table.headers[index]: row.cells[index] for index in kept},
         )
 
     records = list(merge_rows((entry for row in table.rows for entry in entries(row)), options.unit))
+    for record in records:
+        if isinstance(record, Record) and not record.finding_labels.keys().isdisjoint(FINDINGS):
+            record.labels = chexpert_labels(record.finding_labels)  # A labeller always sets one, so all blank is none.
     if options.sections and not has_headers[True]:
         warn(
             f"--sections has no effect: no report in {path.name} has headers such as FINDINGS:, so each is taken whole."
@@ -84,9 +91,10 @@ def read(source: Path, options: ReaderOptions) -> Source:
         path=path,
         image_folder=folder,
         records=[*ragged_rows(table), *doubts, *records],
-        sections="+".join(names) if has_headers[True] else "report",
+        sections="+".join(names) if has_headers[True] else "report" if has_reports else "none",
         unit=options.unit or "study",
-        labels=f"file:{path.name}" if labelled else None,
+        labels=f"file:{path.name}" if label_columns else None,
+        findings=tuple(label_columns),
         priors="order" if by_order else "time" if times else "none",
         completes_splits=True,
         users_own=True,
@@ -94,7 +102,9 @@ def read(source: Path, options: ReaderOptions) -> Source:
         notes={
             SCRUBBED: sum(text != raw for (_, raw), text in scrubbed.items()),
             "rows whose report has no headers and was taken whole": has_headers[False] if has_headers[True] else 0,
-            "label columns unused, as all 14 are needed": 0 if labelled else len(label_columns),
+            "rows linked by date, not by their order (--column order=HEADER insists)": 0
+            if by_order
+            else sum(not is_blank(row.get("order")) for row in table.rows),
             "rows without priors, as the table has no date or order": 0 if by_order or times else len(table.rows),
         },
     )
@@ -106,7 +116,7 @@ def _scrub(table: Table) -> dict[tuple[str, str], str]:
     known: dict[str, Identifiers] = defaultdict(Identifiers)
     for row in table.rows:
         known[row["id"]] |= columns.read(row.cells) | Identifiers(ids=(row["id"], row["patient_id"]))
-    reports = {(row["id"], row["report"]) for row in table.rows if not is_blank(row["report"])}
+    reports = {(row["id"], row["report"]) for row in table.rows if not is_blank(row.get("report"))}
     return scrub_reports({(study, text): (text, known[study]) for study, text in reports})
 
 
@@ -125,9 +135,73 @@ def _split(row: Row) -> str | None:
     return split
 
 
-def _labels(row: Row) -> Labels | None:
-    labels = tuple(parse_label(row[finding]) for finding in FINDINGS)
-    return labels if any(label is not None for label in labels) else None  # A labeller always sets one.
+def _label_columns(table: Table, has_reports: bool) -> dict[str, int]:
+    """Each finding's column. Beside reports, ones and zeros count as labels only if one of CheXpert's 14 is there."""
+    positions = {finding: table.positions[finding] for finding in FINDINGS if table.has(finding)}
+    claimed = {table.headers[index] for index in table.positions.values()}
+    others = {header: cells for header, cells in table.columns().items() if header not in claimed}
+    for finding, header in find_label_columns(table.path, others).items():
+        positions.setdefault(finding, table.headers.index(header))
+    if has_reports or not table.rows:
+        return {} if positions.keys().isdisjoint(FINDINGS) else positions
+    prose = next((header for header, cells in others.items() if _may_be_reports(header, cells)), None)
+    if prose or not positions:
+        cause = f"{prose[:30]!r} may hold reports" if prose else "no column holds labels (1, 0, -1 or blank)"
+        raise RecapError(
+            f"{table.path} has no column 'report' with text in it, and {cause}. Name the reports with "
+            "--column report=HEADER, or give a table with labels and no text."
+        )
+    return positions
+
+
+def _may_be_reports(header: str, cells: list[str]) -> bool:
+    words = [len(cell.split()) for cell in cells]
+    if _REPORT_HEADER.search(name_key(header)):
+        return max(words) > 1
+    return not is_personal(header) and sum(words) >= _LEAST_WORDS_OF_PROSE * len(words)
+
+
+def _read_sequence(
+    table: Table, date_order: DateOrder | None, *, order_named: bool
+) -> tuple[bool, dict[int, str], list[Exclusion]]:
+    """Whether the order gives the priors, and what `_read_times` returns.
+
+    In a RIS, `Order` is the order's number. So unless the user named that column, dates come first.
+    """
+    has_order = any(not is_blank(row.get("order")) for row in table.rows)
+    has_numbers = has_order and any(parse_number(row["order"]) is not None for row in table.rows)
+    try:
+        times, doubts = _read_times(table, date_order, needed=not has_numbers)
+    except AmbiguousDateError:
+        if not (order_named and has_order):
+            raise
+        times, doubts = {}, []
+    if has_order and not has_numbers and (order_named or not times):
+        raise RecapError(
+            f"{table.path}: the column of the order holds no number. Name another with --column order=HEADER."
+        )
+    by_order = has_numbers and (order_named or not times or _order_refines_dates(table, times))
+    return by_order, times, [] if by_order else doubts
+
+
+def _order_refines_dates(table: Table, times: Mapping[int, str]) -> bool:
+    """Whether it settles a sequence that the dates leave open, and loses or reverses none that they give."""
+    visits = defaultdict(set)
+    for row in table.rows:
+        order, time = parse_number(row["order"]), times.get(row.line, "")
+        if order is None and time:
+            return False
+        if order is not None and not is_blank(row["patient_id"]):
+            visits[row["patient_id"]].add((order, time))
+    settles = False
+    for own in visits.values():
+        latest = ""
+        for (order, time), (next_order, next_time) in pairwise(sorted(own)):
+            latest = max(latest, time)
+            if is_later(latest, next_time) or (order == next_order and is_later(next_time, time)):
+                return False
+            settles |= order < next_order and not is_later(next_time, time)
+    return settles
 
 
 def _read_times(table: Table, order: DateOrder | None, *, needed: bool) -> tuple[dict[int, str], list[Exclusion]]:
@@ -137,12 +211,7 @@ def _read_times(table: Table, order: DateOrder | None, *, needed: bool) -> tuple
     places: dict[str, str] = {}
     for row in rows:
         places.setdefault(row[field], f"{table.path}, line {row.line}")
-    try:
-        dates = parse_dates(places, order)
-    except AmbiguousDateError:
-        if needed:
-            raise
-        return {}, []
+    dates = parse_dates(places, order)
     if needed and rows and not any(dates.values()):
         raise RecapError(
             f"{table.path}, line {rows[0].line}: neither this {field} nor any other can be read as a date. Write dates "
@@ -154,7 +223,7 @@ def _read_times(table: Table, order: DateOrder | None, *, needed: bool) -> tuple
         day, clock = dates[row[field]], clocks.get(row.get("time"), "")
         if day:
             times[row.line] = f"{day[:10]}T{clock}" if clock and len(day) >= 10 else day
-        if needed and (day is None or clock is None):
+        if day is None or clock is None:
             reason = f"{'time' if day else 'date'} unreadable (study kept without it)"
             doubts.append(Exclusion(row["id"], reason, f"{table.path.name}, line {row.line}"))
     return times, doubts

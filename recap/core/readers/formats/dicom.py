@@ -10,6 +10,7 @@ from recap.core.dicom.kinds import Kind
 from recap.core.dicom.studies import group_studies, without_copies
 from recap.core.errors import RecapError
 from recap.core.readers.hospital.assembling import assemble
+from recap.core.readers.hospital.header_cache import keep_only
 from recap.core.readers.hospital.joining import LOST_ZEROS, OTHER_PATIENT, Join, join_reports
 from recap.core.readers.hospital.report_files import is_report_file, read_report_files
 from recap.core.readers.hospital.report_table import read_report_table
@@ -37,6 +38,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
         raise RecapError(f"{place} holds no report. Name a table, or a folder of tables, .txt, .rtf or DICOM SR files.")
     if not folder.is_relative_to(place):
         files += scan(folder, options.header_cache)
+    keep_only(options.header_cache, (each.path for each in files if isinstance(each, Header)))
     taken = {str(place), *(header.path for header in report_files)}
     files = [each for name, each in {_path(each): each for each in files}.items() if name not in taken]
 

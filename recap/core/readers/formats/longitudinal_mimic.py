@@ -8,12 +8,12 @@ from typing import Any
 
 from recap.core.errors import RecapError
 from recap.core.readers.cells import json_fields, parse_split
+from recap.core.readers.dates import is_later
 from recap.core.readers.mimic.places import find_files, folders_below
 from recap.core.readers.mimic.release import Exam, Release, find_table, read_release, release_near
 from recap.core.readers.mimic.reports import Report, find_reports, read_reports
 from recap.core.readers.mimic.samples import pair_fault, record_of
 from recap.core.readers.mimic.streams import json_entries
-from recap.core.readers.mimic.times import is_later
 from recap.core.readers.options import ReaderOptions
 from recap.core.readers.records import Record, Source
 from recap.core.studies.corpus import Exclusion

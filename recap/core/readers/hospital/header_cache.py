@@ -1,7 +1,7 @@
-"""The headers that have been read, a JSON line each. The file only grows, so an interrupted run keeps its work."""
+"""The headers that have been read, a JSON line each. Lines are appended, so an interrupted run keeps its work."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
@@ -10,6 +10,7 @@ from recap.core.dicom.header import Header
 from recap.core.dicom.kinds import Kind
 from recap.core.dicom.patients import Patient
 from recap.core.errors import RecapError
+from recap.core.files import atomic_file, make_folder
 from recap.core.readers.personal.identifiers import Identifiers
 from recap.core.studies.study import View
 
@@ -36,7 +37,8 @@ def open_cache(path: Path | None) -> Iterator[tuple[dict[Stamp, Header], Callabl
     if path is None:
         yield {}, lambda *_: None
         return
-    path.parent.mkdir(parents=True, exist_ok=True)
+    make_folder(path.parent)
+    path.touch(mode=0o600)
     with path.open("a+", encoding="ascii", errors="replace", buffering=1) as stream:
         stream.seek(0)
         known, line = {}, stream.readline()
@@ -52,6 +54,29 @@ def open_cache(path: Path | None) -> Iterator[tuple[dict[Stamp, Header], Callabl
             stream.truncate(0)
             stream.write(_FIRST_LINE)
         yield known, lambda stamp, header: stream.write(json.dumps([stamp, header], default=_values) + "\n")
+
+
+def keep_only(path: Path | None, files: Iterable[str]) -> None:
+    """Erase the headers of all other files, and each one that a later line supersedes."""
+    if path is None or not path.is_file():
+        return
+    wanted = set(files)
+    with path.open(encoding="ascii", errors="replace") as stream, atomic_file(path) as scratch:
+        lines = {"": stream.readline()}
+        for line in stream:
+            with suppress(ValueError):  # A line that a crash cut short.
+                name, _ = json.JSONDecoder().raw_decode(line, len("[["))
+                if name in wanted:
+                    lines[name] = line
+        with scratch.open("w", encoding="ascii", errors="replace") as kept:
+            kept.writelines(lines.values())
+
+
+def erase_cache(path: Path) -> None:
+    """Unless the file is someone else's."""
+    with suppress(OSError), path.open("rb") as stream:
+        if stream.read(len(_OPENING)) == _OPENING.encode():
+            path.unlink()
 
 
 def _values(instance: Header | Patient | Identifiers) -> list[object]:

@@ -1,14 +1,12 @@
 """The two files of an archive's corpus that hold paths and names, so that its manifest and the logs need not."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from recap.core.files import write_versioned
 from recap.core.studies.corpus import Corpus, Exclusion
-from recap.core.studies.store import MANIFEST
+from recap.core.studies.store import LEFT_OUT, MANIFEST
 
-FORMAT_VERSION = 1
-LEFT_OUT = "left_out.json"
 HEADERS = "headers.jsonl"
 
 
@@ -25,15 +23,21 @@ def number_exclusions(corpus: Corpus) -> tuple[Corpus, dict[str, Exclusion]]:
     return replace(corpus, exclusions=[Exclusion(number, each.reason, LEFT_OUT) for number, each in key.items()]), key
 
 
-def keep_beside(corpus: Path, left_out: dict[str, Exclusion]) -> None:
+def key_file(left_out: dict[str, Exclusion]) -> dict[str, Mapping[str, object]]:
+    """By name, the file that goes into the corpus, if there is any."""
+    return {LEFT_OUT: {"cases": {number: asdict(case) for number, case in left_out.items()}}} if left_out else {}
+
+
+def settle_header_cache(corpus: Path, format_name: str) -> None:
     """Call it once the corpus is written."""
-    if left_out:
-        cases = {number: asdict(exclusion) for number, exclusion in left_out.items()}
-        write_versioned(corpus / LEFT_OUT, {"cases": cases}, version=FORMAT_VERSION)
-    else:
-        (corpus / LEFT_OUT).unlink(missing_ok=True)
-    if _waiting_cache(corpus).is_file():
-        _waiting_cache(corpus).replace(corpus / HEADERS)
+    if format_name == "dicom":
+        if _waiting_cache(corpus).is_file():
+            _waiting_cache(corpus).replace(corpus / HEADERS)
+        return
+    for path in filter(Path.is_file, (corpus / HEADERS, _waiting_cache(corpus))):
+        from recap.core.readers.hospital.header_cache import erase_cache
+
+        erase_cache(path)
 
 
 def _waiting_cache(corpus: Path) -> Path:

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from recap.core.readers.dates import is_later
 from recap.core.readers.mimic.release import Exam
 from recap.core.readers.mimic.reports import Report
-from recap.core.readers.mimic.times import is_later
 from recap.core.readers.records import Record
 from recap.core.studies.corpus import Exclusion
 

@@ -29,10 +29,3 @@ def study_time(date: str, clock: str) -> str | None:
     whole, milliseconds = divmod(round(number * 1000), 1000)
     time = datetime.time(whole // 10_000, whole // 100 % 100, whole % 100, milliseconds * 1000)
     return datetime.datetime.combine(day, time).isoformat()
-
-
-def is_later(time: str | None, other: str | None) -> bool:
-    """False unless both are known. A date alone is not later or earlier than any time of that day."""
-    if time is None or other is None:
-        return False
-    return time[:10] > other[:10] or ("T" in time and "T" in other and time > other)

@@ -15,6 +15,11 @@ _STAFF_COLUMN = re.compile(
     r"|referrer|reader|author|consultant|signer|(?:ed|read)by|ing(?:rad|md|dr|gp))s?(?:full|first|last|sur)?(?:name)?"
 )
 _ID_COLUMN = re.compile(r"mrn|ssn|accession.*|.*(?:patient|record|hospital|nhs)(?:ids?|no|number)")
+_COLUMNS = (_PATIENT_COLUMN, _STAFF_COLUMN, _ID_COLUMN)
+
+
+def holds_names_or_ids(header: str) -> bool:
+    return any(pattern.fullmatch(name_key(header)) for pattern in _COLUMNS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,10 +49,7 @@ class IdentifyingColumns:
 
     def __init__(self, headers: Iterable[str]) -> None:
         keys = list(map(name_key, headers))
-        self._positions = [
-            [index for index, key in enumerate(keys) if pattern.fullmatch(key)]
-            for pattern in (_PATIENT_COLUMN, _STAFF_COLUMN, _ID_COLUMN)
-        ]
+        self._positions = [[index for index, key in enumerate(keys) if pattern.fullmatch(key)] for pattern in _COLUMNS]
 
     def read(self, cells: list[str]) -> Identifiers:
         if not any(self._positions):

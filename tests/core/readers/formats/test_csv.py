@@ -10,8 +10,8 @@ HEADER = "id,patient_id,image,report"
 @pytest.fixture
 def run(cli, tmp_path):
     (tmp_path / "x").mkdir()
-    for name in "fl":
-        Image.new("L", (4, 4)).save(tmp_path / "x" / f"{name}.png")
+    for shade, name in enumerate("flab"):
+        Image.new("L", (4, 4), shade).save(tmp_path / "x" / f"{name}.png")
 
     def run(*lines, options=(), encoding="utf-8"):
         (tmp_path / "t.csv").write_text("\n".join(lines), encoding=encoding)
@@ -30,13 +30,13 @@ def reasons(corpus):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_spreadsheets_table_gives_the_clean_corpus(prepare, encoding):
-    clean = prepare(f"{HEADER},date", "1,7,x/f.png,Opacité.,2020-04-25", "2,7,x/f.png,Clear.,2020-03-05")
+    clean = prepare(f"{HEADER},date", "1,7,x/f.png,Opacity of 5 µm.,2020-04-25", "2,7,x/f.png,Clear.,2020-03-05")
     saved = prepare(
         "Chest studies;;;;\r",
         "Study No;Patient ID;IMAGE;Report;Date\r",
         "2.0;7.0;x\\f.png;Clear.;05/03/2020\r",
         ";;;;\r",
-        "1;7;.\\x\\f.png;Opacité.;25/04/2020 00:00\r",
+        "1;7;.\\x\\f.png;Opacity of 5 µm.;25/04/2020 00:00\r",
         options=("--column", "id=Study No"),
         encoding=encoding,
     )
@@ -101,9 +101,9 @@ def test_a_patient_in_two_splits_stays_in_the_held_out_one(prepare):
         "b,7,x/f.png,New.,2,Test",
         "c,7,x/f.png,Newest.,3,valid",
         "d,7,x/gone.png,Lost.,4,train",
-        "e,8,x/f.png,Clear.,1,train",
+        "e,8,x/a.png,Clear.,1,train",
         "f,8,x/gone.png,Held out.,2,test",
-        "g,9,x/f.png,Other.,1,valid",
+        "g,9,x/b.png,Other.,1,valid",
     )
     assert [(s.id, s.split, s.prior_only) for s in corpus.studies if s.patient_id == "7"] == [
         ("a", "test", True),
@@ -154,5 +154,5 @@ def test_reports_are_scrubbed_with_the_names_of_their_rows(run, tmp_path):
     )
     study = load_corpus(tmp_path / "c").by_id["a"]
     assert (study.report, study.sections) == ("Small 4.5 cm mass.", {"findings": "Small 4.5 cm mass."})
-    assert "leading zeros" in outcome.err
+    assert "id spelt otherwise" in outcome.out
     assert "44021" not in outcome.err + outcome.out

@@ -4,8 +4,9 @@ from collections import Counter
 import pytest
 
 from recap.core.errors import RecapError
+from recap.core.readers.dates import is_later
 from recap.core.readers.mimic import archives, reports
-from recap.core.readers.mimic.times import is_later, study_time
+from recap.core.readers.mimic.times import study_time
 from recap.core.readers.options import ReaderOptions
 from recap.core.readers.preparing import prepare_corpus
 from recap.core.studies.study import View
