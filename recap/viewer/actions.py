@@ -4,25 +4,39 @@ from collections.abc import Sequence
 from html import escape
 from uuid import uuid4
 
+from recap.core.errors import RecapError
 from recap.core.studies.observations import FINDINGS, NO_FINDING
 from recap.draft import Draft
-from recap.exports.wording import change_name
-from recap.viewer.service import OpenStudy, Service
+from recap.exports.wording import STATUSES, change_name, plain
+from recap.viewer.service import Form, OpenStudy, Service, Upload
 
 TOGGLED = [finding for finding in FINDINGS if finding != NO_FINDING]  # That one follows from the others.
 _DOWNLOADS = {"text": "Text", "json": "JSON", "html": "HTML", "sr": "DICOM SR", "fhir": "FHIR"}
 
 
-def open_study(service: Service, images: str, prior_images: str, report: str, text: str) -> str:
-    """Takes the uploads' keys, separated by spaces, and returns the drafted study's."""
-    current, earlier, reports = (
-        [service.uploads.get(key) for key in keys.split()] for keys in (images, prior_images, report)
-    )
-    request = service.read(current, earlier, reports, text)
+def open_study(service: Service, form: Form) -> str:
+    """Drafts, and returns the study's key."""
+    images, laterals, prior_images, reports = ([*map(service.uploads.get, keys)] for keys in form.boxes)
+    if not images:
+        raise RecapError("There is no image. Upload the current study's radiograph.")
+    for upload in (*laterals, *prior_images, *reports):
+        # The browser empties these boxes for a new image, but a slow upload may arrive after that.
+        if upload.began < images[0].began:
+            raise RecapError(
+                f"{upload.name} was chosen before {images[0].name}, so it may be another patient's. "
+                "Clear it, or upload it again."
+            )
+    request = service.read(images + laterals, prior_images, reports, form.text)
     draft = service.draft(request)
     sources = (request.image, request.lateral, *(prior.image for prior in request.priors))
     size = sum(source.pixels.width * source.pixels.height * len(source.pixels.mode) for source in sources if source)
-    return service.studies.put(OpenStudy(request, draft, draft), size)
+    return service.studies.put(OpenStudy(form, request, draft, draft), size)
+
+
+def choices_of(draft: Draft) -> list[tuple[str, str]]:
+    """Each toggled finding's label and name. An empty box alone would read as absent."""
+    unknown = {found.name for found in draft.observations if found.status == "not_assessed"}
+    return [(f"{name} ({STATUSES['not_assessed']})" if name in unknown else name, name) for name in TOGGLED]
 
 
 def controls_of(draft: Draft) -> tuple[list[str], list[str], list[str]]:
@@ -45,6 +59,28 @@ def redraft(service: Service, key: str, present: Sequence[str], changes: Sequenc
         progressions = None if set(changes) == set(model_changes) else changes
     corrected = observations or progressions is not None
     study.draft = service.draft(study.request, observations, progressions) if corrected else study.uncorrected
+
+
+def patient_view(service: Service, form: Form) -> str:
+    """Whose files the page holds."""
+    roles = ("Current", "Lateral", "Prior", "Prior report")
+    lines = "".join(
+        f"<p><b>{role}</b> {escape(_describe(service.uploads.get(key)))}</p>"
+        for role, keys in zip(roles, form.boxes, strict=True)
+        for key in keys
+    )
+    return f'<header id="patient">{lines}</header>'
+
+
+def _describe(upload: Upload) -> str:
+    name, number, day = (upload.identity.get(keyword, "") for keyword in ("PatientName", "PatientID", "StudyDate"))
+    parts = (
+        " ".join(name.replace("^", " ").split()),
+        number and f"ID {number}",
+        day and f"{day[:4]}-{day[4:6]}-{day[6:]}",
+        plain(upload.name),
+    )
+    return " · ".join(filter(None, parts))
 
 
 def draft_view(key: str) -> str:

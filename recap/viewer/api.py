@@ -1,9 +1,9 @@
 """The HTTP API, and the routes through which the page uploads, shows and downloads."""
 
+import time
 from collections import defaultdict
 from pathlib import PurePath
 
-from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
@@ -31,16 +31,16 @@ Texts = defaultdict[str, list[str]]
 
 def routes(service: Service) -> list[Route]:
     async def report(call: Request) -> Response:
-        return await run_in_threadpool(_report, service, *await _read_form(call))
+        return await service.run(_report, service, *await _read_form(call))
 
     async def upload(call: Request) -> Response:
         """In place of Gradio's, whose cache on disk is shared among clients and outlives them."""
         files, _ = await _read_form(call)
         return JSONResponse([service.uploads.put(file, len(file.content)) for file in files["files"]])
 
-    def download(call: Request) -> Response:
+    async def download(call: Request) -> Response:
         study = service.studies.get(call.path_params["key"])
-        return _file(*service.pack(call.path_params["kind"], study.draft, study.request))
+        return _file(*await service.run(service.pack, call.path_params["kind"], study.draft, study.request))
 
     return [
         Route("/api/report", report, methods=["POST"]),
@@ -82,6 +82,7 @@ async def _read_form(call: Request) -> tuple[Files, Texts]:
         raise RecapError("Send the files as multipart/form-data. With curl: -F image=@FILE")
     files: Files = defaultdict(list)
     texts: Texts = defaultdict(list)
+    began = time.monotonic()
     try:
         # Without its closing boundary, the parser would drop the last part in silence.
         if not (await call.body())[-16:].rstrip().endswith(b"--"):
@@ -91,7 +92,7 @@ async def _read_form(call: Request) -> tuple[Files, Texts]:
                 if isinstance(value, str):
                     texts[name].append(value)
                 else:
-                    files[name].append(Upload(value.filename or "", await value.read()))
+                    files[name].append(Upload(value.filename or "", await value.read(), began))
     except ClientDisconnect:
         raise RecapError("The upload is cut short. Send it again.") from None
     except (HTTPException, ValueError) as error:

@@ -27,6 +27,8 @@ def refusal(status: int, message: str) -> JSONResponse:
 
 
 class Guard:
+    """The application, behind those refusals and with headers that keep a browser to this server."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

@@ -28,6 +28,8 @@ class _Entry(Generic[Item]):
 
 
 class Shelf(Generic[Item]):
+    """Items of a limited size in all, each of which a tab may own. Threads may share it."""
+
     def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
         self._max_bytes = max_bytes
         self._entries: dict[str, _Entry[Item]] = {}
@@ -51,6 +53,10 @@ class Shelf(Generic[Item]):
                 raise GoneError("The server no longer holds this study. Reload the page and upload it again.")
             entry.last_used = time.monotonic()
             return entry.item
+
+    def owned_by(self, owner: str) -> dict[str, Item]:
+        with self._lock:
+            return {key: entry.item for key, entry in self._entries.items() if entry.owner == owner}
 
     def keep_only(self, owner: str, keys: Collection[str]) -> None:
         """These become the owner's, and whatever else it had is deleted."""

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from recap.viewer import actions
-from recap.viewer.service import OpenStudy
+from recap.viewer.service import Form, OpenStudy
 from recap.viewer.shelf import Shelf
 from tests.invented.drafts import draft, request
 
@@ -27,6 +27,6 @@ def test_only_what_differs_from_the_model_is_a_correction(per_finding, controls,
         pipeline=SimpleNamespace(capabilities=SimpleNamespace(finding_progressions=per_finding)),
         draft=lambda request, *corrections: corrections,
     )
-    study = OpenStudy(request(), uncorrected=draft(), draft=draft(report="An earlier correction."))
+    study = OpenStudy(Form(), request(), uncorrected=draft(), draft=draft(report="An earlier correction."))
     actions.redraft(service, service.studies.put(study, 1), *controls)
     assert study.draft == (corrections or draft())

@@ -1,14 +1,19 @@
+import json
 import shutil
+import threading
 import time
 from pathlib import Path
 from zipfile import ZipFile
 
+import numpy as np
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from pydicom import dcmread
 
 from recap.viewer.service import MAX_UPLOAD_BYTES
 from recap.viewer.shelf import Shelf
+from tests.invented.dicom import ALPHA, visit, write_image
 from tests.invented.drafts import MARKUP, dsrdump
 
 pytestmark = pytest.mark.filterwarnings("ignore::Warning:gradio.queueing")
@@ -16,23 +21,40 @@ PATIENCE_SECONDS = 60
 expect.set_options(timeout=1000 * PATIENCE_SECONDS)
 
 
-@pytest.fixture
-def page():
+@pytest.fixture(scope="module")
+def browser():
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Chromium")
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(reduced_motion="reduce")
+        yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture
+def page(browser, service, monkeypatch):
+    monkeypatch.setattr(service, "uploads", Shelf())
+    monkeypatch.setattr(service, "studies", Shelf())
+    with browser.new_page(reduced_motion="reduce") as page:
         page.set_default_timeout(1000 * PATIENCE_SECONDS)
         yield page
 
 
-def upload(page, field, name, content):
+def choose(page, field, name, content):
     page.locator(f"#{field} input[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": content})
-    page.locator(f"#{field} .file-preview").wait_for()
 
 
-def test_a_visit(page, address, service, pairs, tmp_path, monkeypatch):
-    monkeypatch.setattr(service, "uploads", Shelf())
+def upload(page, field, name, content):
+    choose(page, field, name, content)
+    page.locator(f"#{field} .file-preview").get_by_label(name, exact=True).wait_for()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.05)
+    assert condition()
+
+
+def test_a_visit(page, address, service, pairs, tmp_path):
     study, prior = pairs[0]
     current, report = Path(study.image).read_bytes(), f"{prior.report} {MARKUP}"
     requested = []
@@ -81,7 +103,68 @@ def test_a_visit(page, address, service, pairs, tmp_path, monkeypatch):
     assert [url for url in requested if not url.startswith((f"{address}/", "data:", "blob:"))] == []
     assert (len(service.uploads), len(service.studies)) == (3, 1)
     page.close()
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while (len(service.uploads) or len(service.studies)) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    assert (len(service.uploads), len(service.studies)) == (0, 0)
+    wait_until(lambda: (len(service.uploads), len(service.studies)) == (0, 0))
+
+
+def test_the_page_holds_one_patient_and_says_which(page, address, service, pairs, tmp_path, monkeypatch):
+    (first, prior), (second, _) = pairs[0], pairs[-1]
+    header = visit(2, "20240506", patient=ALPHA | {"PatientName": "<i>PHANTOM^ALPHA"})
+    dicom = write_image(tmp_path / "IM1", np.asarray(Image.open(first.image)), **header).read_bytes()
+    earlier, stranger = Path(prior.image).read_bytes(), Path(second.image).read_bytes()
+    page.goto(address)
+    draft_button, frame = page.get_by_role("button", name="Draft", exact=True), page.frame_locator("#view iframe")
+    pasted, effusion = (
+        page.get_by_label("paste the prior report"),
+        page.get_by_role("checkbox", name="Pleural Effusion"),
+    )
+    patient, link = page.locator("#patient"), page.get_by_role("link", name="JSON")
+
+    def give_the_first_patient():
+        upload(page, "image", "IM1", dicom)
+        upload(page, "prior-image", "prior.png", earlier)
+        pasted.fill(prior.report)
+
+    def expect_the_second_patient_alone():
+        expect(page.locator(".file-preview .filename")).to_have_count(1)
+        expect(pasted).to_have_value("")
+        expect(patient).to_have_text("Current second.png")
+        expect(page.locator("#view iframe, #view a")).to_have_count(0)
+        expect(effusion).to_be_hidden()
+
+    give_the_first_patient()
+    draft_button.click()
+    effusion.click()
+    expect(frame.locator("#observations tr", has_text="Pleural Effusion")).to_contain_text("*")
+    expect(patient.locator("p")).to_have_text(
+        ["Current <i>PHANTOM ALPHA · ID A1 · 2024-05-06 · IM1", "Prior prior.png"]
+    )
+    old_download = f"{address}/{link.get_attribute('href')}"
+
+    # Cleared, and then another patient.
+    page.locator("#image").get_by_label("Clear").click()
+    expect(page.locator("#view iframe, #view a")).to_have_count(0)
+    expect(pasted).to_be_hidden()
+    upload(page, "image", "second.png", stranger)
+    expect_the_second_patient_alone()
+    assert page.request.get(old_download).status == 404
+    draft_button.click()
+    expected = service.pipeline.report(second.image, explain=True).as_dict()
+    assert page.request.get(f"{address}/{link.get_attribute('href')}").json() == json.loads(json.dumps(expected))
+
+    # Into filled boxes, and while the first patient's draft is still being written.
+    give_the_first_patient()
+    upload(page, "prior-image", "other.png", earlier)
+    expect(page.locator("#prior-image .filename")).to_have_count(1)
+    started, go_on, write = threading.Event(), threading.Event(), service.draft
+    monkeypatch.setattr(
+        service, "draft", lambda *given: (started.set(), go_on.wait(PATIENCE_SECONDS), write(*given))[-1]
+    )
+    shown = []
+    page.on("frameattached", shown.append)
+    draft_button.click()
+    wait_until(started.is_set)
+    upload(page, "image", "second.png", stranger)
+    expect(patient).to_have_count(0)
+    go_on.set()
+    expect_the_second_patient_alone()
+    assert (shown, len(service.uploads), len(service.studies)) == ([], 1, 0)
