@@ -15,14 +15,15 @@ def main() -> None:
     parser.add_argument("bundle", type=Path)
     parser.add_argument("--preset", action="append", default=[])
     parser.add_argument("--set", action="append", default=[], dest="overrides", metavar="KEY=VALUE")
+    parser.add_argument("--overwrite", action="store_true", help="Replace files that recap did not write.")
     arguments = parser.parse_args()
     bundle, checkout = arguments.bundle, Path.cwd()
     if arguments.step == "gather":
-        print(gather(bundle, checkout, arguments.preset, arguments.overrides))
+        print(gather(bundle, checkout, arguments.preset, arguments.overrides, overwrite=arguments.overwrite))
     elif arguments.step == "check":
         Manifest.read(bundle).require_fit(bundle, checkout)
     else:
-        print(install(bundle, checkout))
+        print(install(bundle, checkout, overwrite=arguments.overwrite))
 
 
 if __name__ == "__main__":

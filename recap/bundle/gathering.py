@@ -4,21 +4,23 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from recap.bundle.manifest import MANIFEST, WEIGHTS, WHEELS, Manifest
+from recap.bundle.manifest import WEIGHTS, WHEELS, Manifest
 from recap.bundle.requirements import requirements, run_pip
 from recap.core.console import note, warn
 from recap.core.errors import RecapError
-from recap.core.files import atomic_folder
+from recap.core.outputs import Output
 from recap.core.pretrained import HUB_PREFIX, hub_id, pretrained_names
 
 # Weights, configurations, tokenizers and the terms of use. No pickle and no code.
 _MODEL_FILES = ("*.safetensors", "*.json", "*.txt", "*.model", "*.jinja", "*.md", "LICENSE")
 
 
-def gather(bundle: Path, checkout: Path, presets: Sequence[str], overrides: Sequence[str]) -> str:
+def gather(
+    bundle: Path, checkout: Path, presets: Sequence[str], overrides: Sequence[str], *, overwrite: bool = False
+) -> str:
     """Returns a summary."""
     names = _hub_ids(presets, overrides)
-    with atomic_folder(bundle, marker=MANIFEST) as scratch:
+    with Output(bundle, "bundle", overwrite).folder() as scratch:
         models = {name: _fetch_model(name, scratch / WEIGHTS / name) for name in names}
         # Unlike `pip download`, this builds what comes as source, so the other machine needs no compiler.
         run_pip(

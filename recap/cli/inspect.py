@@ -1,16 +1,14 @@
 """`recap inspect`."""
 
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument
+from recap.core.settings.options import CorpusArgument, OverwriteOption
 
 CONTACT_SHEET = "contact_sheet.png"
 
 
-def inspect(folder: Annotated[Path, Argument(metavar="CORPUS", help="A folder that `recap prepare` wrote.")]) -> None:
+def inspect(folder: CorpusArgument, overwrite: OverwriteOption = False) -> None:
     """Count what a corpus holds and lacks, and draw a contact sheet of its pairs."""
     from recap.core.console import warn
+    from recap.core.outputs import Output
     from recap.core.studies.store import load_corpus
     from recap.inspection.contact_sheet import choose_studies, write_contact_sheet
     from recap.inspection.description import describe
@@ -19,7 +17,7 @@ def inspect(folder: Annotated[Path, Argument(metavar="CORPUS", help="A folder th
     print(describe(corpus))
     studies, path = choose_studies(corpus), folder / CONTACT_SHEET
     try:
-        write_contact_sheet(corpus, studies, path)
+        write_contact_sheet(corpus, studies, Output(path, "contact sheet", overwrite))
     except OSError as error:  # A shared corpus is often read-only.
         warn(f"{path} cannot be written: {error.strerror}.")
         return

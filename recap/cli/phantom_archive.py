@@ -5,6 +5,8 @@ from typing import Annotated
 
 from typer import Option
 
+from recap.core.settings.options import OverwriteOption
+
 
 def phantom_archive(
     out: Annotated[Path, Option(metavar="FOLDER", help="A new or empty folder, or a phantom archive to replace.")],
@@ -13,6 +15,7 @@ def phantom_archive(
     flaw: Annotated[
         str | None, Option(metavar="NAME", help="Spoil it: blank-id, constant-id, constant-date or language.")
     ] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Write a synthetic hospital archive: DICOM files as a PACS exports them, and reports as a RIS does."""
     import shlex
@@ -24,7 +27,7 @@ def phantom_archive(
     if flaw is not None and flaw not in tuple(Flaw):
         raise unknown_name("--flaw", flaw, map(str, Flaw))
     visits = cohort_visits(patients=patients, seed=seed)
-    planted = write_archive(out, visits, seed=seed, flaw=Flaw(flaw) if flaw else None)
+    planted = write_archive(out, visits, seed=seed, flaw=Flaw(flaw) if flaw else None, overwrite=overwrite)
     print(f"Wrote {out}: {len(visits):,} synthetic studies, and {planted.total():,} strays, which {PLANTED} counts.")
     print(
         "Next:",

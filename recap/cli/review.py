@@ -1,11 +1,13 @@
 """`recap review`."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
 from recap.core.errors import RecapError
+from recap.core.settings.options import OverwriteOption
 
 
 def review(
@@ -14,9 +16,11 @@ def review(
     corpus: Annotated[Path | None, Option(metavar="FOLDER", help="The corpus, if not where the run left it.")] = None,
     cases: Annotated[int, Option(metavar="N", min=1, max=200, help="Cases shown of each kind and finding.")] = 10,
     seed: Annotated[int, Option(metavar="N", help="Chooses the cases that are shown.")] = 0,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Write pages of the missed, invented, wrong-side and wrong-direction cases of each finding."""
     from recap.core.console import note
+    from recap.core.outputs import Output
     from recap.review.pages import INDEX, commonest_errors, write_review
     from recap.review.sources import load_drafts
     from recap.review.wording import TITLES
@@ -24,7 +28,9 @@ def review(
     if out is None and run.is_file():
         raise RecapError(f"{run} is a file, and not a run to put the pages in. Give --out FOLDER.")
     drafts, folder = load_drafts(run, corpus), out or run / "review"
-    reviews = write_review(drafts, folder, most=cases, seed=seed)
+    # By the way from the pages to the drafts, which stays the same when both are moved.
+    output = Output(folder, f"review of {os.path.relpath(run.resolve(), folder.resolve())}", overwrite)
+    reviews = write_review(drafts, output, most=cases, seed=seed)
     if commonest := commonest_errors(reviews):
         print(f"The commonest errors in {len(drafts.cases):,} studies:")
     for finding, group in commonest:

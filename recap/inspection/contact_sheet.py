@@ -1,14 +1,14 @@
 """Prior and current radiographs side by side, as the model's loader reads them."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from recap.core.console import warn
 from recap.core.errors import RecapError
-from recap.core.files import atomic_file, digest
+from recap.core.files import digest
 from recap.core.images.loading import load_image
+from recap.core.outputs import Output
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 
@@ -25,14 +25,15 @@ def choose_studies(corpus: Corpus) -> list[Study]:
     return [by_patient[patient] for patient in sorted(by_patient, key=digest)[:MAX_PAIRS]]
 
 
-def write_contact_sheet(corpus: Corpus, studies: Sequence[Study], path: Path) -> None:
+def write_contact_sheet(corpus: Corpus, studies: Sequence[Study], out: Output) -> None:
+    out.check()
     cards = [_card(study, corpus.prior_of(study)) for study in studies]
     width, height = cards[0].width + _GAP, cards[0].height + _GAP
     columns = min(len(cards), _IMAGES_A_ROW // (cards[0].width // _SIDE))
     sheet = Image.new("L", (columns * width + _GAP, -(-len(cards) // columns) * height + _GAP), _BACKGROUND)
     for index, card in enumerate(cards):
         sheet.paste(card, (_GAP + index % columns * width, _GAP + index // columns * height))
-    with atomic_file(path) as scratch:
+    with out.file() as scratch:
         sheet.save(scratch, "PNG")
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from recap.core.files import atomic_folder, write_versioned
+from recap.core.files import write_versioned
+from recap.core.outputs import Output
 from recap.phantom import pacs, ris
 from recap.phantom.cohort import VERSION, Visit
 from recap.phantom.house_style import in_another_language, restate
@@ -46,9 +47,10 @@ def write_archive(
     seed: int,
     flaw: Flaw | None = None,
     draw: Callable[[Visit], np.ndarray] = lambda visit: np.asarray(visit.draw()),
+    overwrite: bool = False,
 ) -> Counter[str]:
     """Returns what `recap prepare dicom` must leave out, counted by reason."""
-    with atomic_folder(folder, marker=PLANTED) as scratch:
+    with Output(folder, "phantom archive", overwrite).folder() as scratch:
         with (scratch / REPORTS).open("w", encoding="utf-8-sig", newline="") as stream:
             table = csv.writer(stream)
             table.writerow(ris.COLUMNS)

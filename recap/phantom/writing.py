@@ -4,7 +4,8 @@ import csv
 from collections.abc import Sequence
 from pathlib import Path
 
-from recap.core.files import atomic_folder, write_json, write_text
+from recap.core.files import write_json, write_text
+from recap.core.outputs import Output
 from recap.core.studies.corpus import Corpus, Provenance
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.store import load_corpus, save_corpus
@@ -13,8 +14,6 @@ from recap.phantom.cohort import VERSION, Visit, cohort_visits
 from recap.phantom.findings import PHANTOM_FINDINGS
 
 FORMAT = f"phantom-v{VERSION}"
-# Marks a source folder as ours: annotation.json would also match a real download, which must never be replaced.
-_SOURCE_MARKER = "PHANTOM.txt"
 
 
 def _image_name(visit: Visit) -> str:
@@ -52,7 +51,7 @@ def _study(visit: Visit, images: Path) -> Study:
     )
 
 
-def write_corpus(folder: Path, *, patients: int, seed: int) -> Corpus:
+def write_corpus(folder: Path, *, patients: int, seed: int, overwrite: bool = False) -> Corpus:
     """Write a complete corpus, with its images inside it."""
     visits = cohort_visits(patients=patients, seed=seed)
     provenance = Provenance(
@@ -64,7 +63,7 @@ def write_corpus(folder: Path, *, patients: int, seed: int) -> Corpus:
         synthetic=True,
         details={"patients": patients, "seed": seed},
     )
-    with atomic_folder(folder, marker="corpus.json") as scratch:
+    with Output(folder, "phantom corpus", overwrite).folder() as scratch:
         _write_images(visits, scratch / "images")
         studies = [_study(visit, scratch / "images") for visit in visits]
         save_corpus(Corpus(studies=studies, provenance=provenance), scratch)
@@ -89,7 +88,7 @@ def _write_labels(visits: Sequence[Visit], path: Path) -> None:
         table.writerows([row, visit.id, *visit.report.labels] for row, visit in enumerate(visits))
 
 
-def write_source(folder: Path, *, patients: int, seed: int) -> None:
+def write_source(folder: Path, *, patients: int, seed: int, overwrite: bool = False) -> None:
     """Write the same cohort as `recap prepare r2gen` reads it, with id2tag.csv and temporal_ids.json."""
     visits = cohort_visits(patients=patients, seed=seed)
     splits = {split: [visit for visit in visits if visit.split == split] for split in SPLITS}
@@ -101,9 +100,9 @@ def write_source(folder: Path, *, patients: int, seed: int) -> None:
         }
         for split, members in splits.items()
     }
-    with atomic_folder(folder, marker=_SOURCE_MARKER) as scratch:
+    with Output(folder, "phantom source", overwrite).folder() as scratch:
         _write_images(visits, scratch / "images")
         write_json(scratch / "annotation.json", {split: list(map(_annotation, splits[split])) for split in SPLITS})
         write_json(scratch / "temporal_ids.json", priors)
         _write_labels(visits, scratch / "id2tag.csv")
-        write_text(scratch / _SOURCE_MARKER, f"Synthetic data: {FORMAT}, {patients} patients, seed {seed}.\n")
+        write_text(scratch / "PHANTOM.txt", f"Synthetic data: {FORMAT}, {patients} patients, seed {seed}.\n")

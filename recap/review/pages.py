@@ -4,11 +4,11 @@ from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from importlib.resources import files
-from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from recap.core.files import atomic_folder, write_versioned
+from recap.core.files import write_versioned
+from recap.core.outputs import Output
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import NO_FINDING
 from recap.exports.wording import plain
@@ -24,9 +24,9 @@ MANIFEST, INDEX = "review.json", "index.html"
 _COMMONEST = 5
 
 
-def write_review(drafts: Drafts, out: Path, *, most: int, seed: int) -> list[FindingReview]:
+def write_review(drafts: Drafts, out: Output, *, most: int, seed: int) -> list[FindingReview]:
     """`most` is the number of cases shown of each kind and finding."""
-    with atomic_folder(out, marker=MANIFEST) as folder:
+    with out.folder() as folder:
         corpus = drafts.corpus
         readings = read_cases(drafts.cases, drafts.labeller, drafts.uncertain)
         reviews = [review_finding(name, readings[name], most=most, seed=seed) for name in corpus.provenance.findings]

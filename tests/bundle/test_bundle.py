@@ -13,7 +13,7 @@ from recap.bundle.gathering import gather
 from recap.bundle.installing import install
 from recap.bundle.requirements import requirements
 from recap.core.errors import RecapError
-from recap.core.pretrained import offline_copy
+from recap.core.pretrained import installed_weights, offline_copy
 
 ROOT = Path(__file__).resolve().parents[2]
 WHEEL = "wheels/demo-1-cp311-cp311-manylinux_2_17_x86_64.manylinux_2_28_x86_64.whl"
@@ -97,6 +97,22 @@ def test_installing_uses_the_bundle_alone_and_then_needs_it_no_more(world, monke
     shutil.rmtree(world.bundle)
     copy = offline_copy("facebook/dinov2-small")
     assert ((copy.folder / "model.safetensors").read_text(), copy.commit) == ("model.safetensors", "abc123")
+
+
+def test_a_users_files_in_a_bundle_or_among_the_weights_are_kept(world):
+    (chexbert := world.bundle / "chexbert.pth").write_text("Mine.")
+    gather(world.bundle, world.checkout, ["demo"], [])
+    assert chexbert.exists() and not (world.bundle / WEIGHTS).exists()
+
+    gather(world.bundle, world.checkout, ["cpu"], [])
+    (copied := installed_weights() / "facebook" / "dinov2-small" / "model.safetensors").parent.mkdir(parents=True)
+    copied.write_text("Mine.")
+    with pytest.raises(RecapError, match="--overwrite"):
+        install(world.bundle, world.checkout)
+    assert copied.read_text() == "Mine."
+    (world.checkout / ".venv").chmod(0o750)
+    install(world.bundle, world.checkout, overwrite=True)
+    assert (copied.read_text(), copied.stat().st_mode & 0o777) == ("model.safetensors", 0o640)
 
 
 def rewrite(**changes):

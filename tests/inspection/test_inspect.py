@@ -61,3 +61,11 @@ def test_the_command_names_exclusions_and_draws_pairs(cli, corpus, tmp_path):
         Path(study.image).unlink()
     outcome = cli("inspect", tmp_path / "c")
     assert (outcome.status, outcome.err.count("Warning")) == (0, 8)
+
+
+def test_a_users_own_sheet_is_not_replaced(cli, corpus, tmp_path):
+    save_corpus(corpus, tmp_path / "c")
+    (sheet := tmp_path / "c" / "contact_sheet.png").write_bytes(b"Annotated.")
+    assert cli("inspect", tmp_path / "c").status == 2 and sheet.read_bytes() == b"Annotated."
+    assert cli("inspect", tmp_path / "c", "--overwrite").status == 0
+    assert sheet.read_bytes().startswith(b"\x89PNG") and sheet.stat().st_mode & 0o077 == 0

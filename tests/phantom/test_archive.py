@@ -117,6 +117,19 @@ def test_another_language_gets_no_labels(cli, tmp_path):
     assert outcome.status == 2 and "not in English" in outcome.err
 
 
+def test_a_second_archive_keeps_a_users_files_and_edits(cli, tmp_path):
+    def write(*options):
+        return cli("phantom-archive", "--out", tmp_path, "--patients", 3, *options).status
+
+    notes, reports = tmp_path / "notes.txt", tmp_path / "reports.csv"
+    assert write() == 0
+    notes.write_text("Mine.")
+    assert write("--seed", 2) == 0 and notes.exists()
+    reports.write_text("Edited.")
+    assert (write(), reports.read_text()) == (2, "Edited.")
+    assert write("--overwrite") == 0 and notes.exists() and reports.read_text() != "Edited."
+
+
 @pytest.mark.parametrize("clean", [str, clean_clinical], ids=["raw", "cleaned"])
 def test_the_house_style_says_the_same_in_other_words(clean):
     rng, usual, other = np.random.default_rng(0), set(), set()

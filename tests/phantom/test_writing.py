@@ -65,6 +65,15 @@ def test_an_interruption_leaves_the_earlier_folder(tmp_path, monkeypatch, write)
 @pytest.mark.parametrize("write", [write_corpus, write_source])
 def test_a_real_download_is_not_replaced(tmp_path, write):
     (tmp_path / "annotation.json").write_text("{}")
-    with pytest.raises(RecapError, match="new or empty folder"):
+    with pytest.raises(RecapError, match=r"holds annotation\.json, which recap has no record"):
         write(tmp_path, patients=3, seed=0)
     assert [path.name for path in tmp_path.iterdir()] == ["annotation.json"]
+
+
+@pytest.mark.parametrize("write", [write_corpus, write_source])
+def test_another_cohort_replaces_only_the_last_ones_files(tmp_path, write):
+    write(tmp_path, patients=4, seed=0)
+    (notes := tmp_path / "images" / "notes.txt").write_text("Mine.")
+    write(tmp_path, patients=3, seed=1)
+    drawn = {f"{visit.id}.png" for visit in cohort_visits(patients=3, seed=1)}
+    assert {path.name for path in notes.parent.iterdir()} == {*drawn, notes.name}

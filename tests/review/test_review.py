@@ -123,12 +123,29 @@ def test_a_runs_totals_are_those_of_its_scores(cli, tiny_run, phantom_corpus, tm
         assert wrong == round(scores[f"{name}_support"] * (1 - (scores[f"{name}_accuracy"] or 0)))
 
 
+def test_a_readers_notes_survive_and_the_pages_are_private(cli, review, tmp_path):
+    out, _ = review()
+    assert {path.stat().st_mode & 0o077 for path in (out, *out.rglob("*"))} == {0}
+    for notes in (out / "notes.txt", out / "images" / "notes.txt"):
+        notes.write_text("Look again.")
+    review("--cases", 1)
+    assert [notes.read_text() for notes in out.rglob("notes.txt")] == ["Look again."] * 2
+
+    options = ("--corpus", tmp_path / "corpus", "--out", out)
+    other = shutil.copy(tmp_path / "drafts.csv", tmp_path / "other.csv")
+    assert "for something else" in cli("review", other, *options).err
+    (out / "index.html").write_text("Annotated.")
+    assert "index.html has changed" in cli("review", tmp_path / "drafts.csv", *options).err
+    review("--overwrite")
+    assert (out / "index.html").read_text() != "Annotated." and (out / "notes.txt").exists()
+
+
 def test_refusals(cli, review, tiny_run, tmp_path):
     for arguments, message in [
         ([tmp_path], "is not a run"),
         ([tmp_path / "drafts.csv", "--out", tmp_path / "new"], "Give --corpus"),
         ([tiny_run, "--corpus", tmp_path / "corpus"], "its content differs"),
-        ([tiny_run, "--out", tmp_path / "corpus"], "Name a new or empty folder"),
+        ([tiny_run, "--out", tmp_path / "corpus"], "pass --overwrite"),
     ]:
         outcome = cli("review", *arguments)
         assert outcome.status == 2 and message in outcome.err

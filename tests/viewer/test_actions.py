@@ -2,8 +2,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from recap.core.errors import RecapError
+from recap.draft import DraftObservation
 from recap.viewer import actions
-from recap.viewer.service import Form, OpenStudy
+from recap.viewer.service import Form, OpenStudy, Upload
 from recap.viewer.shelf import Shelf
 from tests.invented.drafts import draft, request
 
@@ -30,3 +32,16 @@ def test_only_what_differs_from_the_model_is_a_correction(per_finding, controls,
     study = OpenStudy(Form(), request(), uncorrected=draft(), draft=draft(report="An earlier correction."))
     actions.redraft(service, service.studies.put(study, 1), *controls)
     assert study.draft == (corrections or draft())
+
+
+@pytest.mark.parametrize("box", ["laterals", "prior_images", "reports"])
+def test_a_slow_upload_for_the_last_patient_does_not_join_the_next(box):
+    service = SimpleNamespace(uploads=Shelf())
+    image, late = (service.uploads.put(Upload(name, b"", began), 1) for name, began in (("next", 2), ("last", 1)))
+    with pytest.raises(RecapError, match="last was chosen before next"):
+        actions.open_study(service, Form(images=[image], **{box: [late]}))
+
+
+def test_a_finding_that_was_not_assessed_is_not_offered_as_absent():
+    choices = actions.choices_of(draft(observations=(DraftObservation("Edema", "not_assessed", None),)))
+    assert [choice for choice in choices if choice[0] != choice[1]] == [("Edema (not assessed)", "Edema")]

@@ -14,6 +14,7 @@ import httpx
 import pytest
 from pydicom import dcmread
 
+from recap.core.errors import RecapError
 from recap.viewer.service import MAX_UPLOAD_BYTES
 
 MANUAL = Path(__file__).parents[2] / "docs" / "serve.md"
@@ -52,8 +53,14 @@ def test_the_documented_example(address, service, pairs, tmp_path):
     assert json.loads(done.stdout) == as_json(expected)
 
 
-def test_eight_clients_at_once_each_get_their_own_draft(post, service, pairs):
-    start = threading.Barrier(8)
+def test_eight_clients_at_once_each_get_their_own_draft_from_one_thread(post, service, pairs, monkeypatch):
+    start, threads = threading.Barrier(8), set()
+
+    def noting_the_thread(work):
+        return lambda *given, **named: threads.add(threading.get_ident()) or work(*given, **named)
+
+    for step in ("read", "draft", "pack"):
+        monkeypatch.setattr(service, step, noting_the_thread(getattr(service, step)))
 
     def ask(pair):
         study, prior = (("chest.png", Path(each.image).read_bytes()) for each in pair)
@@ -67,6 +74,26 @@ def test_eight_clients_at_once_each_get_their_own_draft(post, service, pairs):
             service.pipeline.report(study.image, prior_image=prior.image, prior_report=prior.report)
         )
     assert len({json.dumps(answer) for answer in answers}) == 8
+    assert len(threads) == 1  # Each further thread would keep a study's worth of memory.
+
+
+def test_text_has_the_warnings_of_json(post, png):
+    files = [("image", (name, png)) for name in ("one.png", "two.png", "three.png")]
+    warnings = post(files=files).json()["warnings"]
+    text = post(files=files, data={"format": "text"}).text
+    assert warnings and all(warning in text for warning in warnings)
+
+
+def test_an_upload_on_disk_is_private(post, png, monkeypatch):
+    modes = []
+
+    def read_request(images, **_):
+        modes.extend(path.stat().st_mode & 0o777 for path in (images[0], *images[0].parents[:2]))
+        raise RecapError(f"{images[0]} is enough.")
+
+    monkeypatch.setattr("recap.viewer.service.read_request", read_request)
+    assert post(files={"image": ("chest.png", png)}).json() == {"error": "chest.png is enough."}
+    assert modes == [0o600, 0o700, 0o700]
 
 
 def test_a_truncated_or_oversized_upload_gets_a_message_and_the_server_goes_on(post, address, png):

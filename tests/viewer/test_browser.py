@@ -113,10 +113,8 @@ def test_the_page_holds_one_patient_and_says_which(page, address, service, pairs
     earlier, stranger = Path(prior.image).read_bytes(), Path(second.image).read_bytes()
     page.goto(address)
     draft_button, frame = page.get_by_role("button", name="Draft", exact=True), page.frame_locator("#view iframe")
-    pasted, effusion = (
-        page.get_by_label("paste the prior report"),
-        page.get_by_role("checkbox", name="Pleural Effusion"),
-    )
+    pasted = page.get_by_label("paste the prior report")
+    effusion = page.get_by_role("checkbox", name="Pleural Effusion")
     patient, link = page.locator("#patient"), page.get_by_role("link", name="JSON")
 
     def give_the_first_patient():
@@ -156,9 +154,13 @@ def test_the_page_holds_one_patient_and_says_which(page, address, service, pairs
     upload(page, "prior-image", "other.png", earlier)
     expect(page.locator("#prior-image .filename")).to_have_count(1)
     started, go_on, write = threading.Event(), threading.Event(), service.draft
-    monkeypatch.setattr(
-        service, "draft", lambda *given: (started.set(), go_on.wait(PATIENCE_SECONDS), write(*given))[-1]
-    )
+
+    def write_late(request):
+        started.set()
+        go_on.wait(PATIENCE_SECONDS)
+        return write(request)
+
+    monkeypatch.setattr(service, "draft", write_late)
     shown = []
     page.on("frameattached", shown.append)
     draft_button.click()
