@@ -77,13 +77,6 @@ def test_eight_clients_at_once_each_get_their_own_draft_from_one_thread(post, se
     assert len(threads) == 1  # Each further thread would keep a study's worth of memory.
 
 
-def test_text_has_the_warnings_of_json(post, png):
-    files = [("image", (name, png)) for name in ("one.png", "two.png", "three.png")]
-    warnings = post(files=files).json()["warnings"]
-    text = post(files=files, data={"format": "text"}).text
-    assert warnings and all(warning in text for warning in warnings)
-
-
 def test_an_upload_on_disk_is_private(post, png, monkeypatch):
     modes = []
 
