@@ -77,11 +77,13 @@ def prepare(
         keep_columns=tuple(keep_column or ()),
     )
     if not overwrite:
-        check_same_source(out, format_named(format_name), source)
+        check_same_source(out, format_named(format_name), source, as_typed=True)
     check_replaceable(out, overwrite=overwrite)
     with unpacking_place(out) as unpacked:
         options = replace(options, unpack_to=unpacked, header_cache=header_cache_for(out))
         corpus = prepare_corpus(format_name, source, options, labels=labels, labeller=labeller, radgraph=radgraph)
+        if not overwrite:
+            check_same_source(out, corpus.provenance.format, Path(corpus.provenance.source))
         corpus, left_out = number_exclusions(corpus)
         forget_studies(out, corpus, contact_sheet=out / CONTACT_SHEET)
         replace_corpus(corpus, out, unpacked=unpacked, documents=key_file(left_out), overwrite=overwrite)

@@ -42,6 +42,13 @@ def test_only_the_same_sources_corpus_is_replaced(prepare, table, tmp_path, reco
     assert (len(load_corpus(folder).studies), (folder / "notes.txt").read_text()) == (12, "mine")
 
 
+def test_a_source_is_the_same_wherever_the_reader_found_it_but_not_a_folder_above(cli, prepare, table, tmp_path):
+    source = write_download("openi", tmp_path / "iu", patients=1)
+    assert [cli("prepare", "openi", source, "--out", tmp_path / "iu-corpus").status for _ in range(2)] == [0, 0]
+    assert prepare(source=write_download("csv", table.parent / "below", patients=1)).status == 0
+    assert "something else" in prepare(source=table.parent).err
+
+
 def test_labels_replace_only_the_same_tables_labels(cli, table, tmp_path):
     def label(source, out, *options):
         return cli("label", source, "--text-column", "report", "--out", out, *options).status

@@ -46,15 +46,17 @@ def check_replaceable(folder: Path, *, overwrite: bool = False) -> None:
     _output(folder, overwrite=overwrite).check()
 
 
-def check_same_source(folder: Path, format_name: str, source: Path) -> None:
-    """Raise if `folder` is a corpus of another data set. `source` is its main file, or that file's folder."""
+def check_same_source(folder: Path, format_name: str, source: Path, *, as_typed: bool = False) -> None:
+    """Raise if `folder` is a corpus of another data set.
+
+    `source` is a provenance's, or else `as_typed` by the user, who may name any folder above the data set.
+    """
     stored = _stored_provenance(folder)
     if stored is None:
         return
-    before, now = Path(stored.get("source", "")).resolve(), source.resolve()
-    same_place = (
-        before == now or (before.parent == now and not before.is_dir()) or (now.parent == before and now.is_file())
-    )
+    places = (Path(stored.get("source", "")).resolve(), source.resolve())
+    outer, inner = sorted(places, key=lambda place: len(place.parts))
+    same_place = inner.is_relative_to(outer) if as_typed else outer in (inner, inner.is_file() and inner.parent)
     if not (same_place and stored.get("format") == format_name):
         what = " ".join(filter(None, (stored.get("format"), stored.get("source"))))
         raise RecapError(f"{folder} is a corpus of something else ({what}). Name another path, or pass --overwrite.")

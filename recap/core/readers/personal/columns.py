@@ -70,9 +70,11 @@ def _patients_by_value(records: Collection[Record], header: str) -> dict[str, se
 
 def _rare_values(patients: Mapping[str, set[str]]) -> set[str] | None:
     """A header that says nothing leaves it to the values. None if they make the whole column unsafe."""
-    if all((number := parse_number(cell)) is not None and abs(number) < _LARGEST_MEASURE for cell in patients):
-        return set()
-    rare = {cell for cell, own in patients.items() if len(own) == 1}
-    shared = patients.keys() - rare
-    groups = sum(len(patients[cell]) for cell in shared) > len(rare)
-    return rare if groups and not any(map(_PERSONAL_VALUE.search, shared)) else None
+    telling = [cell for cell in patients if not _is_measure(cell)]
+    rare = {cell for cell in telling if len(patients[cell]) == 1}
+    groups = sum(map(len, patients.values())) > 2 * len(rare) or not rare
+    return rare if groups and not any(_PERSONAL_VALUE.search(cell) for cell in telling if cell not in rare) else None
+
+
+def _is_measure(cell: str) -> bool:
+    return (number := parse_number(cell)) is not None and abs(number) < _LARGEST_MEASURE
