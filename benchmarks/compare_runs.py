@@ -13,6 +13,7 @@ import typer
 
 from benchmarks.export_results import main as export
 from recap.core.console import run_command
+from recap.core.errors import RecapError
 from recap.core.files import read_json
 from recap.core.settings.loading import flatten
 from recap.tables.comparing import compare
@@ -23,6 +24,10 @@ def main(name: str, groups: list[str], system: Annotated[list[Path] | None, type
     first = next(iter(runs.values()))[0]
     results = compare([*(path for paths in runs.values() for path in paths), *(system or ())])
     models = [row for row in results.rows if row.role == "model"]
+    if [row.seeds for row in models] != [len(paths) for paths in runs.values()]:
+        raise RecapError(
+            f"The runs form the rows {[row.name for row in models]}. Give each label runs that differ only in seed."
+        )
     own_settings, *other_settings = (row.name.removeprefix("RECAP") for row in models)
     results.rows = [
         row for row in results.rows if row.role != "control" or not row.name.endswith(tuple(other_settings))

@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from recap.core.settings.options import OverwriteOption
+
 
 class Policy(StrEnum):
     POSITIVE = "positive"
@@ -14,7 +16,10 @@ class Policy(StrEnum):
 
 def score(
     file: Annotated[
-        Path, typer.Argument(help="A table with id, hypothesis and, without --corpus, reference; optionally follow_up.")
+        Path,
+        typer.Argument(
+            help="A table with id, hypothesis and, without --corpus, reference; optionally follow_up, patient_id."
+        ),
     ],
     corpus: Annotated[
         Path | None, typer.Option(help="Take references, labels, patients and follow-ups from this corpus.")
@@ -47,6 +52,7 @@ def score(
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep the scores there, as a row for `recap table`.")
     ] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Score any system's drafts against reference reports."""
     import json
@@ -54,15 +60,17 @@ def score(
 
     from recap.core.metrics import scoring
     from recap.core.metrics.cases import match_cases
-    from recap.core.metrics.groups import Cells, corpus_cells, group_by, patients_named
+    from recap.core.metrics.groups import Cells, corpus_cells, group_by
     from recap.core.metrics.predictions import read_other_cells, read_predictions
-    from recap.core.metrics.slices import describe_slices, score_slices, with_patients
+    from recap.core.metrics.slices import describe_slices, score_slices
+    from recap.core.outputs import Output
     from recap.core.readers.tables import parse_columns
     from recap.core.studies.store import load_corpus
     from recap.runs.folder import ScoreFolder
 
-    if out is not None:
-        ScoreFolder(out).require_free()
+    output = None if out is None else Output(out, f"scores of {file.resolve()}", overwrite)
+    if output is not None:
+        output.check()
     studies = None if corpus is None else load_corpus(corpus)
     headers = parse_columns(column or [])
     predictions = read_predictions(file, columns=headers)
@@ -82,12 +90,10 @@ def score(
         partial=partial,
         source=str(file),
     )
-    if out is not None:
-        ScoreFolder(out).save(scores, corpus_format=studies and studies.provenance.format)
-    statistics = scores.statistics
-    if by and studies is None:
-        statistics = with_patients(statistics, patients_named(sources[0]))
-    slices = {name: score_slices(statistics, values) for name, values in groups.items()}
+    if output is not None:
+        with output.folder() as scratch:
+            ScoreFolder(scratch).save(scores, corpus_format=studies and studies.provenance.format)
+    slices = {name: score_slices(scores.statistics, values) for name, values in groups.items()}
     if as_json:
         content = scores.as_dict() | ({"slices": slices} if by else {})
         print(json.dumps(content, indent=1, allow_nan=False, default=asdict))

@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from recap.cli.train import DEMO_PATIENTS, LimitOption, OutOption, RedoOption, any_settings, open_any_run
-from recap.core.settings.options import SetOption
+from recap.core.settings.options import OverwriteOption, SetOption
 
 
 class Format(StrEnum):
@@ -23,21 +23,26 @@ def table(
         str | None, Option(metavar="ROW", help="The row to test the others against. Default: the first.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write to this file.")] = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Compare finished runs and other systems, with intervals and paired tests. Needs no corpus and no model."""
-    from recap.core.files import write_text
+    from recap.core.outputs import Output
     from recap.tables.comparing import compare
     from recap.tables.formats import render
     from recap.tables.layouts import main_table, paired_table
     from recap.tables.table import Table
 
+    subject = f"table of {sorted({str(run.resolve()) for run in runs})}"
+    output = None if out is None else Output(out, subject, overwrite)
+    if output is not None:
+        output.check()
     results = compare(runs, against=against)
     shown = (main_table(results, ablations=True), paired_table(results))
     text = render([each for each in shown if isinstance(each, Table)], form.value)
-    if out is None:
+    if output is None:
         print(text, end="")
     else:
-        write_text(out, text)
+        output.write_text(text)
 
 
 def tables(
@@ -61,16 +66,19 @@ def tables(
     ] = None,
     limit: LimitOption = None,
     redo: RedoOption = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Train what is missing, and write the papers' tables and plots to RUN/tables."""
     from recap.core.console import note
     from recap.core.studies.store import MANIFEST, load_corpus
     from recap.runs.demo import ensure_phantom
     from recap.runs.hcllm import HcllmRun
-    from recap.tables.benchmark import make_hcllm_tables, make_tables
+    from recap.tables.benchmark import make_hcllm_tables, make_tables, tables_output
     from recap.tables.formats import markdown
     from recap.tables.layouts import main_table
 
+    output = tables_output(out, overwrite=overwrite)
+    output.check()
     if corpus is None:
         corpus = out / "corpus"
         if not (corpus / MANIFEST).exists():
@@ -79,8 +87,8 @@ def tables(
     preset = preset or ("demo" if load_corpus(corpus).provenance.synthetic else "cpu")
     with open_any_run(corpus, any_settings(preset, overrides, limit), out, redo) as base:
         if isinstance(base, HcllmRun):
-            results = make_hcllm_tables(base, seeds=seeds, ablations=ablations, systems=system or ())
+            results = make_hcllm_tables(base, output, seeds=seeds, ablations=ablations, systems=system or ())
         else:
-            results = make_tables(base, seeds=seeds, ablations=ablations, systems=system or ())
+            results = make_tables(base, output, seeds=seeds, ablations=ablations, systems=system or ())
     print(markdown(main_table(results, ablations=True)), end="")
-    note(f"Every table is in {out / 'tables' / 'tables.md'}.")
+    note(f"Every table is in {output.path / 'tables.md'}.")

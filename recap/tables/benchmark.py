@@ -7,7 +7,8 @@ from typing import Any
 
 from recap.core.console import note
 from recap.core.errors import RecapError
-from recap.core.files import atomic_folder, read_json, write_text
+from recap.core.files import read_json, write_text
+from recap.core.outputs import Output
 from recap.core.settings.loading import as_flat, updated
 from recap.core.settings.schema import Ablation
 from recap.core.studies.corpus import Corpus
@@ -45,7 +46,13 @@ def plan_runs(base: Run, *, seeds: int, ablations: bool) -> list[Run]:
     return [base, *variants[1:]]
 
 
-def make_tables(base: Run, *, seeds: int | None, ablations: bool | None, systems: Sequence[Path] = ()) -> Results:
+def tables_output(run: Path, *, overwrite: bool = False) -> Output:
+    return Output(run / "tables", "tables of the run that holds them", overwrite)
+
+
+def make_tables(
+    base: Run, output: Output, *, seeds: int | None, ablations: bool | None, systems: Sequence[Path] = ()
+) -> Results:
     """Hold the lock of `base`. None stands for the default, which is larger on the phantom."""
     synthetic = base.corpus.provenance.synthetic
     seeds, ablations = seeds or (3 if synthetic else 1), synthetic if ablations is None else ablations
@@ -69,12 +76,12 @@ def make_tables(base: Run, *, seeds: int | None, ablations: bool | None, systems
     results = _compared(runs, systems)
     results.observations, results.progressions = _distributions(base.corpus, base.settings.limit)
     curves = {MODEL_NAMES[run.settings.ablation]: run.folder for run in runs if run.settings.seed == base.settings.seed}
-    _write(base.folder.path / "tables", results, curves)
+    _write(output, results, curves)
     return results
 
 
 def make_hcllm_tables(
-    base: HcllmRun, *, seeds: int | None, ablations: bool | None, systems: Sequence[Path] = ()
+    base: HcllmRun, output: Output, *, seeds: int | None, ablations: bool | None, systems: Sequence[Path] = ()
 ) -> Results:
     """Like `make_tables`. The default is one seed, and every variant where the corpus has follow-ups."""
     splits = (base.corpus.split(name)[: base.settings.limit] for name in ("train", "test"))
@@ -106,7 +113,7 @@ def make_hcllm_tables(
             run.complete(controls=not each.tables)
         runs[each.settings] = run
     results = _compared(list(runs.values()), systems)
-    _write(base.folder.path / "tables", results, {})
+    _write(output, results, {})
     return results
 
 
@@ -140,11 +147,11 @@ def _distributions(corpus: Corpus, limit: int | None) -> tuple[dict[str, list[in
     return observations, progressions | {"Follow-ups": [*map(len, follow_ups)], "All studies": [*map(len, splits)]}
 
 
-def _write(folder: Path, results: Results, curves: Mapping[str, RunFolder]) -> None:
+def _write(output: Output, results: Results, curves: Mapping[str, RunFolder]) -> None:
     from recap.tables.plots import write_plots
 
     tables, page = all_tables(results), ["# Tables\n", f"Signature: {markdown_code(results.signature)}\n"]
-    with atomic_folder(folder, marker=RESULTS_FILE) as scratch:
+    with output.folder() as scratch:
         results.save(scratch / RESULTS_FILE)
         for table in tables:
             if isinstance(table, Table):

@@ -8,6 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from recap.core.errors import unknown_name
+from recap.core.metrics.figures import is_clinical
 from recap.core.metrics.ratios import RATES, rates_by_name
 from recap.core.metrics.resampling import RESAMPLES, intervals, over_seeds, paired_test
 from recap.core.metrics.statistics import Statistics
@@ -75,6 +76,8 @@ def _figure(**parts: float | None) -> Figure:
 
 def _row(system: System, anchor: System, subsets: Sequence[Subset]) -> Row:
     row = Row(name=system.name, role=system.role, uses_prior=system.uses_prior, seeds=len(system.seeds))
+    keys = [key for key in SCORE_KEYS if is_clinical(key) or not system.clinical_only]
+    paired = [key for key in keys if is_clinical(key) or not anchor.clinical_only]
     for subset in subsets:
         seeds = _subset(system.seeds, subset)
         spreads, bounds = over_seeds(seeds), intervals(seeds)
@@ -83,12 +86,12 @@ def _row(system: System, anchor: System, subsets: Sequence[Subset]) -> Row:
                 **(asdict(bounds[key]) if key in bounds else {"value": spreads[key].mean}),
                 deviation=spreads[key].deviation,
             )
-            for key in SCORE_KEYS
+            for key in keys
             if key in spreads
         }
         if system is not anchor:
             tests = paired_test(seeds, _subset(anchor.seeds, subset))
-            row.differences[subset] = {key: _figure(**asdict(tests[key])) for key in SCORE_KEYS if key in tests}
+            row.differences[subset] = {key: _figure(**asdict(tests[key])) for key in paired if key in tests}
     row.figures["all"] |= _averaged([_per_finding(seed) for seed in system.seeds])
     if system.role == "model":
         row.figures["all"] |= _averaged([_stage1(scores) for scores in system.stage1])

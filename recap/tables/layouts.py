@@ -9,7 +9,7 @@ from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.loading import updated
 from recap.core.studies.study import SPLITS
 from recap.tables import columns
-from recap.tables.results import Figure, Results, Role, Row, Subset
+from recap.tables.results import CEILING, Figure, Results, Role, Row, Subset
 from recap.tables.table import Cell, LeftOut, Line, Table
 from recap.tables.variants import row_name, variants_of
 
@@ -49,6 +49,8 @@ def _noted(table: Table, results: Results, rows: Sequence[Row], *notes: str) -> 
         added.append(_ABLATIONS)
     if any(row.role == "control" and "oracle" in row.name for row in rows):
         added.append("The oracle is given the reference's findings: it is no system.")
+    if any(row.name == CEILING for row in rows):
+        added.append("The ceiling is what each reference scores when it is read as a draft.")
     if "synthetic" in results.marks:
         added.append("Synthetic data: these figures say nothing of real patients.")
     if results.trial:

@@ -9,6 +9,7 @@ from recap.core.files import damage_reported, read_versioned, write_versioned
 from recap.core.metrics.signature import parse_signature
 
 FORMAT_VERSION = 1
+CEILING = "Reference itself (ceiling)"  # The name of its row.
 
 Role = Literal["model", "ablation", "system", "control"]
 Subset = Literal["all", "first_visits", "follow_ups"]

@@ -11,11 +11,11 @@ from recap.core.files import damage_reported, digest, digest_file, read_versione
 from recap.core.metrics.signature import require_comparable
 from recap.core.metrics.statistics import Statistics
 from recap.core.settings.hcllm import HcllmSettings
-from recap.core.settings.loading import AnySettings, as_flat, defaults_for
+from recap.core.settings.loading import AnySettings, as_flat
 from recap.core.settings.schema import Ablation, Settings
-from recap.core.settings.stored import weights_file
+from recap.core.settings.stored import stored_settings, weights_file
 from recap.runs.folder import CONTROLS, FORMAT_VERSION, HARMLESS_SETTINGS, TRAININGS, RunFolder, ScoreFolder
-from recap.tables.results import Role
+from recap.tables.results import CEILING, Role
 from recap.tables.variants import row_name
 
 MODEL_NAMES = {
@@ -31,8 +31,10 @@ CONTROL_NAMES = {
     "prior": "Copy of the prior report",
     "shuffled": "Shuffled images",
     "oracle": "Gold observations (oracle)",
+    "reference": CEILING,
 }
-_WITHOUT_MODEL = ("constant", "prior")  # The same for every seed and every setting.
+_WITHOUT_MODEL = ("constant", "prior", "reference")  # The same for every seed and every setting.
+_FOLLOWS_THE_SEED = ("seed", "Stage 1")  # Of a training's inputs.
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class System:
     uses_prior: bool | None = None
     stage1: Sequence[Mapping[str, Any]] = ()  # For each seed.
     language_model: str = ""  # What HC-LLM's rows must say of theirs.
+    clinical_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class Scored:
     corpus_format: str | None
     trial: bool = False
     settings: AnySettings | None = None  # None for another system's outputs.
-    corpus_hash: str = ""
+    sources: Mapping[str, Any] = field(default_factory=dict)  # What its training read, beside the settings.
     stage1: Mapping[str, Any] | None = None
     controls: Mapping[str, Statistics] = field(default_factory=dict)
     language_model: str = ""
@@ -114,10 +117,22 @@ def _language_model(run: RunFolder, settings: AnySettings) -> str:
     return f"HC-LLM runs on {Path(name).name}, of {size} parameters{other}. It has no observations or graph."
 
 
+def _sources(run: RunFolder, settings: AnySettings) -> dict[str, Any]:
+    """Such as the data, the model that it started from, and how a borrowed Stage 1 was trained."""
+    records = [record for step in TRAININGS if (record := run.record(step)) is not None]
+    flat = as_flat(settings)
+    sources = {key: value for key, value in records[-1].inputs.items() if flat.get(key) != value} if records else {}
+    for record in records:
+        for key, value in record.results.get("trained_with", {}).items():
+            if key not in _FOLLOWS_THE_SEED and record.inputs.get(key) != value:
+                sources[f"Stage 1's {key}"] = value or "none"
+    return {key: value for key, value in sources.items() if key not in _FOLLOWS_THE_SEED}
+
+
 def _read_run(run: RunFolder) -> Scored:
     manifest = read_versioned(run.manifest, version=FORMAT_VERSION)
     with damage_reported(run.manifest):
-        settings = defaults_for(manifest["settings"]).model_validate(manifest["settings"])
+        settings = stored_settings(manifest["settings"], run.manifest)
         corpus_format, corpus_hash = manifest["corpus"]["format"], manifest["corpus"]["hash"]
         current = _is_current(run, settings)
     if not current:
@@ -128,7 +143,7 @@ def _read_run(run: RunFolder) -> Scored:
         corpus_format,
         settings.limit is not None,
         settings,
-        corpus_hash,
+        {"corpus": corpus_hash, **_sources(run, settings)},
         read_versioned(run.metrics, version=FORMAT_VERSION).get("stage1"),
         {name: Statistics.load(run.control(name).statistics) for name in CONTROLS if _has_control(run, name)},
         _language_model(run, settings),
@@ -150,7 +165,7 @@ def _recipe(scored: Scored) -> dict[str, Any]:
     assert scored.settings is not None
     ignored = ("seed", "ablation", "protocol", "labeller", *HARMLESS_SETTINGS)
     recipe = {key: value for key, value in as_flat(scored.settings).items() if not key.endswith(ignored)}
-    return recipe | {"corpus": scored.corpus_hash}
+    return {**recipe, **scored.sources}
 
 
 def _by_seed(runs: Sequence[Scored]) -> list[Scored]:
@@ -166,7 +181,9 @@ def _by_recipe(runs: Sequence[Scored]) -> Iterator[tuple[str, list[Scored]]]:
     """The runs of each recipe, and what tells it from the others."""
     recipes = {digest(_recipe(each)): _recipe(each) for each in runs}
     for key, recipe in recipes.items():
-        own = [f"{name}={value}" for name, value in recipe.items() if any(o[name] != value for o in recipes.values())]
+        names = dict.fromkeys(name for other in recipes.values() for name in other)
+        differing = [name for name in names if any(other.get(name) != recipe.get(name) for other in recipes.values())]
+        own = [f"{name}={recipe.get(name)}" for name in differing]
         yield f" ({', '.join(own)})" if own else "", [each for each in runs if digest(_recipe(each)) == key]
 
 
@@ -203,6 +220,8 @@ def as_systems(folders: Sequence[Scored]) -> list[System]:
         else:
             models.append(system)
     others = [System(each.path.resolve().name, "system", [each.statistics]) for each in folders if not each.settings]
+    if (ceiling := folders[0].statistics.ceiling()) is not None:  # Other systems' folders bring no controls.
+        controls.setdefault(CEILING, System(CEILING, "control", [ceiling], "reference", clinical_only=True))
     systems = [*models, *others, *controls.values()]
     names = [system.name for system in systems]
     if repeated := [name for name in names if names.count(name) > 1]:
@@ -215,5 +234,6 @@ def _controls(runs: Sequence[Scored], suffix: str) -> list[System]:
     for key, name in CONTROL_NAMES.items():
         if seeds := [run.controls[key] for run in runs if key in run.controls]:
             name, seeds = (name, seeds[:1]) if key in _WITHOUT_MODEL else (name + suffix, seeds)
-            found.append(System(name, "control", seeds, key, uses_prior=key not in ("constant", "nearest")))
+            uses_prior = None if key == "reference" else key not in ("constant", "nearest")
+            found.append(System(name, "control", seeds, key, uses_prior))
     return found

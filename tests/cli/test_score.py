@@ -48,7 +48,9 @@ def test_another_systems_published_figures(cli, scored, shared, real_data, tmp_p
     pairs = scored(outputs / "cvt2distilgpt2_iu_pairs.csv", "--protocol", "as-is")
     columns = ["--column", "id=dicom_id", "--column", "hypothesis=report"]
     raw = scored(outputs / "cvt2distilgpt2_iu_raw.csv", "--corpus", tmp_path / "c", "--protocol", "r2gen", *columns)
-    for figures in (pairs, raw):
+    # Their references are the corpus's, though cleaned, cut and with unknown words.
+    both = scored(outputs / "cvt2distilgpt2_iu_pairs.csv", "--corpus", tmp_path / "c", "--protocol", "r2gen")
+    for figures in (pairs, raw, both):
         assert {name: figures[name] for name in EXPECTED} == pytest.approx(EXPECTED, abs=1e-6)
         assert figures["meteor"] == (pytest.approx(0.1999, abs=1e-4) if shutil.which("java") else None)
     assert parse_signature(pairs["signature"])["references"] == parse_signature(raw["signature"])["references"]
@@ -92,6 +94,39 @@ def test_mistakes_get_one_message(cli, table, options, message):
     outcome = cli("score", table, *options)
     assert (outcome.status, outcome.out) == (2, "")
     assert message in outcome.err
+
+
+def test_intervals_resample_the_files_patients(scored, tmp_path):
+    def scores(copies, header="patient_id", *options):
+        rows = [f"{n}-{copy},{'Edema' if n % 2 else 'Mass'},Edema,p{n}" for n in range(8) for copy in range(copies)]
+        (tmp_path / "p.csv").write_text("\n".join([f"id,hypothesis,reference,{header}", *rows]))
+        found = scored(tmp_path / "p.csv", "--no-meteor", "--resamples", 200, *options)
+        return found["patients"], found["intervals"]["ce_micro_f1"]
+
+    assert scores(1) == scores(10) == scores(10, "MRN", "--column", "patient_id=MRN")
+
+
+def test_out_replaces_only_the_scores_of_the_same_file(cli, table, tmp_path):
+    options = ("--no-meteor", "--out", tmp_path / "theirs")
+    assert cli("score", table, *options).status == 0
+    (tmp_path / "theirs" / "notes.txt").write_text("mine")
+    assert cli("score", table, *options, "--uncertain", "negative").status == 0
+    other, before = shutil.copy(table, tmp_path / "other.csv"), (tmp_path / "theirs" / "metrics.json").read_text()
+    assert cli("score", other, *options).status == 2
+    assert (tmp_path / "theirs" / "metrics.json").read_text() == before
+    assert cli("score", other, *options, "--overwrite").status == 0
+    assert (tmp_path / "theirs" / "metrics.json").read_text() != before
+    assert (tmp_path / "theirs" / "notes.txt").read_text() == "mine"
+
+
+def test_a_table_replaces_only_itself_and_shows_the_ceiling(cli, table, tmp_path):
+    assert cli("score", table, "--no-meteor", "--out", tmp_path / "theirs").status == 0
+    command, before = ("table", tmp_path / "theirs", "--out"), table.read_text()
+    assert cli(*command, table).status == 2 and table.read_text() == before
+    assert [cli(*command, tmp_path / "t.md").status for _ in range(2)] == [0, 0]
+    assert cli(*command, table, "--overwrite").status == 0
+    row = next(line for line in table.read_text().splitlines() if "ceiling" in line)
+    assert [cell.strip() for cell in row.split("|")[-6:-1]] == ["\N{EN DASH}"] * 2 + [f"{2 / 14:.3f}"] * 3
 
 
 def test_a_message_names_the_file(cli, tmp_path):

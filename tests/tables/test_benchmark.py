@@ -90,8 +90,38 @@ def test_another_system_is_a_row_if_its_signature_agrees(cli, benchmark, phantom
     assert cli(*scoring, tmp_path / "theirs", "--uncertain", "negative").status == 0
     outcome = cli("table", benchmark, tmp_path / "theirs")
     assert outcome.status == 2 and "uncertain (positive against negative)" in outcome.err
-    assert "belongs to a run" in cli(*scoring, benchmark / "test").err
+    assert cli(*scoring, benchmark / "test").status == 2
     assert "neither a run nor" in cli("table", tmp_path).err
+
+
+def test_a_run_and_its_fine_tune_are_two_rows(cli, benchmark, phantom_corpus, tmp_path):
+    tuning = ("--init", benchmark / "model", "--set", "seed=1", "--out", tmp_path)
+    assert cli("run", phantom_corpus, *QUICK, *tuning).status == 0
+    rows = compare([benchmark, tmp_path]).rows
+    models = [(row.seeds, "--init=" in row.name) for row in rows if row.role == "model"]
+    assert models == [(1, True), (1, True)]
+    (ceiling,) = (row.figures["all"] for row in rows if "ceiling" in row.name)
+    assert ceiling["rouge_l"].value == 1
+    assert ceiling["ce_micro_f1"].value == pytest.approx(metrics(benchmark)["ceiling"]["ce_micro_f1"], abs=1e-6)
+
+
+def test_writing_the_tables_again_destroys_nothing(cli, benchmark, phantom_corpus, tmp_path):
+    run = shutil.copytree(benchmark, tmp_path / "run", ignore=shutil.ignore_patterns("variants"))
+    for name in ("notes.txt", "table1.tex"):
+        (run / "tables" / name).write_text("mine")
+    arguments = ("tables", phantom_corpus, *QUICK, "--seeds", 1, "--no-ablations", "--out", run)
+    outcome = cli(*arguments)
+    assert outcome.status == 2 and "table1.tex has changed" in outcome.err
+    assert cli(*arguments, "--overwrite").status == 0
+    assert (run / "tables" / "notes.txt").read_text() == "mine" != (run / "tables" / "table1.tex").read_text()
+
+
+def test_a_released_run_gives_its_figures(cli, shared):
+    def figures(text):
+        return [line for line in text.splitlines() if line.startswith(("|", "Signature"))]
+
+    released = shared / "released" / "1"
+    assert figures(cli("table", released / "run").out) == figures((released / "table.md").read_text())
 
 
 def test_stale_scores_are_not_tabled(cli, benchmark, tmp_path):

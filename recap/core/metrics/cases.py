@@ -1,13 +1,15 @@
 """Matches each draft with its reference, and refuses a set of drafts that would give a misleading score."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from recap.core.errors import RecapError, some_of
 from recap.core.metrics.predictions import Prediction
+from recap.core.metrics.references import is_same_report
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import Labels
+from recap.core.studies.study import Study
 
 MAX_CHARACTERS = 20_000  # Of one report.
 
@@ -51,10 +53,17 @@ def _from_file(predictions: Sequence[Prediction], source: str) -> list[Case]:
     unknown = [prediction.id for prediction in predictions if prediction.follow_up is None]
     if 0 < len(unknown) < len(predictions):
         raise RecapError(f"{source}: follow_up is empty for {some_of(unknown)}. Give it for every row or for none.")
-    return [Case(row.id, row.id, row.hypothesis, row.reference or "", row.follow_up) for row in predictions]
+    return [Case(row.id, _patient(row), row.hypothesis, row.reference or "", row.follow_up) for row in predictions]
+
+
+def _patient(row: Prediction) -> str:
+    """A study that names none is a patient of its own, even if some patient's id is the same as the study's."""
+    return f"patient {row.patient_id.casefold()}" if row.patient_id else f"study {row.id}"
 
 
 def _from_corpus(predictions: Sequence[Prediction], corpus: Corpus, partial: bool, source: str) -> list[Case]:
+    if not corpus.provenance.has_reports:
+        raise RecapError(f"{source}: the corpus has labels and no reports. Give a --corpus that has the references.")
     if unknown := [prediction.id for prediction in predictions if prediction.id not in corpus.by_id]:
         reasons = {exclusion.id: exclusion.reason for exclusion in corpus.exclusions}
         named = some_of(f"{name} (excluded: {reasons[name]})" if name in reasons else name for name in unknown)
@@ -78,7 +87,34 @@ def _from_corpus(predictions: Sequence[Prediction], corpus: Corpus, partial: boo
             f"{some_of(missing)}. Add their rows, with an empty hypothesis where the system wrote nothing. "
             "For a trial, add --partial."
         )
+    _refuse_contradictions(list(zip(studies, predictions, strict=True)), source)
     return [
         Case(study.id, study.patient_id, row.hypothesis, study.report, study.prior_id is not None, study.labels)
         for study, row in zip(studies, predictions, strict=True)
     ]
+
+
+def _refuse_contradictions(pairs: Sequence[tuple[Study, Prediction]], source: str) -> None:
+    """What the file says otherwise than the corpus is a sign of shifted ids, or of drafts for another corpus."""
+    # The two may spell a patient differently, so long as they group the studies alike.
+    named = [(study, _patient(row)) for study, row in pairs if row.patient_id]
+    in_file, in_corpus = defaultdict(set), defaultdict(set)
+    for study, patient in named:
+        in_file[study.patient_id].add(patient)
+        in_corpus[patient].add(study.patient_id)
+    contradictions = {
+        "reference": [
+            study for study, row in pairs if row.reference and not is_same_report(row.reference, study.report)
+        ],
+        "follow_up": [study for study, row in pairs if row.follow_up not in (None, study.prior_id is not None)],
+        "patient_id": [
+            study for study, patient in named if len(in_file[study.patient_id]) > 1 or len(in_corpus[patient]) > 1
+        ],
+    }
+    for column, studies in contradictions.items():
+        if studies:
+            raise RecapError(
+                f"{source}: the {column} of {some_of(study.id for study in studies)} contradicts the corpus "
+                f"({len(studies):,} of {len(pairs):,} rows). Check --corpus and the ids. To score by the corpus, "
+                "remove that column; to score by the file, leave --corpus out."
+            )

@@ -1,13 +1,33 @@
 """What two reports say of the patient, as per-study statistics: findings, their attributes, and their change."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
 
+from recap.core.labellers import Labeller
 from recap.core.labellers.comparisons import read_progressions
+from recap.core.labellers.language import is_english
 from recap.core.labellers.rules import mentions
-from recap.core.metrics.protocols import Uncertain
+from recap.core.metrics.protocols import UNKNOWN_MARK, Uncertain
 from recap.core.studies.observations import FINDINGS, NEGATIVE, POSITIVE, UNCERTAIN, Labels
+
+UNLABELLED: Labels = (None,) * len(FINDINGS)
+
+_WORD = re.compile(r"(?![xX]+\b)\b[^\W\d_]{2,}")  # Not a redaction.
+
+
+def readable_text(report: str) -> str:
+    """The report, or nothing if it has no word or is not in English."""
+    known = UNKNOWN_MARK.sub(" ", report)
+    return report if _WORD.search(known) and is_english(known) else ""
+
+
+def read_labels(labeller: Labeller, reports: Sequence[str]) -> list[Labels]:
+    """Of `readable_text`s. An empty one gets no labels: a labeller says No Finding wherever it finds no disease."""
+    readable = list(filter(None, dict.fromkeys(reports)))
+    labels = dict(zip(readable, labeller.label(readable), strict=True)) if readable else {}
+    return [labels.get(report, UNLABELLED) for report in reports]
 
 
 def positives(labels: Sequence[Labels], findings: Sequence[str], uncertain: Uncertain) -> np.ndarray:

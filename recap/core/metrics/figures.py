@@ -23,7 +23,7 @@ def weighted_figures(statistics: Statistics, weights: np.ndarray) -> dict[str, n
         return weights @ np.ascontiguousarray(values, dtype=float)
 
     def mean(values: np.ndarray, among: np.ndarray | None = None) -> np.ndarray:
-        counted = np.ones_like(values) if among is None else among
+        counted = np.broadcast_to(1 if among is None else among, values.shape)
         return share(total(values * counted), total(counted), of_nothing=np.nan)
 
     def accuracy(counts: np.ndarray) -> np.ndarray:
@@ -36,6 +36,7 @@ def weighted_figures(statistics: Statistics, weights: np.ndarray) -> dict[str, n
     figures["rouge_l"] = mean(arrays["rouge_l"])[:, 0]
     figures["cider"] = undefined if statistics.cider_unavailable else mean(arrays["cider"])[:, 0]
 
+    labelled = 1 - statistics.unread[:, 1:]
     for prefix, findings in (("ce", statistics.findings), ("ce5", FIVE_FINDINGS)):
         table = np.full((len(_AVERAGES), len(weights), len(RATES)), np.nan)
         if set(findings) <= set(statistics.findings):
@@ -45,7 +46,8 @@ def weighted_figures(statistics: Statistics, weights: np.ndarray) -> dict[str, n
             totals = [total(count) for count in counts]
             table[0] = rates(*totals).mean(axis=1)
             table[1] = rates(*(count.sum(axis=1) for count in totals))
-            table[2] = mean(rates(*(count.sum(axis=1) for count in counts)))
+            table[2] = mean(rates(*(count.sum(axis=1) for count in counts)), labelled)
+            table[:, total(labelled)[:, 0] == 0] = np.nan
         for average, values in zip(_AVERAGES, table, strict=True):
             figures |= {f"{prefix}_{average}_{rate}": value for rate, value in zip(RATES, values.T, strict=True)}
 
@@ -68,6 +70,10 @@ def whole_figures(statistics: Statistics) -> dict[str, float]:
     return {name: float(values[0]) for name, values in figures.items()}
 
 
+def is_clinical(key: str) -> bool:
+    return key.startswith(("ce_", "ce5_"))
+
+
 def counts_of(statistics: Statistics) -> dict[str, int]:
     """What the figures rest on. Counts are not resampled: a resample repeats drafts by its nature."""
     arrays = statistics.arrays
@@ -75,6 +81,8 @@ def counts_of(statistics: Statistics) -> dict[str, int]:
     return {
         "distinct_reports": len(np.unique(arrays["draft"])),
         "empty_drafts": int((arrays["bleu"][:, 0] == 0).sum()),
+        "unread_drafts": int(statistics.unread[:, 0].sum()),
+        "unread_references": int(statistics.unread[:, 1].sum()),
         "studies": len(statistics),
         "patients": len(np.unique(arrays["patient"])),
         "first_visits": int(first_visits.sum()),

@@ -109,10 +109,6 @@ def group_by(column: str, sources: Sequence[Cells]) -> dict[str, str | None]:
     return {study: commonest[read[text].casefold()] if text else None for study, text in texts.items()}
 
 
-def patients_named(cells: Cells) -> dict[str, str | None]:
-    return {study: _cell(row, "patient_id") or None for study, row in cells.items()}
-
-
 def _cell(row: Mapping[str, str], column: str) -> str:
     """Empty where there is no value."""
     key = name_key(column)

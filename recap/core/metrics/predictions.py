@@ -8,7 +8,7 @@ from pathlib import Path
 
 from recap.core.errors import RecapError, some_of
 from recap.core.files import atomic_file
-from recap.core.readers.cells import clean_id
+from recap.core.readers.cells import clean_id, is_blank
 from recap.core.readers.tables import Row, Table, read_table
 from recap.core.studies.study import Study
 from recap.core.text.sections import with_plain_newlines
@@ -25,6 +25,7 @@ class Prediction:
     hypothesis: str  # The draft.
     reference: str | None = None  # Raw. None where a corpus is to supply it.
     follow_up: bool | None = None  # None where unknown.
+    patient_id: str | None = None
 
 
 def as_predictions(studies: Sequence[Study], texts: Sequence[str]) -> list[Prediction]:
@@ -54,6 +55,7 @@ def read_predictions(path: Path, *, columns: Mapping[str, str] | None = None) ->
             _from_text(row["hypothesis"]),
             _from_text(row.get("reference")) or None,
             _follow_up(path, row),
+            None if is_blank(row.get("patient_id")) else row["patient_id"],
         )
         for row in table.rows
     ]
@@ -66,12 +68,14 @@ def read_other_cells(path: Path, *, columns: Mapping[str, str] | None = None) ->
     for row in table.rows:
         follow_up = _follow_up(path, row)
         known = {} if follow_up is None else {"follow_up": str(follow_up)}
+        known |= {"patient_id": row["patient_id"]} if table.has("patient_id") else {}
         cells[_from_text(row["id"])] = table.other_cells(row) | known
     return cells
 
 
 def _read(path: Path, columns: Mapping[str, str] | None) -> Table:
-    return read_table(path, required=["id", "hypothesis"], optional=["reference", "follow_up"], columns=columns)
+    optional = ["reference", "follow_up", "patient_id"]
+    return read_table(path, required=["id", "hypothesis"], optional=optional, columns=columns)
 
 
 def as_spreadsheet_text(text: str) -> str:

@@ -14,7 +14,7 @@ from recap.core.text.vocabulary import UNKNOWN
 
 Uncertain = Literal["positive", "negative"]
 
-_UNKNOWN_MARK = re.compile(r"\[unk]|<unk>", re.IGNORECASE)
+UNKNOWN_MARK = re.compile(r"\[unk]|<unk>", re.IGNORECASE)
 # Stand-ins, which every cleaner takes for words.
 _UNKNOWN_WORD, _COLON_WORD = "zzunknownzz", "zzcolonzz"
 _MIMIC_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{8}){4}")
@@ -24,7 +24,7 @@ def _clean_keeping_colons(report: str) -> str:
     return clean_mimic(report.replace(":", _COLON_WORD)).replace(_COLON_WORD, " : ")
 
 
-_CLEANERS: dict[str, Callable[[str], str]] = {
+CLEANERS: dict[str, Callable[[str], str]] = {
     "clinical": clean_clinical,
     "mimic": clean_mimic,
     "iu": partial(clean_iu, keep_empty_sentences=True),
@@ -50,8 +50,8 @@ class Protocol:
         """Tokens separated by single spaces. Cleaning twice changes nothing, and unknown words stay marked."""
         if self.cleaner is None or not text.strip():
             return " ".join(text.split())
-        marked = _UNKNOWN_MARK.sub(_UNKNOWN_WORD, text)
-        given, cleaned = marked.split(), _CLEANERS[self.cleaner](marked).split()
+        marked = UNKNOWN_MARK.sub(_UNKNOWN_WORD, text)
+        given, cleaned = marked.split(), CLEANERS[self.cleaner](marked).split()
         # Token text that a length limit cut short must not gain a full stop.
         was_cut_short = cleaned == [*given, "."] and ("." in given or _UNKNOWN_WORD in given)
         return " ".join(given if was_cut_short else cleaned).replace(_UNKNOWN_WORD, self.unknown)
@@ -65,7 +65,7 @@ class Protocol:
                 f"The protocol {self.name} needs the vocabulary of the training reports. Give --corpus, with a "
                 "training split, or use --protocol as-is for references that are already cleaned and cut."
             )
-        clean = cache(_CLEANERS[self.cleaner])
+        clean = cache(CLEANERS[self.cleaner])
         counts = Counter(word for report in training for word in clean(report).split())
         known = {word for word, count in counts.items() if count >= self.min_count}
         return [

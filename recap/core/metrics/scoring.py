@@ -1,7 +1,7 @@
 """Scores drafts against references."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, get_args
 
@@ -15,7 +15,7 @@ from recap.core.labellers.rules import RuleLabeller
 from recap.core.metrics import clinical, text
 from recap.core.metrics.cases import Case, match_cases
 from recap.core.metrics.cider import cider
-from recap.core.metrics.figures import counts_of, whole_figures
+from recap.core.metrics.figures import counts_of, is_clinical, whole_figures
 from recap.core.metrics.meteor import MeteorUnavailable, meteor_counts
 from recap.core.metrics.predictions import Prediction
 from recap.core.metrics.protocols import Uncertain, find_protocol
@@ -25,7 +25,7 @@ from recap.core.metrics.signature import format_signature
 from recap.core.metrics.statistics import Statistics
 from recap.core.metrics.summary import describe
 from recap.core.studies.corpus import Corpus
-from recap.core.studies.observations import FINDINGS
+from recap.core.studies.observations import FINDINGS, Labels
 
 # Goes up whenever the same drafts would get another figure.
 SCORER_VERSION = 2
@@ -51,6 +51,9 @@ class Scores:
         content["meteor_unavailable"] = statistics.meteor_unavailable
         content["cider_unavailable"] = statistics.cider_unavailable
         content["per_finding"] = rates_by_name(statistics.findings, drafted, expected)
+        if (ceiling := statistics.ceiling()) is not None:
+            figures = whole_figures(ceiling)
+            content["ceiling"] = {name: defined(value) for name, value in figures.items() if is_clinical(name)}
         if self.resamples:
             found = intervals([statistics], resamples=self.resamples)
             content["resamples"] = self.resamples
@@ -73,7 +76,7 @@ def score(
     partial: bool = False,
     source: str = "Predictions",
 ) -> Scores:
-    """With a corpus, references, their labels, patients and follow-ups come from it and not from `predictions`.
+    """With a corpus, references, their labels, patients and follow-ups come from it. `predictions` must agree.
 
     `uncertain` overrides the protocol's policy. `partial` admits part of a split. `source` names the file in messages.
     """
@@ -84,14 +87,14 @@ def score(
     cases = match_cases(predictions, corpus, partial=partial, source=source)
     references = rules.prepare_references([case.reference for case in cases], corpus)
     drafts = list(map(cache(rules.clean), (case.draft for case in cases)))
-    arrays = _wording(drafts, references) | _content(cases)
+    readable = cache(clinical.readable_text)
+    as_read = [replace(case, draft=readable(case.draft), reference=readable(case.reference)) for case in cases]
+    arrays = _wording(drafts, references) | _content(as_read)
 
-    # Labellers read the text as it was written: a protocol's cleaner would take their punctuation away.
     reader = load_labeller(labeller) if isinstance(labeller, str) else labeller
     findings = FINDINGS if corpus is None else corpus.provenance.findings
-    labels = [case.labels for case in cases if case.labels] or reader.label([case.reference for case in cases])
-    arrays["drafted"] = clinical.positives(reader.label([case.draft for case in cases]), findings, policy)
-    arrays["expected"] = clinical.positives(labels, findings, policy)
+    labels, of_findings = _findings(as_read, reader, findings, policy)
+    arrays |= of_findings
 
     meteor_unavailable = None if meteor else "it was not asked for."
     if meteor:
@@ -136,6 +139,26 @@ def _wording(drafts: Sequence[str], references: Sequence[str]) -> dict[str, np.n
         "repeats": _each(text.repeats_itself, drafts),
     }
     return arrays if (ciders := cider(drafts, references)) is None else arrays | {"cider": ciders[:, None]}
+
+
+def _findings(
+    cases: Sequence[Case], reader: Labeller, findings: Sequence[str], policy: Uncertain
+) -> tuple[list[Labels], dict[str, np.ndarray]]:
+    """The references' labels, and the arrays. Labellers read the text as it was written, with its punctuation."""
+    drafted = clinical.read_labels(reader, [case.draft for case in cases])
+    ceiling = clinical.read_labels(reader, [case.reference for case in cases])
+    expected = [case.labels or read for case, read in zip(cases, ceiling, strict=True)]
+    unread = np.array(
+        [
+            [not case.draft, not case.reference and labels == clinical.UNLABELLED]
+            for case, labels in zip(cases, expected, strict=True)
+        ],
+        dtype=int,
+    )
+    sides = {"drafted": drafted, "expected": expected, "ceiling": ceiling}
+    # Against a reference without labels, a draft's findings are neither right nor wrong.
+    arrays = {name: clinical.positives(rows, findings, policy) * (1 - unread[:, 1:]) for name, rows in sides.items()}
+    return expected, arrays | {"unread": unread}
 
 
 def _content(cases: Sequence[Case]) -> dict[str, np.ndarray]:

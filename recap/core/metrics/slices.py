@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -27,13 +27,6 @@ class Slice:
     patients: int
     overall: Rates  # Pooled over the findings, without No Finding: on normal studies it would drown the rest.
     per_finding: dict[str, Rates]
-
-
-def with_patients(statistics: Statistics, patients: Mapping[str, str | None]) -> Statistics:
-    """For scores without a corpus, in which each study is a patient. One that names no patient stays so."""
-    names = [f"patient {patients[study]}" if patients[study] else f"study {study}" for study in statistics.ids]
-    numbers = np.unique(names, return_inverse=True)[1]
-    return replace(statistics, arrays={**statistics.arrays, "patient": numbers[:, None]})
 
 
 def score_slices(statistics: Statistics, groups: Mapping[str, str | None]) -> list[Slice]:

@@ -13,7 +13,7 @@ from recap.core.metrics.signature import format_signature, parse_signature
 
 FORMAT_VERSION = 1
 
-# The columns of each array. `drafted` and `expected` have one for each finding.
+# The columns of each array. `drafted`, `expected` and the optional `ceiling` have one for each finding.
 _WIDTHS = {
     "patient": 1,  # A number that the patient's studies share.
     "draft": 1,  # A number that equal drafts share.
@@ -26,7 +26,10 @@ _WIDTHS = {
     "compares": 2,  # Whether the draft makes a comparison, whether the reference does.
     "repeats": 1,
 }
-_OPTIONAL_WIDTHS = {"cider": 1}
+_OPTIONAL_WIDTHS = {
+    "cider": 1,
+    "unread": 2,  # Whether the labeller cannot read the draft; whether the reference has no labels for that reason.
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,7 +42,8 @@ class Statistics:
 
     def __post_init__(self) -> None:
         widths = _WIDTHS | {"drafted": len(self.findings), "expected": len(self.findings)}
-        widths |= {name: width for name, width in _OPTIONAL_WIDTHS.items() if name in self.arrays}
+        optional = _OPTIONAL_WIDTHS | {"ceiling": len(self.findings)}
+        widths |= {name: width for name, width in optional.items() if name in self.arrays}
         if self.meteor_unavailable is None:
             widths["meteor"] = METEOR_COUNTS
         for name, width in widths.items():
@@ -53,6 +57,16 @@ class Statistics:
     def cider_unavailable(self) -> str | None:
         """The reason."""
         return None if "cider" in self.arrays else "it weighs words by their rarity, and needs references that differ."
+
+    @property
+    def unread(self) -> np.ndarray:
+        return self.arrays.get("unread", np.zeros((len(self), 2)))
+
+    def ceiling(self) -> "Statistics | None":
+        """With the findings that the drafts' labeller reads in the references. Only its clinical figures differ."""
+        if "ceiling" not in self.arrays:
+            return None
+        return replace(self, arrays={**self.arrays, "drafted": self.arrays["ceiling"]})
 
     def select(self, chosen: np.ndarray, name: str) -> "Statistics":
         """The studies where `chosen` is True, which may be none. The signature gains the subset's name."""

@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from contextlib import nullcontext
 from dataclasses import replace
 
 import numpy as np
@@ -30,7 +31,7 @@ class ListedLabeller:
         self.labels = labels
 
     def label(self, reports):
-        return [self.labels[int(report)] for report in reports]
+        return [self.labels[int(report.removeprefix("Report "))] for report in reports]
 
 
 @pytest.mark.parametrize(("uncertain", "present"), [("positive", (1, -1)), ("negative", (1,))])
@@ -38,7 +39,7 @@ def test_clinical_scores_are_scikit_learns(uncertain, present):
     values = np.random.default_rng(0).choice([1, -1, 0, 9], size=(80, 14), p=[0.1, 0.05, 0.3, 0.55])
     values[:, 3] = values[:40, 4] = values[40:, 5] = values[0] = values[40] = 9  # Every way to divide by zero.
     labeller = ListedLabeller([tuple(None if value == 9 else value for value in row) for row in values.tolist()])
-    found = figures(*((str(n), str(n + 40)) for n in range(40)), labeller=labeller, uncertain=uncertain)
+    found = figures(*((f"Report {n}", f"Report {n + 40}") for n in range(40)), labeller=labeller, uncertain=uncertain)
 
     drafted, expected = np.split(np.isin(values, present), 2)
     for prefix, names in (("ce", FINDINGS), ("ce5", FIVE_FINDINGS)):
@@ -121,7 +122,7 @@ def test_the_corpus_supplies_all_but_the_drafts(corpus_of):
         priors="time",
         findings=("Edema", "Fracture"),
     )
-    predictions = [Prediction("a", "Edema.", "ignored", True), Prediction("b", "Stable.", "ignored", False)]
+    predictions = [Prediction("a", "Edema."), Prediction("b", "Stable.")]
     scores = score(predictions, corpus=corpus, meteor=False)
     found, fields = scores.as_dict(), parse_signature(scores.signature)
     assert (found["ce_macro_f1"], found["ce_micro_f1"], found["ce5_macro_f1"]) == (0.5, 1, None)
@@ -211,4 +212,51 @@ def test_memory_holds_neither_every_pair_of_words_nor_every_ngram():
     figures(("Edema.", "Edema."))  # Loads the lexicon.
     assert peak_bytes([("1 " * 1000, "1 " * 1000)]) < 2_000_000
     report = "The heart is normal in size. The lungs are clear of focal disease. There is no pleural effusion. " * 2
-    assert peak_bytes([(f"{report}{n}.", f"{n}. {report}") for n in range(200)]) < 200 * 6_000
+    assert peak_bytes([(f"{report}{n}.", f"{n}. {report}") for n in range(100)]) < 100 * 6_000
+
+
+@pytest.mark.parametrize("draft", ["", " . ", "[UNK] <unk> .", "xxxx 1 2 .", "Kein Pneumothorax.", "Sin hallazgos."])
+def test_a_draft_that_cannot_be_read_states_no_finding(draft):
+    found = figures((draft, "The lungs are clear."), (draft, "Left pneumothorax."))
+    assert (found["ce_micro_f1"], found["ce_example_f1"], found["side_support"]) == (0, 0, 0)
+    assert found["unread_drafts"] == 2
+
+
+def test_a_reference_that_cannot_be_read_has_no_clinical_score():
+    german = ("Edema.", "Kein Pneumothorax, kein Erguss.")
+    found = figures(german, ("Edema.", "Edema."))
+    assert (found["ce_micro_f1"], found["ce_example_f1"], found["unread_references"]) == (1, 1, 1)
+    scores = score([Prediction("a", *german)], meteor=False, resamples=5)
+    assert scores.as_dict()["ce_macro_f1"] is None
+    assert "not available: the labeller reads English only" in scores.as_text()
+
+
+def test_the_ceiling_is_what_the_references_score_as_drafts(corpus_of):
+    edema = tuple(1 if finding == "Edema" else None for finding in FINDINGS)
+    reports = {"a": "Edema.", "b": "The lungs are wet."}
+    corpus = corpus_of(*({"id": name, "report": report, "labels": edema} for name, report in reports.items()))
+    scores = score([Prediction(name, "Fracture.") for name in reports], corpus=corpus, meteor=False)
+    copied = score([Prediction(*row) for row in reports.items()], corpus=corpus, meteor=False).as_dict()
+    assert scores.as_dict()["ceiling"] == {
+        key: value for key, value in copied.items() if key.startswith("ce") and key != "ceiling"
+    }
+    assert copied["ce_micro_f1"] == 0.5 and "0.000  ceiling 0.500" in scores.as_text()
+
+
+@pytest.mark.parametrize(
+    ("change", "column"),
+    [
+        ({"reference": "A 4.5 cm mass on the right. No fluid."}, "reference"),
+        ({"reference": "A 4.5 cm mass on the left."}, "reference"),
+        ({"reference": "a 54 cm mass on the left . no fluid ."}, "reference"),
+        ({"follow_up": True}, "follow_up"),
+        ({"patient_id": "1"}, "patient_id"),
+        ({"reference": "A 4.5 CM mass on the left.\nNo fluid", "follow_up": False, "patient_id": "2"}, None),
+        ({"reference": "a 45 cm <unk> on the left . no fluid ."}, None),
+    ],
+)
+def test_a_file_must_not_contradict_the_corpus(corpus_of, change, column):
+    corpus = corpus_of({"id": "a"}, {"id": "b", "report": "A 4.5 cm mass on the left. No fluid."})
+    rows = [Prediction("a", "", patient_id="1"), Prediction("b", "", **change)]
+    with pytest.raises(RecapError, match=f"the {column} of .*b contradicts") if column else nullcontext():
+        assert score(rows, corpus=corpus, meteor=False).as_dict()["studies"] == 2
