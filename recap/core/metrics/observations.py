@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from recap.core.metrics.ratios import rates, rates_by_name
+from recap.core.metrics.ranking import ranking_figures
+from recap.core.metrics.ratios import defined, rates, rates_by_name
 from recap.core.studies.observations import (
     FINDINGS,
     NO_FINDING,
@@ -84,13 +85,9 @@ def _score_progressions(
 
 
 def _auroc(positive: np.ndarray, probabilities: np.ndarray) -> float | None:
-    """The chance that a positive outranks a negative, ties counting half. Importing scikit-learn would cost more."""
-    if positive.all() or not positive.any() or np.isnan(probabilities).any():
+    if np.isnan(probabilities).any():
         return None
-    negatives = np.sort(probabilities[~positive])
-    below = np.searchsorted(negatives, probabilities[positive], side="left")
-    not_above = np.searchsorted(negatives, probabilities[positive], side="right")
-    return float((below + not_above).mean() / (2 * len(negatives)))
+    return defined(ranking_figures(probabilities, positive, np.ones((len(positive), 1)))["auroc"][0])
 
 
 def _mean(rows: dict[str, dict[str, Any]], key: str) -> float | None:

@@ -1,6 +1,7 @@
 """A share and its interval, where each patient may contribute several cases."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +16,12 @@ class Proportion:
     value: float | None = None  # None, as are the bounds, for a share of nothing.
     low: float | None = None
     high: float | None = None
+
+
+def proportion(right: Sequence[bool] | np.ndarray, patients: Sequence[str]) -> Proportion:
+    """The share of cases that are right, given each one's patient."""
+    patient_of = np.unique(np.asarray(patients), return_inverse=True)[1]
+    return clustered_proportion(np.bincount(patient_of, np.asarray(right, dtype=float)), np.bincount(patient_of))
 
 
 def clustered_proportion(hits: np.ndarray, cases: np.ndarray) -> Proportion:

@@ -5,8 +5,9 @@ whole, since a patient's studies resemble each other. Seeds are not resampled: `
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +23,9 @@ SEED = 0
 _PERCENTILES = (2.5, 97.5)
 _WEIGHTS_AT_ONCE = 1_000_000  # Bounds the memory.
 _TIE = 1e-12  # The mean of equal seeds can differ from each in the last digit.
+
+Key = TypeVar("Key", bound=Hashable)
+Figures = Callable[[np.ndarray], Mapping[Key, np.ndarray]]  # From weights, [samples, cases], to figures, [samples].
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +50,14 @@ def intervals(system: Sequence[Statistics], *, resamples: int = RESAMPLES, seed:
     """Each defined figure, with its 95% percentile interval."""
     _require_same_studies(system)
     return {name: Interval(*_summary(draws)) for name, draws in _defined(_draws(system, resamples, seed)).items()}
+
+
+def bootstrap(
+    patients: np.ndarray, figures: Figures[Key], *, resamples: int = RESAMPLES, seed: int = SEED
+) -> dict[Key, Interval]:
+    """Like `intervals`, for any figures of cases. `patients` has each case's; a figure is NaN where undefined."""
+    draws = _resampled(patients, figures, resamples, seed)
+    return {name: Interval(*_summary(values)) for name, values in _defined(draws).items()}
 
 
 def paired_test(
@@ -81,10 +93,18 @@ def _require_same_studies(runs: Sequence[Statistics]) -> None:
 
 
 def _draws(system: Sequence[Statistics], resamples: int, seed: int) -> dict[str, np.ndarray]:
-    """For each figure, its value on the studies as they are, then on each resample."""
+    def mean_figures(weights: np.ndarray) -> dict[str, np.ndarray]:
+        seeds = [weighted_figures(statistics, weights) for statistics in system]
+        return {name: np.mean([figures[name] for figures in seeds], axis=0) for name in seeds[0]}
+
+    return _resampled(system[0].arrays["patient"][:, 0], mean_figures, resamples, seed)
+
+
+def _resampled(of_cases: np.ndarray, figures: Figures[Key], resamples: int, seed: int) -> dict[Key, np.ndarray]:
+    """For each figure, its value on the cases as they are, then on each resample of their patients."""
     if not 1 <= resamples <= MAX_RESAMPLES:
         raise RecapError(f"The number of resamples must be from 1 to {MAX_RESAMPLES:,}, not {resamples:,}.")
-    patients, patient_of = np.unique(system[0].arrays["patient"][:, 0], return_inverse=True)
+    patients, patient_of = np.unique(of_cases, return_inverse=True)
     if not len(patients):
         return {}
     random = np.random.default_rng(seed)
@@ -92,9 +112,8 @@ def _draws(system: Sequence[Statistics], resamples: int, seed: int) -> dict[str,
     parts = defaultdict(list)
 
     def add(weights: np.ndarray) -> None:
-        seeds = [weighted_figures(statistics, weights) for statistics in system]
-        for name in seeds[0]:
-            parts[name].append(np.mean([figures[name] for figures in seeds], axis=0))
+        for name, values in figures(weights).items():
+            parts[name].append(values)
 
     add(np.ones((1, len(patient_of))))
     for start in range(0, resamples, batch):
@@ -104,7 +123,7 @@ def _draws(system: Sequence[Statistics], resamples: int, seed: int) -> dict[str,
     return {name: np.concatenate(values) for name, values in parts.items()}
 
 
-def _defined(draws: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+def _defined(draws: dict[Key, np.ndarray]) -> dict[Key, np.ndarray]:
     """Without the resamples in which a figure is undefined, such as TEM in one that drew no follow-up."""
     kept = {name: values[~np.isnan(values)] for name, values in draws.items() if not np.isnan(values[0])}
     return {name: values for name, values in kept.items() if len(values) > 1}
