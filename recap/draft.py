@@ -24,6 +24,8 @@ class Prior:
 
 @dataclass(frozen=True)
 class DraftObservation:
+    """One finding. "not_assessed" says that the model never learnt it; its probability then means nothing."""
+
     name: str
     status: Status
     probability: float  # That the finding is present. A correction leaves it as it was.
@@ -60,13 +62,15 @@ class Explanation:
 
 @dataclass(frozen=True, kw_only=True)
 class Draft:
+    """A study's unverified report, with the decisions that it was written from."""
+
     report: str
     raw_report: str  # The model's own tokens, as `recap generate` writes them.
     observations: tuple[DraftObservation, ...]  # All 14; none from a model without Stage 1.
     progressions: tuple[str, ...]  # Of "Better", "Worse" and "No status change"; none for a first visit.
     follow_up: bool  # Was the draft written with a prior record?
     notice: str = NOTICE
-    warnings: tuple[str, ...] = ()  # What was ignored, cut or not achieved. They hold no patient data.
+    warnings: tuple[str, ...] = ()  # What was left out, cut or not achieved. They hold no patient data.
     explanation: Explanation | None = None  # Only on request.
 
     def __str__(self) -> str:

@@ -3,17 +3,15 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from numbers import Real
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import TYPE_CHECKING
-
-from PIL import Image
 
 from recap.core.console import warn
 from recap.core.errors import RecapError
-from recap.core.images.loading import load_image
-from recap.core.labellers import load_labeller
+from recap.core.labellers import Labeller, load_labeller
+from recap.core.labellers.language import is_english
+from recap.core.labellers.rules import mentions
 from recap.core.settings.hcllm import HcllmSettings, Inputs
 from recap.core.studies.observations import FINDINGS, Observation, observations_of
 from recap.core.text.readable import readable
@@ -21,14 +19,15 @@ from recap.core.text.vocabulary import Vocabulary
 from recap.corrections import parse_corrections
 from recap.draft import Draft, DraftObservation, ImageInput, Prior, Status
 from recap.hub import locate_model
+from recap.intake.prior_labeller import PriorLabeller, choose_labeller
+from recap.intake.request import Request, SourcePrior
+from recap.intake.single import read_arguments
 from recap.kinds import Model, load_model
 
 if TYPE_CHECKING:
     from stage2.cases import PriorRecord
     from stage2.corrections import Corrections
     from stage2.model import Written
-
-MAX_REPORT_CHARACTERS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,12 +44,12 @@ class Capabilities:
 class Pipeline:
     """Drafts reports with a trained or imported model. Make one with `from_pretrained`. Threads may share it."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, labeller: Labeller | None = None) -> None:
         from stage2.model import RecapModel
 
         self._model = model
         self._recap = model if isinstance(model, RecapModel) else None  # It alone corrects and explains.
-        self._labeller = load_labeller()
+        self._named_labeller = labeller
         self._lock = threading.Lock()
         if isinstance(model, RecapModel):
             partial_history = model.settings.history.partial_dropout > 0
@@ -66,12 +65,16 @@ class Pipeline:
         )
 
     @classmethod
-    def from_pretrained(cls, model: str | os.PathLike[str], *, trust_code: bool = False) -> "Pipeline":
+    def from_pretrained(
+        cls, model: str | os.PathLike[str], *, trust_code: bool = False, labeller: str | None = None
+    ) -> "Pipeline":
         """`model` is a model folder, the run folder that holds it, or a hub id.
 
         A model that was trained with an encoder from its author's own file imports that only with `trust_code`.
+        `labeller` reads prior reports, in place of the one that the model was trained with.
         """
-        return cls(load_model(locate_model(model), trust_code=trust_code))
+        named = None if labeller is None else load_labeller(labeller)
+        return cls(load_model(locate_model(model), trust_code=trust_code), named)
 
     def report(
         self,
@@ -91,41 +94,69 @@ class Pipeline:
         findings to positive, negative or unmentioned, in place of Stage 1's decisions. `progressions` lists the study's
         (better, worse, stable), or maps findings to theirs. Raises RecapError if an input cannot be used.
         """
-        from stage2.cases import Case
-
         if not isinstance(priors, Sequence):
             raise RecapError(f"priors must be a list of recap.Prior objects, not a {type(priors).__name__}.")
         if prior_image is not None or prior_report is not None:
             if priors:
                 raise RecapError("Give the history either as prior_image and prior_report, or as priors.")
             priors = [Prior(image=prior_image, report=prior_report)]
-        warnings: list[str] = []
-        history = self._history(priors, warnings)
-        if lateral is not None and self.capabilities.views == 1:
-            warnings.append("The model reads one view, and ignores the lateral one.")
-        corrections = parse_corrections(observations, progressions)
-        self._check(corrections, follow_up=bool(history))
-        case = Case(_open(image), lateral=None if lateral is None else _open(lateral)).with_priors(history)
+        request = read_arguments(image, lateral, priors)
+        draft = self.draft(request, observations=observations, progressions=progressions, explain=explain)
+        for warning in draft.warnings:
+            warn(warning)
+        return draft
+
+    def as_read(self, request: Request) -> Request:
+        """Internal. A checked request without what this model cannot read, which is what exports are to show."""
+        able, lateral, warnings = self.capabilities, request.lateral, list(request.warnings)
+        if lateral is not None and able.views < 2:
+            lateral = None
+            warnings.append("The model reads one view, so the draft describes the frontal image alone.")
+        if request.priors and not able.priors:
+            warnings.append(f"This model {self._why_no_priors()} and ignores the prior study.")
+        elif len(request.priors) > able.priors:
+            warnings.append(f"The model reads only the latest {able.priors} of the {len(request.priors)} priors.")
+        priors = []
+        for given in request.priors[: able.priors]:
+            if (prior := self._readable_part(given, warnings)) is None:
+                break  # Older ones go too: "new since the prior" must not skip a study.
+            priors.append(prior)
+            warnings += filter(None, [prior.caveat])
+        return replace(request, lateral=lateral, priors=tuple(priors), warnings=tuple(dict.fromkeys(warnings)))
+
+    def draft(
+        self,
+        request: Request,
+        *,
+        observations: Mapping[str, str] | None = None,
+        progressions: Sequence[str] | Mapping[str, str] | None = None,
+        explain: bool = False,
+    ) -> Draft:
+        """Internal. As `report`, for a checked request. It prints no warning."""
+        from recap.agreement import disagreement_warnings, write_in_agreement
+        from stage2.cases import Case
+
+        request = self.as_read(request)
+        corrections, warnings = parse_corrections(observations, progressions), list(request.warnings)
+        self._check(corrections, follow_up=bool(request.priors))
         with self._lock:
+            case = Case(request.image.pixels, lateral=request.lateral.pixels if request.lateral else None)
+            case = case.with_priors([self._record(prior) for prior in request.priors])
             recap, explanation = self._recap, None
-            written = recap.redraft(case, corrections) if recap and corrections else self._model.draft([case])[0]
+            written = write_in_agreement(recap, case, corrections) if recap else self._model.draft([case])[0]
             if explain and recap is None:
                 warnings.append("HC-LLM has no observations, graph or heat maps, so the draft has no explanation.")
             elif explain and recap is not None:
                 from recap.explanation import explain_draft
 
                 explanation = explain_draft(recap, written.case, written.text)
-        if unmet := corrections.unmet(written.text):
-            warnings.append(f"The draft does not seem to follow the correction of: {', '.join(unmet)}.")
-        for warning in warnings:
-            warn(warning)
         return Draft(
             report=readable(written.text),
             raw_report=written.text,
             observations=self._observations(written, corrections),
             progressions=tuple(map(str, written.case.progressions)),
             follow_up=written.case.prior is not None,
-            warnings=tuple(warnings),
+            warnings=(*warnings, *disagreement_warnings(written, corrections)),
             explanation=explanation,
         )
 
@@ -136,18 +167,6 @@ class Pipeline:
             raise RecapError("A progression needs a prior study that the model reads. Give one, or leave it out.")
         if corrections.finding_progressions and not self.capabilities.finding_progressions:
             raise RecapError("This model knows only the whole study's progression. Give better, worse or stable alone.")
-
-    def _history(self, priors: Sequence[Prior], warnings: list[str]) -> list["PriorRecord"]:
-        most = self.capabilities.priors
-        records = [self._record(prior, warnings if rank < most else []) for rank, prior in enumerate(priors)]
-        days = [record.days_before for record in records if record.days_before is not None]
-        if days != sorted(days):
-            raise RecapError("The priors' days_before are out of order. Give the latest prior first.")
-        if records and not most:
-            warnings.append(f"This model {self._why_no_priors()} and ignores the prior study.")
-        elif len(records) > most:
-            warnings.append(f"The model reads only the latest {most} of the {len(records)} priors.")
-        return records[:most]
 
     def _why_no_priors(self) -> str:
         settings = self._model.settings
@@ -160,46 +179,69 @@ class Pipeline:
             return "has generation.history=false"
         return "was trained on no follow-ups"
 
-    def _record(self, prior: Prior, warnings: list[str]) -> "PriorRecord":
-        from stage2.cases import PriorRecord
+    @cached_property
+    def _labelling(self) -> PriorLabeller:
+        data = self._model.data
+        return choose_labeller(data.labels if data else None, self._named_labeller)
 
-        if not isinstance(prior, Prior):
-            raise RecapError(f"priors must hold recap.Prior objects, not a {type(prior).__name__}.")
-        image, report, days = prior.image, prior.report, prior.days_before
-        if image is None and report is None:
-            raise RecapError("A prior has neither an image nor a report. Give one, or leave it out.")
-        if (image is None or report is None) and self.capabilities.priors and not self.capabilities.partial_history:
-            raise RecapError(
-                f"The prior {'image' if image is None else 'report'} is missing. This model reads a prior study's "
-                "image and report together: give both, or neither."
-            )
-        if not isinstance(days, Real | None):
-            raise RecapError(f"A prior's days_before must be a number, not a {type(days).__name__}.")
-        if days is not None and not days >= 0:
-            raise RecapError(f"A prior's days_before is {days}. A prior cannot be later than the study.")
+    @property
+    def _labels_priors(self) -> bool:
+        """Only the graph takes a prior's observations."""
+        return self._recap is not None and self._recap.settings.ablation.uses_graph
+
+    def _readable_part(self, prior: SourcePrior, warnings: list[str]) -> SourcePrior | None:
         settings, unread = self._model.settings, None
-        if isinstance(settings, HcllmSettings) and self.capabilities.priors:
+        if isinstance(settings, HcllmSettings):
             unread = {Inputs.PRIOR_REPORT: "image", Inputs.PRIOR_IMAGE: "report"}.get(settings.inputs)
             if unread and getattr(prior, unread) is not None:
                 warnings.append(f"This model was trained with inputs={settings.inputs} and ignores the prior {unread}.")
-        observations = () if report is None else self._read(report, [] if unread == "report" else warnings)
-        return PriorRecord(None if image is None else _open(image), report, observations, days)
-
-    def _read(self, report: str, warnings: list[str]) -> tuple[Observation, ...]:
-        if not isinstance(report, str):
-            raise RecapError(f"prior_report must be the report's text, not a {type(report).__name__}.")
-        if len(report) > MAX_REPORT_CHARACTERS:
+        if prior.report is not None and unread != "report" and not self._reads(prior.report, warnings):
+            prior = replace(prior, report=None, reduced=True)
+        if prior.image is None and prior.report is None:
+            return None
+        if self.capabilities.partial_history or (prior.image is not None and prior.report is not None):
+            return prior
+        missing = "image" if prior.image is None else "report"
+        if not (prior.found or prior.reduced):
             raise RecapError(
-                f"The prior report has {len(report):,} characters; the limit is {MAX_REPORT_CHARACTERS:,}."
+                f"The prior {missing} is missing. This model reads a prior study's image and report together: give "
+                "both, or neither."
             )
+        warnings.append(
+            f"A prior study is here, but not its {missing} (--prior-{missing}). The model reads both together, so the "
+            "draft is written without that study."
+        )
+        return None
+
+    def _reads(self, report: str, warnings: list[str]) -> bool:
+        """Can the model make use of this prior report?"""
         length, limit = self._prior_length(report)
         if not length:
             raise RecapError("The prior report is empty. Give its text, or leave the prior study out.")
+        english = is_english(report)
+        familiar = self._recap is None or _is_familiar(self._recap.writer.vocabulary, report)
+        if not (familiar or (english and mentions(report))):
+            warnings.append("The model knows few of the prior report's words, so the report is left out.")
+            return False
+        if self._labels_priors and not english:
+            warnings.append("The prior report is not in English, so the model has its words and no labels of it.")
+        elif self._labels_priors:
+            warnings += filter(None, [self._labelling.warning])
+            if self._labelling.labeller is None:
+                return False
         if length > limit:
             warnings.append(f"The prior report has {length} tokens; the model reads its first {limit}.")
-        if self._recap is not None and not _is_familiar(self._recap.writer.vocabulary, report):
-            warnings.append("The model knows few of the prior report's words. Is it a report, in the model's language?")
-        return observations_of(self._labeller.label([report])[0])
+        if not familiar:
+            warnings.append("The model knows few of the prior report's words, and has little more than its labels.")
+        return True
+
+    def _record(self, prior: SourcePrior) -> "PriorRecord":
+        from stage2.cases import PriorRecord
+
+        observations: tuple[Observation, ...] = ()
+        if prior.report and self._labels_priors and is_english(prior.report) and self._labelling.labeller:
+            observations = observations_of(self._labelling.labeller.label([prior.report])[0])
+        return PriorRecord(prior.image.pixels if prior.image else None, prior.report, observations, prior.days_before)
 
     def _prior_length(self, report: str) -> tuple[int, int]:
         """Its tokens, and how many of them the model reads."""
@@ -213,9 +255,9 @@ class Pipeline:
     def _observations(self, written: "Written", corrections: "Corrections") -> tuple[DraftObservation, ...]:
         if written.assessment is None or self._recap is None or self._recap.predictor is None:
             return ()
-        statuses: dict[str, Status] = {
-            found.finding: "positive" if found.positive else "negative" for found in written.case.observations
-        }
+        statuses: dict[str, Status] = dict.fromkeys(written.assessment.not_assessed, "not_assessed")
+        for found in written.case.observations:
+            statuses[found.finding] = "positive" if found.positive else "negative"
         thresholds, changes = self._recap.predictor.thresholds, dict(written.case.finding_progressions)
         return tuple(
             DraftObservation(
@@ -236,9 +278,3 @@ def _is_familiar(vocabulary: Vocabulary, report: str) -> bool:
     """Another language, or a file's name in place of its text, would pass for a report without findings."""
     words = [token for token in vocabulary.tokenize(report) if token != "."]
     return 2 * sum(word in vocabulary for word in words) > len(words)
-
-
-def _open(image: ImageInput) -> Image.Image:
-    if not isinstance(image, str | os.PathLike | Image.Image):
-        raise RecapError(f"An image must be a path or a PIL image, not a {type(image).__name__}.")
-    return load_image(image if isinstance(image, Image.Image) else Path(image).expanduser())

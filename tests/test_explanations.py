@@ -11,6 +11,12 @@ from recap.core.studies.store import load_corpus
 from stage1.image_sources import LiveImages
 from stage2.cases import Case
 from stage2.explaining import token_sources
+from tests.invented.drafts import without_redrafts
+
+
+@pytest.fixture(autouse=True)
+def _quickly(monkeypatch):
+    without_redrafts(monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +79,7 @@ def test_a_correction_reaches_stage_2_and_is_marked(pipeline, study, prior):
 
 def test_a_correction_that_cannot_be_followed_is_said_so(pipeline, study):
     draft = pipeline.report(study.image, observations={"Pneumonia": "positive"})  # No phantom report has the word.
-    assert draft.warnings == ("The draft does not seem to follow the correction of: Pneumonia.",)
+    assert draft.warnings[0] == "The draft does not seem to follow the correction of: Pneumonia."
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +15,14 @@ from recap import Pipeline, Prior, RecapError
 from recap.core.metrics.predictions import read_predictions
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.store import load_corpus
+from recap.exports.wording import as_text
+from tests.invented.dicom import BETA, visit, write_image
+from tests.invented.drafts import without_redrafts
+
+
+@pytest.fixture(autouse=True)
+def _quickly(monkeypatch):
+    without_redrafts(monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +69,7 @@ def test_the_command_prints_the_pipelines_draft(cli, pipeline, tiny_run, pair, t
         tmp_path / "prior.txt",
     ]
     draft = pipeline.report(study.image, prior_image=prior.image, prior_report=prior.report)
-    assert cli(*arguments).out == f"{draft.report}\n\n{draft.notice}\n"
+    assert cli(*arguments).out == f"{as_text(draft)}\n"
     assert cli(*arguments, "--format", "json", "--out", tmp_path / "draft.json").status == 0
     written = json.loads((tmp_path / "draft.json").read_text())
     assert written == draft.as_dict()
@@ -77,9 +87,65 @@ def test_half_a_prior_is_refused(pipeline, pair, report, with_image, message):
 
 
 @pytest.mark.parametrize("text", ["prior.txt", "Kein Nachweis eines Ergusses."])
-def test_a_prior_report_of_unknown_words_gets_a_warning(pipeline, pair, text):
-    (warning,) = pipeline.report(pair[0].image, prior_image=pair[1].image, prior_report=text).warnings
-    assert "knows few" in warning
+def test_a_prior_report_of_unknown_words_is_left_out(pipeline, pair, text):
+    draft = pipeline.report(pair[0].image, prior_image=pair[1].image, prior_report=text)
+    assert not draft.follow_up and "knows few" in draft.warnings[0]
+
+
+def test_headers_and_pictures_are_checked_as_by_the_command(pipeline, tmp_path):
+    now = write_image(tmp_path / "now", **visit(2, "20240301"))
+    for image, prior, message in [
+        (write_image(tmp_path / "knee", BodyPartExamined="KNEE"), None, "another body part"),
+        (Image.new("L", (64, 64)), None, "The image is blank"),
+        (now, write_image(tmp_path / "stranger", **visit(1, "20240101", patient=BETA)), "another patient"),
+        (now, write_image(tmp_path / "later", **visit(3, "20250101")), "later than"),
+        (now, now, "own image"),
+    ]:
+        with pytest.raises(RecapError, match=message):
+            pipeline.report(image, prior_image=prior, prior_report=prior and "No edema.")
+    with pytest.raises(RecapError, match="another patient"):
+        pipeline.report(now, lateral=tmp_path / "stranger")
+
+
+def test_a_finding_without_a_training_case_is_not_assessed(pipeline, pair):
+    unseen = {finding for finding, count in pipeline._model.data.positives.items() if not count}
+    observations = pipeline.report(pair[0].image).observations
+    assert {each.name for each in observations if each.status == "not_assessed"} == unseen >= {"Pneumonia"}
+
+
+@pytest.fixture
+def prior_labels(pipeline, pair, monkeypatch):
+    """Drafts as a model that was trained on `labels`. Gives the prior's positives, and the warnings about it."""
+    model, cases = pipeline._model, []
+    draft = model.draft
+    monkeypatch.setattr(model, "draft", lambda given: cases.extend(given) or draft(given))
+
+    def read(labels, report="Small left pleural effusion."):
+        monkeypatch.setattr(model, "data", replace(model.data, labels=labels))
+        warnings = Pipeline(model).report(pair[0].image, prior_image=pair[1].image, prior_report=report).warnings
+        prior = cases[-1].prior
+        positives = prior and [each.finding for each in prior.observations if each.positive]
+        return positives, " ".join(each for each in warnings if "prior report" in each)
+
+    return read
+
+
+def test_a_prior_is_labelled_as_the_training_reports_were(prior_labels, monkeypatch):
+    fractures = tuple(1 if finding == "Fracture" else None for finding in FINDINGS)
+    chexbert = SimpleNamespace(name="chexbert-abc", label=lambda reports: [fractures])
+    monkeypatch.setattr("recap.core.labellers.ChexbertLabeller", lambda path: chexbert)
+    assert prior_labels("chexbert-abc") == (["Fracture"], "")
+    assert prior_labels("rules-v1") == (["Pleural Effusion"], "")
+    positives, warning = prior_labels("chexbert-other")
+    assert positives is None and "--labeller chexbert:PATH" in warning
+    positives, warning = prior_labels("a label file")
+    assert positives == ["Pleural Effusion"] and "labelled by rules-v1" in warning
+
+
+def test_a_prior_in_the_models_own_foreign_language_has_no_labels(prior_labels, monkeypatch):
+    monkeypatch.setattr("recap.pipeline._is_familiar", lambda *_: True)
+    positives, warning = prior_labels("a label file", "Kein Pneumothorax.")
+    assert positives == [] and "not in English" in warning
 
 
 def test_a_status_may_be_spelt_as_the_exports_show_it(pipeline, pair):

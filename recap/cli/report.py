@@ -10,6 +10,7 @@ from typer import Argument, Option
 
 from recap.core.console import warn
 from recap.core.errors import RecapError
+from recap.core.settings.options import OverwriteOption
 
 
 class ReportFormat(StrEnum):
@@ -21,6 +22,11 @@ class ReportFormat(StrEnum):
 
 
 _KINDS_BY_SUFFIX = {".html": "html", ".htm": "html", ".dcm": "sr"}
+
+PriorLabellerOption = Annotated[
+    str | None,
+    Option("--labeller", metavar="NAME", help="Reads prior reports. By default, the one the model was trained with."),
+]
 
 
 def report(
@@ -45,6 +51,8 @@ def report(
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Add each word's sources and heat maps to the JSON.")] = False,
     trust_code: Annotated[bool, Option("--trust-code", help="Let the model import its author's encoder.")] = False,
+    labeller: PriorLabellerOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Draft the report of a study, or of each study in a folder."""
     from recap.cli.reporting import Order, fulfil
@@ -67,6 +75,8 @@ def report(
         Order(
             model=model,
             trust_code=trust_code,
+            labeller=labeller,
+            overwrite=overwrite,
             paths=paths,
             prior_image=prior_image,
             prior_report=prior_report,

@@ -5,6 +5,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal, get_args
 
 from recap.core.errors import RecapError, unknown_name
+from recap.exports.wording import as_text
 
 if TYPE_CHECKING:
     from recap.draft import Draft
@@ -28,7 +29,7 @@ def export(kind: str, draft: "Draft", request: "Request", *, model_name: str) ->
     """Contents by file suffix. The first is the document; any others are images that it refers to."""
     check_kind(kind)
     if kind == "text":
-        return {".txt": f"{draft}\n\n{draft.notice}\n".encode()}
+        return {".txt": f"{as_text(draft)}\n".encode()}
     if kind == "json":
         return {".json": f"{json.dumps(draft.as_dict(), indent=1)}\n".encode()}
     if kind == "html":

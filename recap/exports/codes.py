@@ -3,6 +3,7 @@
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
+from recap.draft import DraftObservation
 from recap.exports.wording import change_name
 
 LOCAL_SCHEME = "99RECAP"  # DICOM leaves designators that start with 99 to private schemes.
@@ -47,6 +48,13 @@ PROBABILITY = codes.DCM.Probability
 THRESHOLD = codes.DCM.ThresholdValue
 CHANGE = local("change", "Change since the prior study")
 CORRECTED = "Set by the user. The probability is still the model's."
+
+
+def figures_of(observation: DraftObservation) -> list[tuple[Code, float]]:
+    """None of a finding that was not assessed: a probability near 0 would read as absence."""
+    figures = ((PROBABILITY, observation.probability), (THRESHOLD, observation.threshold))
+    assessed = observation.status != "not_assessed"
+    return [(code, round(float(value), 4)) for code, value in figures if assessed and value is not None]
 
 
 def change_code(progression: str) -> Code:

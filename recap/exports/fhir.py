@@ -4,7 +4,6 @@ import json
 from datetime import UTC, date, datetime
 from html import escape
 from typing import Any
-from uuid import uuid4
 
 from fhir.resources.R4B.diagnosticreport import DiagnosticReport
 from pydicom.sr.coding import Code
@@ -12,7 +11,8 @@ from pydicom.sr.coding import Code
 from recap.draft import Draft, DraftObservation
 from recap.exports import codes
 from recap.exports.identity import read_identity
-from recap.exports.wording import plain
+from recap.exports.uids import draft_id
+from recap.exports.wording import as_text, caveats, plain
 from recap.intake.request import Request
 
 Element = dict[str, Any]
@@ -44,11 +44,11 @@ def diagnostic_report(draft: Draft, request: Request, model_name: str) -> bytes:
         {"resourceType": "Observation", "id": f"observation-{number}", **of_observations, **content}
         for number, content in enumerate([*map(_observation, draft.observations), *changes], start=1)
     ]
-    lines = (draft.report, draft.notice, *draft.warnings, *identity.notes, f"Drafted by recap, model {model_name}.")
+    lines = (draft.report, draft.notice, *caveats(draft), *identity.notes, f"Drafted by recap, model {model_name}.")
     paragraphs = "".join(f"<p>{escape(plain(line))}</p>" for line in lines)
     report = {
         "resourceType": "DiagnosticReport",
-        "id": str(uuid4()),
+        "id": str(draft_id(draft, request, model_name)),
         "text": {"status": "generated", "div": f'<div xmlns="http://www.w3.org/1999/xhtml">{paragraphs}</div>'},
         "contained": [patient, *results],
         "identifier": header["AccessionNumber"] and [{"type": _ACCESSION, "value": header["AccessionNumber"]}],
@@ -57,7 +57,7 @@ def diagnostic_report(draft: Draft, request: Request, model_name: str) -> bytes:
         "code": _concept(codes.REPORT) | {"text": "Chest X-ray, unverified draft"},
         "issued": datetime.now(UTC).isoformat(timespec="seconds"),
         "result": [{"reference": f"#{result['id']}"} for result in results],
-        "conclusion": plain(f"{draft.report}\n\n{draft.notice}"),  # Many systems show this element alone.
+        "conclusion": plain(as_text(draft)),  # Many systems show this element alone.
     }
     content = json.dumps(_without_blanks(report), indent=1)
     DiagnosticReport.model_validate_json(content)
@@ -83,11 +83,8 @@ def _name(spelling: str) -> Element:
 
 
 def _observation(observation: DraftObservation) -> Element:
-    numbers = ((codes.PROBABILITY, observation.probability), (codes.THRESHOLD, observation.threshold))
     components = [
-        {"code": _concept(code), "valueQuantity": {"value": round(float(value), 4)}}
-        for code, value in numbers
-        if value is not None
+        {"code": _concept(code), "valueQuantity": {"value": value}} for code, value in codes.figures_of(observation)
     ]
     if observation.progression:
         components.append(_coded(codes.CHANGE, codes.change_code(observation.progression)))

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from io import BytesIO
 
-from highdicom import UID, sr
+from highdicom import sr
 from highdicom.coding_schemes import CodingSchemeIdentificationItem
 from pydicom import Dataset
 from pydicom.sr.codedict import codes
@@ -14,7 +14,8 @@ from recap.draft import Draft, DraftObservation
 from recap.exports import codes as ours
 from recap.exports.evidence import MANUFACTURER, Evidence, gather_evidence, set_attributes
 from recap.exports.identity import read_identity
-from recap.exports.wording import plain
+from recap.exports.uids import draft_id, uid_of
+from recap.exports.wording import caveats, plain
 from recap.intake.request import Request
 
 _SERIES = 9001
@@ -24,13 +25,14 @@ _CONTAINS, _PROPERTY, _CONTEXT = "CONTAINS", "HAS PROPERTIES", "HAS OBS CONTEXT"
 
 def structured_report(draft: Draft, request: Request, model_name: str) -> dict[str, bytes]:
     evidence = gather_evidence(request, with_priors=draft.follow_up)
-    comments = (draft.notice, *draft.warnings, *read_identity(request.image.header).notes)
+    comments = (draft.notice, *caveats(draft), *read_identity(request.image.header).notes)
+    identity = draft_id(draft, request, model_name)
     document = sr.ComprehensiveSR(
         evidence=[image.dataset for image in evidence],
         content=_content(draft, evidence, comments, model_name),
-        series_instance_uid=UID(),
+        series_instance_uid=uid_of(identity, "series"),
         series_number=_SERIES,
-        sop_instance_uid=UID(),
+        sop_instance_uid=uid_of(identity, "instance"),
         instance_number=1,
         manufacturer=MANUFACTURER,
         software_versions=version("recap-cxr"),
@@ -70,9 +72,7 @@ def _content(draft: Draft, evidence: list[Evidence], comments: Iterable[str], mo
 
 
 def _observation(observation: DraftObservation) -> sr.ContentItem:
-    properties = [_number(ours.PROBABILITY, observation.probability)]
-    if observation.threshold is not None:
-        properties.append(_number(ours.THRESHOLD, observation.threshold))
+    properties = [_number(name, value) for name, value in ours.figures_of(observation)]
     if observation.progression:
         properties.append(sr.CodeContentItem(ours.CHANGE, ours.change_code(observation.progression), _PROPERTY))
     if observation.corrected:
@@ -87,7 +87,7 @@ def _image(image: Evidence) -> sr.ContentItem:
 
 
 def _number(name: Code, value: float) -> sr.ContentItem:
-    return sr.NumContentItem(name, round(float(value), 4), codes.UCUM.NoUnits, relationship_type=_PROPERTY)
+    return sr.NumContentItem(name, value, codes.UCUM.NoUnits, relationship_type=_PROPERTY)
 
 
 def _text(name: Code, value: str, relationship: str) -> sr.ContentItem:
@@ -96,7 +96,8 @@ def _text(name: Code, value: str, relationship: str) -> sr.ContentItem:
 
 
 def _holding(parent: sr.ContentItem, children: list[sr.ContentItem]) -> sr.ContentItem:
-    parent.ContentSequence = sr.ContentSequence(children)
+    if children:
+        parent.ContentSequence = sr.ContentSequence(children)
     return parent
 
 

@@ -1,8 +1,12 @@
 """Words that the formats share."""
 
 import re
+from typing import TYPE_CHECKING
 
 from recap.core.studies.observations import Progression
+
+if TYPE_CHECKING:
+    from recap.draft import Draft
 
 STATUSES = {"positive": "present", "negative": "absent", "unmentioned": "unmentioned", "not_assessed": "not assessed"}
 
@@ -12,6 +16,17 @@ _UNWRITABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff
 
 def plain(text: str) -> str:
     return _UNWRITABLE.sub(" ", text).strip()
+
+
+def caveats(draft: "Draft") -> list[str]:
+    """What a reader of the text alone must also be told."""
+    unassessed = ", ".join(found.name for found in draft.observations if found.status == "not_assessed")
+    warnings = [f"Warning: {warning}" for warning in draft.warnings]
+    return [*warnings, f"Not assessed: {unassessed}."] if unassessed else warnings
+
+
+def as_text(draft: "Draft") -> str:
+    return "\n\n".join(filter(None, (draft.report, "\n".join(caveats(draft)), draft.notice)))
 
 
 def change_name(progression: str) -> str:

@@ -4,7 +4,6 @@ from typing import Any
 
 from recap.core.dicom.header import Header
 from recap.intake.request import SourcePrior
-from recap.intake.sources import header_of
 
 
 def identify(header: Header) -> dict[str, Any]:
@@ -21,6 +20,6 @@ def identify_prior(prior: SourcePrior) -> dict[str, Any]:
     return {
         "file": prior.image and str(prior.image.path),
         "report_file": prior.report_path and str(prior.report_path),
-        "study_uid": header_of(prior.image.path).study_uid or None if prior.image else None,
+        "study_uid": prior.image.facts.study_uid or None if prior.image else None,
         "days_before": prior.days_before,
     }

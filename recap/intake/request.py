@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
+from recap.core.dicom.header import Header
+
 if TYPE_CHECKING:
     from pydicom import Dataset
 
@@ -15,6 +17,7 @@ class SourceImage:
     path: Path
     pixels: Image.Image  # As `load_image` gives them.
     header: "Dataset | None" = None  # Without pixel data; None for a PNG or JPEG.
+    facts: Header = Header(path="")  # noqa: RUF009 (it is frozen)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +26,10 @@ class SourcePrior:
     report: str | None = None
     days_before: float | None = None
     report_path: Path | None = None
-    found: bool = False  # By its date, not named by the user. If the model cannot read it, it is left out.
+    report_facts: Header = Header(path="The prior report")  # noqa: RUF009 (it is frozen)
+    found: bool = False  # By its date, not named by the user. If it is wrong, it is left out and not refused.
+    reduced: bool = False  # A doubtful half is gone. If the model needs both, the other goes too.
+    caveat: str | None = None  # A warning for a draft that is written with this prior.
 
 
 @dataclass(frozen=True, kw_only=True)

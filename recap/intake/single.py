@@ -1,19 +1,19 @@
-"""One study, and its prior, from the files that a user names."""
+"""One study, and its priors, from the files and images that a user names."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import combinations
+from numbers import Real
 from pathlib import Path
 
 from recap.core.dicom.header import Header
-from recap.core.dicom.kinds import Kind
 from recap.core.dicom.studies import frontal_first
-from recap.core.dicom.times import days_between, is_before
 from recap.core.errors import RecapError
-from recap.core.images.loading import check_image
 from recap.core.studies.study import View
+from recap.draft import ImageInput, Prior
+from recap.intake.checks import check_one_study, checked
 from recap.intake.request import Request, SourcePrior
-from recap.intake.sources import image_warnings, radiograph_header, read_image, read_report, report_body
+from recap.intake.sources import radiograph_header, read_image, read_report
 
 
 def read_request(
@@ -23,26 +23,38 @@ def read_request(
     prior_report: Path | None = None,
     prior_text: str | None = None,
 ) -> Request:
-    """Where headers do not state the views, the first image is the frontal and the second the lateral.
+    """Where nothing states the views, the first image is the frontal and the second the lateral.
 
     `prior_report` is a text file or a DICOM SR; `prior_text` is the alternative. Raises RecapError for bad input.
     """
     if not images:
         raise RecapError("There is no image. Give the current study's radiograph.")
-    views = _one_study(images)
-    request = read_views(views, views_named=True)
-    return with_named_prior(request, views[0], _one_study(prior_images), prior_report, prior_text)
+    text = prior_text if prior_text and prior_text.strip() else None
+    if prior_report is not None and text is not None:
+        raise RecapError("The prior report is given twice, as a file and as text. Give one of them.")
+    request = read_views(_one_study(images), views_named=True)
+    return checked(replace(request, priors=named_priors(_one_study(prior_images), prior_report, text)))
+
+
+def read_arguments(image: ImageInput, lateral: ImageInput | None, priors: Sequence[Prior]) -> Request:
+    """As `read_request`, for the arguments of `Pipeline.report`."""
+    views = [radiograph_header(image)]
+    if lateral is not None:
+        views.append(radiograph_header(lateral, "The lateral image"))
+    for one, other in combinations(views, 2):
+        check_one_study(one, other)
+    request = read_views(frontal_first(views), views_named=True)
+    return checked(replace(request, priors=tuple(map(_given_prior, priors))))
 
 
 def read_views(views: Sequence[Header], *, views_named: bool = False) -> Request:
-    """A request without history. `views` has the frontal first; `views_named` says that a user put them in order."""
+    """Unchecked, and without history. `views` has the frontal first; `views_named` says that a user ordered them."""
     frontal, *others = views
-    image, lateral = read_image(frontal), None
-    warnings = image_warnings(image, frontal, "image")
+    image, lateral, warnings = read_image(frontal), None, []
     laterals = [view for view in others if view.view is View.LATERAL]
     if views_named:
         laterals += [view for view in others if view.view is View.UNKNOWN]
-    if laterals and frontal.view is not View.LATERAL:
+    if laterals:
         others.remove(laterals[0])
         try:
             lateral = read_image(laterals[0])
@@ -56,82 +68,33 @@ def read_views(views: Sequence[Header], *, views_named: bool = False) -> Request
     return Request(image=image, lateral=lateral, warnings=tuple(warnings))
 
 
-def with_named_prior(
-    request: Request, current: Header, images: Sequence[Header], report: Path | None, text: str | None = None
-) -> Request:
-    """Adds the prior that a user chose, and refuses it if the headers contradict that choice."""
-    text = report_body(text, "The prior report", current.identifiers) if text and text.strip() else None
-    if report is not None and text is not None:
-        raise RecapError("The prior report is given twice, as a file and as text. Give one of them.")
-    headers, warnings, image = list(images[:1]), [], None
+def named_priors(images: Sequence[Header], report: Path | None, text: str | None = None) -> tuple[SourcePrior, ...]:
+    """The one prior that a user chose, unchecked; or none."""
+    prior = SourcePrior(image=read_image(images[0]) if images else None, report=text)
     if report is not None:
-        text, header = read_report(report, current.identifiers)
-        headers.append(header)
-        warnings += _check_report(header, current, images)
-    if not headers and text is None:
-        return request
-    for header in headers:
-        warnings += _check_prior(header, current)
-    if images:
-        image = read_image(images[0])
-        warnings += image_warnings(image, images[0], "prior image")
-        if image.pixels.tobytes() == request.image.pixels.tobytes():
-            warnings.append("The prior image is the same as the current one.")
-    days = days_between(next((header.time for header in headers if header.time), ""), current.time)
-    prior = SourcePrior(image=image, report=text, days_before=days, report_path=report)
-    return replace(request, priors=(prior,), warnings=(*request.warnings, *dict.fromkeys(warnings)))
+        text, facts = read_report(report)
+        prior = replace(prior, report=text, report_path=report, report_facts=facts)
+    return (prior,) if images or text is not None else ()
 
 
 def _one_study(paths: Sequence[Path]) -> list[Header]:
     headers = [radiograph_header(path) for path in dict.fromkeys(paths)]
-    for header in headers:
-        check_image(header.path)
-    for one, other in combinations([header for header in headers if header.is_dicom], 2):
-        _check_patient(one, other)
-        if one.study_uid and other.study_uid and one.study_uid != other.study_uid:
-            raise RecapError(
-                f"{one.path} and {other.path} belong to different studies. Give one study's images, and an earlier "
-                "one as the prior."
-            )
+    for one, other in combinations(headers, 2):
+        check_one_study(one, other)
     return frontal_first(headers)
 
 
-def _check_patient(one: Header, other: Header) -> None:
-    if attribute := one.patient.difference(other.patient):
-        raise RecapError(
-            f"{one.path} belongs to another patient than {other.path}: their {attribute} differs. Give one patient's "
-            "files."
-        )
-
-
-def _check_prior(prior: Header, current: Header) -> list[str]:
-    _check_patient(prior, current)
-    if is_before(current.time, prior.time):
-        raise RecapError(
-            f"The prior {prior.path} is later than the study {current.path}. Swap them, or give an earlier study."
-        )
-    if not (prior.is_dicom and current.is_dicom):
-        return []  # With a PNG or a text file, the user does not expect a check.
-    doubts = {
-        "Without a PatientID in both, nothing shows that the prior is the same patient's.": not (
-            prior.patient.has_id and current.patient.has_id
-        ),
-        "Dates and times do not show that the prior is the earlier study.": not is_before(prior.time, current.time),
-    }
-    return [doubt for doubt, present in doubts.items() if present]
-
-
-def _check_report(report: Header, current: Header, prior_images: Sequence[Header]) -> list[str]:
-    if report.study_uid and report.study_uid == current.study_uid and not is_before(report.time, current.time):
-        raise RecapError(f"{report.path} is the current study's own report. Give the report of an earlier study.")
-    warnings = []
-    if prior_images:
-        image = prior_images[0]
-        _check_patient(report, image)
-        if report.time and image.time and report.time[:10] != image.time[:10] and report.study_uid != image.study_uid:
-            warnings.append("The prior report and the prior image belong to different studies.")
-    if report.kind is Kind.OWN_DRAFT:
-        warnings.append("The prior report is an unverified draft that recap wrote.")
-    elif report.evidence:
-        warnings.append(f"The prior report may describe another kind of examination ({report.evidence}).")
-    return warnings
+def _given_prior(prior: Prior) -> SourcePrior:
+    if not isinstance(prior, Prior):
+        raise RecapError(f"priors must hold recap.Prior objects, not a {type(prior).__name__}.")
+    report, days = prior.report, prior.days_before
+    if prior.image is None and report is None:
+        raise RecapError("A prior has neither an image nor a report. Give one, or leave it out.")
+    if not isinstance(report, str | None):
+        raise RecapError(f"prior_report must be the report's text, not a {type(report).__name__}.")
+    if not isinstance(days, Real | None):
+        raise RecapError(f"A prior's days_before must be a number, not a {type(days).__name__}.")
+    if days is not None and not days >= 0:
+        raise RecapError(f"A prior's days_before is {days}. A prior cannot be later than the study.")
+    image = None if prior.image is None else read_image(radiograph_header(prior.image, "The prior image"))
+    return SourcePrior(image=image, report=report, days_before=days)

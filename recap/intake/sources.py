@@ -1,8 +1,9 @@
-"""Reads one of a user's files: a radiograph, or a report."""
+"""Reads one of a user's inputs: a radiograph, or a report."""
 
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
 from recap.core.dicom.files import is_dicom, open_dataset
@@ -11,13 +12,12 @@ from recap.core.dicom.kinds import Kind
 from recap.core.dicom.reports import read_report_text
 from recap.core.errors import RecapError
 from recap.core.files import read_text
-from recap.core.images.loading import load_image
-from recap.core.readers.personal.identifiers import Identifiers
-from recap.core.readers.personal.scrubbing import scrub_report
-from recap.core.studies.study import View
+from recap.core.images.loading import check_image, load_image
+from recap.draft import ImageInput
+from recap.intake.file_names import view_in_name
 from recap.intake.request import SourceImage
-from recap.intake.sections import without_context
-from recap.pipeline import MAX_REPORT_CHARACTERS
+
+MAX_REPORT_CHARACTERS = 100_000
 
 _CURES = {
     Kind.REPORT: "Give it as the prior report.",
@@ -25,13 +25,18 @@ _CURES = {
     Kind.FOR_PROCESSING: "Export its FOR PRESENTATION copy.",
     Kind.OTHER_BODY_PART: "If the header is wrong, correct it or export the image as PNG.",
 }
-# In levels of 255, on a thumbnail.
-_LEAST_CONTRAST = 8
-_MOST_COLOUR = 40
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class _HeldImage(Header):
+    """Stands for an image that is in memory, and has no file."""
+
+    pixels: Image.Image = field(compare=False)
 
 
 def header_of(path: Path) -> Header:
-    return read_header(path) if is_dicom(path) else Header(path=str(path))
+    """A PNG or JPEG can state its view only in its name."""
+    return read_header(path) if is_dicom(path) else Header(path=str(path), view=view_in_name(path))
 
 
 def refusal(header: Header) -> RecapError:
@@ -39,54 +44,35 @@ def refusal(header: Header) -> RecapError:
     return RecapError(f"{header.path} is not a chest radiograph to draft from: it is {header.description}. {cure}")
 
 
-def radiograph_header(path: Path) -> Header:
-    if (header := header_of(path)).kind is not Kind.RADIOGRAPH:
+def radiograph_header(source: ImageInput, name: str = "The image") -> Header:
+    """`name` is what messages call an image that has no file."""
+    if isinstance(source, Image.Image):
+        return _HeldImage(path=name, pixels=source)
+    if not isinstance(source, str | os.PathLike):
+        raise RecapError(f"An image must be a path or a PIL image, not a {type(source).__name__}.")
+    if (header := header_of(Path(source).expanduser())).kind is not Kind.RADIOGRAPH:
         raise refusal(header)
+    check_image(header.path)
     return header
 
 
 def read_image(header: Header) -> SourceImage:
     path = Path(header.path)
-    pixels = load_image(path)
+    pixels = load_image(header.pixels if isinstance(header, _HeldImage) else path)
     if not header.is_dicom:
-        return SourceImage(path, pixels)
+        return SourceImage(path, pixels, facts=header)
     with open_dataset(path) as dataset:
-        return SourceImage(path, pixels, dataset)
+        return SourceImage(path, pixels, dataset, header)
 
 
-def image_warnings(image: SourceImage, header: Header, role: str) -> list[str]:
-    """`role` is how a message calls the image; a file's name may hold the patient's."""
-    small = np.asarray(image.pixels.resize((64, 64), Image.Resampling.BOX).convert("RGB"), np.float32)
-    # Percentiles, so that a marker burnt into an empty plate does not count as content.
-    darkest, brightest = np.percentile(small.mean(axis=2), (2, 98))
-    faults = {
-        "is a lateral view, and the model expects a frontal one": header.view is View.LATERAL,
-        "is blank, or nearly so": brightest - darkest < _LEAST_CONTRAST,
-        "is in colour, and may not be a radiograph": np.ptp(small, axis=2).mean() > _MOST_COLOUR,
-    }
-    return [f"The {role} {fault}." for fault, present in faults.items() if present]
-
-
-def read_report(path: Path, known: Identifiers | None = None) -> tuple[str, Header]:
+def read_report(path: Path) -> tuple[str, Header]:
     """The text of a structured report or a text file, and what else the file says."""
     if path.is_file() and path.stat().st_size and is_dicom(path):
         header = read_header(path)
         if header.kind not in (Kind.REPORT, Kind.OWN_DRAFT):
             raise RecapError(f"{path} is not a report: it is {header.description}. Give a DICOM SR or plain text.")
-        text = read_report_text(path)
-    else:
-        header, text = Header(path=str(path)), read_text(path, max_bytes=4 * MAX_REPORT_CHARACTERS)
-        if "\0" in text or text.startswith(("%PDF-", "{\\rtf")):
-            raise RecapError(f"{path} is not a text file. Save the prior report as plain text.")
-    return report_body(text, str(path), header.identifiers | (known or Identifiers())), header
-
-
-def report_body(text: str, name: str, known: Identifiers) -> str:
-    """Scrubbed as the reports of a hospital's corpus are, so that the model reads what it was trained on."""
-    if len(text) > MAX_REPORT_CHARACTERS:
-        raise RecapError(f"{name} has {len(text):,} characters; the limit is {MAX_REPORT_CHARACTERS:,}.")
-    if not text.strip():
-        raise RecapError(f"{name} is empty. Give the prior report's text, or leave the prior study out.")
-    if not (text := scrub_report(text, known)):
-        raise RecapError(f"{name} holds only names, dates or a signature. Give the prior report's findings.")
-    return without_context(text)
+        return read_report_text(path), header
+    text = read_text(path, max_bytes=4 * MAX_REPORT_CHARACTERS)
+    if "\0" in text or text.startswith(("%PDF-", "{\\rtf")):
+        raise RecapError(f"{path} is not a text file. Save the prior report as plain text.")
+    return text, Header(path=str(path))

@@ -8,12 +8,13 @@ from pathlib import Path
 from recap.core.console import progress
 from recap.core.dicom.files import files_under
 from recap.core.dicom.header import Header
-from recap.core.dicom.history import History, find_histories
+from recap.core.dicom.history import History, find_histories, group_patients
 from recap.core.dicom.kinds import Kind
 from recap.core.dicom.studies import DicomStudy, group_studies, without_copies
-from recap.core.dicom.times import is_before
 from recap.core.errors import RecapError
 from recap.core.images.loading import check_image
+from recap.intake.file_names import join_views
+from recap.intake.gaps import Gaps, may_be_radiograph
 from recap.intake.sources import header_of, refusal
 
 _MOST_PRIORS = 8  # More than any model reads.
@@ -23,44 +24,47 @@ _COMPANIONS = (Kind.DICOMDIR, Kind.PRESENTATION_STATE, Kind.DOSE_REPORT, Kind.OW
 
 @dataclass(frozen=True, kw_only=True)
 class Survey:
-    studies: list[DicomStudy]  # Those with images, by patient and time. A PNG or JPEG is a study of its own.
+    studies: list[DicomStudy]  # Those with images, by patient and time.
     histories: dict[DicomStudy, History]  # Also of studies that have only a report.
     faults: dict[Path, str]  # Files that cannot be used, and why.
     passed_over: Counter[str]  # Harmless files, by what they are.
     inputs: list[Path]  # The images and reports.
-    unusable: list[Header]  # Radiographs that are cut short or raw.
+    gaps: Gaps
 
     def latest_of_one_patient(self) -> DicomStudy | None:
         """The study that comes after all others, if the headers show one."""
-        if not self.studies or (self.histories[latest := self.studies[-1]].doubt and len(self.studies) > 1):
-            return None
-        patient = latest.header.patient
-        others = [study.header.patient for study in self.studies[:-1]]
-        return (
-            latest
-            if all(one.has_id and (one.id, one.issuer) == (patient.id, patient.issuer) for one in others)
-            else None
-        )
+        if len(self.studies) < 2:
+            return next(iter(self.studies), None)
+        latest, groups = self.studies[-1], group_patients(self.studies)
+        one_patient = len(groups) == 1 and len(groups[0][0]) == len(self.studies)
+        return latest if one_patient and not self.histories[latest].doubt else None
 
     def fault_after(self, study: DicomStudy) -> str | None:
-        """Why the patient's later radiograph cannot be used, if there is one: `study` only seems to be the latest."""
-        own = study.header
-        for header in self.unusable:
-            same_study = header.study_uid == own.study_uid != ""
-            if not (same_study or header.patient.difference(own.patient)) and is_before(own.time, header.time):
-                return self.faults[Path(header.path)]
-        return None
+        """Why a file that may hold a later radiograph cannot be used: `study` may only seem to be the latest."""
+        gap = self.gaps.after(study.header)
+        return None if gap is None else self.faults[Path(gap.path)]
 
     def awaiting_report(self) -> DicomStudy | None:
         """The one study that a folder is plainly about: its only one, or the unreported one after a reported prior."""
         latest = self.latest_of_one_patient()
-        if latest is None or self.fault_after(latest):
-            return None
-        if len(self.studies) == 1:
+        if latest is None or len(self.studies) == 1:
             return latest
         return (
             latest if not latest.reports and any(prior.reports for prior in self.histories[latest].priors[:1]) else None
         )
+
+    def priors_of(self, study: DicomStudy, depth: int) -> tuple[tuple[DicomStudy, ...], str | None]:
+        """Those that skip no study, and a warning if there may be others."""
+        history = self.histories[study]
+        if history.doubt:
+            return (), f"No earlier study is taken as the prior: {history.doubt}."
+        priors = history.priors[:depth]
+        for position, prior in enumerate([*priors, None][:depth]):
+            if self.gaps.between(prior and prior.header, study.header):
+                return priors[:position], (
+                    "A file that cannot be used may hold the prior study, so no older study is taken in its place."
+                )
+        return priors, None
 
 
 def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Survey:
@@ -78,9 +82,10 @@ def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Su
             except RecapError as error:
                 faults[path] = str(error)
             advance()
+    unusable = [Header(path=str(path)) for path in faults if may_be_radiograph(path)]
     inputs = [Path(header.path) for header in headers if header.kind is not Kind.OWN_DRAFT]
     faults |= _damaged_copies(headers)
-    damaged = [header for header in headers if Path(header.path) in faults]
+    unusable += [header for header in headers if Path(header.path) in faults]
     headers = [header for header in headers if Path(header.path) not in faults]
     distinct = without_copies(headers)
     passed_over["a second copy"] = len(headers) - len(distinct)
@@ -89,7 +94,8 @@ def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Su
             passed_over[header.kind] += 1
         elif header.kind not in (Kind.RADIOGRAPH, Kind.REPORT):
             faults[Path(header.path)] = str(refusal(header))
-    studies = group_studies(distinct)
+    unusable += [header for header in distinct if header.kind in (Kind.NO_IMAGE, Kind.FOR_PROCESSING)]
+    studies = join_views(group_studies(distinct))
     reports = sum(header.kind is Kind.REPORT for header in distinct)
     passed_over["the report of another examination"] = reports - sum(len(study.reports) for study in studies)
     return Survey(
@@ -100,7 +106,7 @@ def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Su
         faults=faults,
         passed_over=+passed_over,
         inputs=inputs,
-        unusable=damaged + [header for header in distinct if header.kind in (Kind.NO_IMAGE, Kind.FOR_PROCESSING)],
+        gaps=Gaps(unusable, studies),
     )
 
 

@@ -1,6 +1,7 @@
 import json
 import os
 import sys
+from pathlib import Path
 
 import pydicom
 import pytest
@@ -9,6 +10,7 @@ from pydicom import uid
 
 from recap import Pipeline
 from tests.invented.dicom import BETA, visit, write_image, write_report
+from tests.invented.drafts import without_redrafts
 
 PRIOR_TEXT = "Small left pleural effusion."
 NOW, THEN = visit(2, "20240301"), visit(1, "20240131")
@@ -23,6 +25,7 @@ def pipeline(tiny_run):
 def report(cli, tiny_run, pipeline, monkeypatch):
     """The command, with the model loaded only once."""
     monkeypatch.setattr(Pipeline, "from_pretrained", lambda *_, **__: pipeline)
+    without_redrafts(monkeypatch)
     return lambda *arguments: cli("report", tiny_run, *arguments)
 
 
@@ -44,9 +47,9 @@ def test_a_folder_and_last_months_report_give_the_latest_studys_draft(report, pi
     expected = pipeline.report(folder / "a/2", prior_image=folder / "b/3", prior_report=PRIOR_TEXT)
     (folder / "last.txt").write_text(PRIOR_TEXT)
     named = json.loads(report(folder, "--prior-report", folder / "last.txt", "--format", "json").out)
-    assert named | {"warnings": []} == expected.as_dict() and named["follow_up"]
+    assert named | {"warnings": named["warnings"][1:]} == expected.as_dict() and named["follow_up"]
     write_report(folder / "SR", PRIOR_TEXT, **THEN)
-    assert report(folder).out == f"{expected.report}\n\n{expected.notice}\n"
+    assert report(folder).out.startswith(f"{expected.report}\n\nWarning: The model reads one view")
     for arguments in (
         [folder],
         [folder, "--prior-image", folder / "b/3"],
@@ -84,7 +87,7 @@ def test_each_study_gets_a_safely_named_file_and_no_draft_becomes_a_prior(report
     for name in ("x", "y"):
         write_image(folder / name, **visit(0, "20240101", patient={"PatientID": name}) | {"StudyInstanceUID": "../up"})
     assert report(folder, "--format", "fhir", "--out", folder.parent / "fhir").status == 0
-    names = {path.name.removesuffix(".draft.fhir.json") for path in (folder.parent / "fhir").iterdir()}
+    names = {path.name.removesuffix(".draft.fhir.json") for path in (folder.parent / "fhir").glob("[!.]*")}
     assert names == {"1.2.3.1", "1.2.3.2", "up", "up-2"}
     assert report(folder / "b/3", "--format", "sr", "--out", folder / "draft.dcm").status == 0
     assert not lines_of(report(folder).out)[str(folder / "a/2")]["follow_up"]
@@ -108,7 +111,7 @@ def test_several_pngs_are_one_study_and_their_sr_comes_with_its_image(report, tm
     both, alone = (json.loads(report(*given, "--format", "json").out) for given in (paths, paths[:1]))
     assert both["observations"] == alone["observations"] and "one view" in both["warnings"][0]
     assert report(paths[0], "--format", "sr", "--out", tmp_path / "out" / "draft.dcm").status == 0
-    written = {dataset.Modality == "SR": dataset for dataset in map(pydicom.dcmread, (tmp_path / "out").iterdir())}
+    written = {dataset.Modality == "SR": dataset for dataset in map(pydicom.dcmread, (tmp_path / "out").glob("[!.]*"))}
     assert written[False].SOPInstanceUID in str(written[True])
 
 
@@ -120,7 +123,7 @@ def test_mistakes_get_one_message_and_inputs_stay_intact(report, folder, tiny_ru
     before = image.read_bytes()
     for arguments, message in [
         ([image, "--out", tmp_path / "link/a/2"], "one of the inputs"),
-        ([folder, "--out", image], "one of the inputs"),
+        ([folder, "--out", image, "--overwrite"], "one of the inputs"),
         ([image, "--out", tiny_run / "model/settings.json"], "one of the inputs"),
         ([folder, "--format", "html"], "--out FOLDER"),
         ([folder, "--observation", "Edema=positive"], "applies to one study"),
@@ -145,7 +148,7 @@ def test_an_sr_is_not_printed_to_a_terminal(report, folder, monkeypatch):
 def test_real_radiographs_get_an_sr_in_their_study(report, shared, tmp_path, name):
     source = shared / "data" / "dicom" / name
     outcome = report(source, "--format", "sr", "--out", tmp_path / "draft.dcm")
-    assert (outcome.status, outcome.err) == (0, "")
+    assert outcome.status == 0 and all(line.startswith("Warning: The text") for line in outcome.err.splitlines())
     assert pydicom.dcmread(tmp_path / "draft.dcm").StudyInstanceUID == pydicom.dcmread(source).StudyInstanceUID
 
 
@@ -161,7 +164,7 @@ def test_a_second_run_passes_over_its_own_lines(report, folder):
 
 def test_a_pipe_is_not_replaced_and_a_misleading_suffix_gets_a_warning(report, folder, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    assert "or a pipe" in report(folder / "a/2", "--out", pipe).err and pipe.is_fifo()
+    assert "is a pipe" in report(folder / "a/2", "--out", pipe).err and pipe.is_fifo()
     assert "--format sr" in report(folder / "a/2", "--out", tmp_path / "draft.dcm").err
 
 
@@ -185,3 +188,77 @@ def test_an_earlier_study_does_not_stand_in_for_an_unusable_latest_one(report, f
     outcome = report(folder, "--observation", "Edema=positive")
     assert (outcome.status, outcome.out) == (2, "") and "latest study cannot be drafted" in outcome.err
     assert "error" in lines_of(report(folder).out)[str(folder / "raw")]
+
+
+@pytest.mark.parametrize("damage", [lambda content: b"", lambda content: bytes(900), lambda content: content[:200]])
+def test_a_file_without_a_header_may_be_the_latest_study(report, tmp_path, damage):
+    write_image(tmp_path / "patient/2023/IM1", **THEN)
+    latest = write_image(tmp_path / "patient/2024/IM2", **NOW)
+    latest.write_bytes(damage(latest.read_bytes()))
+    outcome = report(tmp_path / "patient", "--format", "sr", "--out", tmp_path / "draft.dcm")
+    assert outcome.status == 2 and "IM2" in outcome.err and not (tmp_path / "draft.dcm").exists()
+
+
+@pytest.mark.parametrize("raw", [True, False])
+def test_an_older_study_does_not_stand_in_for_an_unusable_prior(report, folder, raw):
+    write_report(folder / "SR", PRIOR_TEXT, **THEN)
+    between = write_image(folder / "between", **visit(3, "20240215"), PresentationIntentType="FOR PROCESSING")
+    if not raw:
+        between.write_bytes(b"")
+    line = lines_of(report(folder, "--format", "json").out)[str(folder / "a/2")]
+    assert (line["follow_up"], line["priors"]) == (False, []) and "no older study" in line["warnings"][0]
+
+
+def test_a_lateral_png_joins_its_frontal_and_is_never_drafted(report, tmp_path):
+    Image.linear_gradient("L").save(tmp_path / "frontal.png")
+    for name in ("lateral.png", "other_lat.png"):
+        Image.radial_gradient("L").save(tmp_path / name)
+    lines = lines_of(report(tmp_path).out)
+    assert {Path(name).name: "report" in line for name, line in lines.items()} == {
+        "frontal.png": True,
+        "other_lat.png": False,
+    }
+
+
+def test_only_the_same_studys_unedited_draft_is_replaced(report, folder, tmp_path):
+    (signed := folder / "report.txt").write_text("Signed by the radiologist.")
+    old = write_image(tmp_path / "old.dcm", **THEN)
+    for out, options in ((signed, [folder / "a"]), (old, [folder / "a/2", "--format", "sr"])):
+        before, outcome = out.read_bytes(), report(*options, "--out", out)
+        assert (outcome.status, out.read_bytes()) == (2, before) and out.name in outcome.err
+    assert report(folder / "a/2", "--out", signed, "--overwrite").status == 0
+    assert [report(folder / name, "--out", signed).status for name in ("a/2", "b/3")] == [0, 2]
+
+
+def test_two_patients_files_of_one_name_keep_a_draft_each(report, tmp_path):
+    for patient, picture in (("p1", Image.linear_gradient), ("p2", Image.radial_gradient)):
+        (tmp_path / patient).mkdir()
+        picture("L").save(tmp_path / patient / "chest.png")
+    outcomes = [report(tmp_path / name / "chest.png", "--out", f"{tmp_path}/out/") for name in ("p1", "p2", "p1")]
+    names = [Path(outcome.out.strip()).name for outcome in outcomes]
+    assert names == ["chest.draft.txt", "chest-2.draft.txt", "chest.draft.txt"]
+
+
+@pytest.mark.parametrize("options", [["--out", "all.jsonl"], ["--format", "sr", "--out", "out/"]])
+def test_an_interrupted_batch_keeps_its_drafts_and_redoes_only_what_changed(
+    report, pipeline, folder, monkeypatch, options
+):
+    monkeypatch.chdir(folder.parent)
+    draft, calls = pipeline._model.draft, []
+
+    def interrupted_at_the_second(cases):
+        calls.append(cases)
+        if len(calls) == 2:
+            raise KeyboardInterrupt
+        return draft(cases)
+
+    monkeypatch.setattr(pipeline._model, "draft", interrupted_at_the_second)
+    first = Path("all.jsonl" if len(options) == 2 else "out/1.2.3.1.draft.dcm")
+    assert report(folder, *options).status != 0
+    finished = first.read_bytes()
+    lines = report(folder, *options).out or first.read_text()
+    assert finished and first.read_bytes().startswith(finished) and (len(calls), len(lines.splitlines())) == (3, 2)
+    write_report(folder / "SR", PRIOR_TEXT, **THEN)
+    write_image(folder / "beta", **visit(3, "20240201", patient=BETA))
+    lines = report(folder, *options).out or first.read_text()
+    assert [json.loads(line)["follow_up"] for line in lines.splitlines()] == [False, True, False] and len(calls) == 5

@@ -1,17 +1,19 @@
 import json
 import re
 from base64 import b64decode
+from dataclasses import replace
 from html import unescape
 from io import BytesIO
 
 import pytest
 from PIL import Image
+from pydicom import dcmread
 
 from recap.core.errors import RecapError
 from recap.exports import export
 from recap.exports.page.graph_layout import lay_out
 from recap.exports.page.pictures import heat_maps
-from tests.invented.drafts import MARKUP, bare_draft, draft, image, request
+from tests.invented.drafts import MARKUP, bare_draft, draft, header, image, request
 
 
 def page(draft, request, model_name="phantom"):
@@ -24,7 +26,7 @@ def text_of(html):
 
 def test_text_and_json():
     assert export("text", draft(), request(), model_name="m") == {
-        ".txt": f"Small effusion, larger.\n\n{draft().notice}\n".encode()
+        ".txt": f"Small effusion, larger.\n\nWarning: The image may be blank.\n\n{draft().notice}\n".encode()
     }
     printed = json.loads(export("json", draft(), request(), model_name="m")[".json"])
     assert (printed["report"], len(printed["observations"])) == ("Small effusion, larger.", 14)
@@ -85,3 +87,37 @@ def test_a_heat_map_spans_the_image_row_by_row():
     picture = Image.open(BytesIO(b64decode(url.partition(",")[2]))).convert("L")
     assert picture.size == (120, 240)
     assert [picture.getpixel((x, y)) > 60 for y in (5, 235) for x in (5, 115)] == [False, True, False, False]
+
+
+def test_every_format_gives_the_warnings_and_what_was_not_assessed():
+    unassessed = bare_draft(observations=(replace(draft().observations[8], status="not_assessed", corrected=False),))
+    text, as_json, html, sr, fhir = (
+        next(iter(export(kind, unassessed, request(), model_name="m").values()))
+        for kind in ("text", "json", "html", "sr", "fhir")
+    )
+    content, fhir = dcmread(BytesIO(sr)).ContentSequence, json.loads(fhir)
+    comments = " ".join(item.get("TextValue", "") for item in content)
+    for shown in (text.decode(), text_of(html.decode()), comments, fhir["conclusion"]):
+        assert "The image may be blank." in shown and "Not assessed: Pneumothorax." in shown
+    assert json.loads(as_json)["observations"][0]["status"] == "not_assessed"
+    (item,), (result,) = content[-2].ContentSequence, fhir["contained"]
+    assert item.ConceptCodeSequence[0].CodeMeaning == "Not assessed" and "ContentSequence" not in item
+    assert result["valueCodeableConcept"]["coding"][0]["code"] == "not-assessed" and "component" not in result
+    assert "0.12" not in text_of(html.decode())
+
+
+@pytest.mark.parametrize("dataset", [None, header()])
+def test_the_same_study_and_draft_get_the_same_ids_and_no_other_does(dataset):
+    def ids(draft, source):
+        files = export("sr", draft, request(source), model_name="m").values()
+        uids = [(each.SOPInstanceUID, each.SeriesInstanceUID) for each in map(dcmread, map(BytesIO, files))]
+        return json.loads(export("fhir", draft, request(source), model_name="m")[".fhir.json"])["id"], *uids
+
+    first = ids(draft(), image(dataset))
+    assert first == ids(draft(explanation=None), image(dataset, name="moved"))
+    for other in (ids(draft(report="Clear."), image(dataset)), ids(draft(), image(header(PatientID="P2")))):
+        assert other[0] != first[0] and set(other[1]).isdisjoint(first[1])
+
+
+def test_the_page_names_its_patient_and_date():
+    assert "PHANTOM ALPHA, ID P1, study of 2020-03-01" in text_of(page(bare_draft(), request(image(header()))))

@@ -31,7 +31,7 @@ def test_a_report_holds_its_patient_and_coded_observations():
         "gender": "female",
         "birthDate": "1950-01-02",
     }
-    assert report["conclusion"] == f"Small effusion, larger.\n\n{draft().notice}"
+    assert report["conclusion"] == f"Small effusion, larger.\n\nWarning: The image may be blank.\n\n{draft().notice}"
     assert (report["effectiveDateTime"], report["identifier"][0]["value"]) == ("2020-03-01", "A1")
     assert [link["reference"] for link in report["result"]] == [f"#{result['id']}" for result in results]
     assert [code(result["valueCodeableConcept"]) for result in results] == [

@@ -20,6 +20,7 @@ from recap.core.images.limits import MAX_DICOM_BYTES
 from recap.core.images.loading import open_file, starts_as_dicom
 
 _LITTER = frozenset({".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".git"})
+_LITTER_PREFIXES = ("._", ".recap-")  # macOS's resource forks, and our own records.
 _TEXT_TYPES = frozenset({"AS", "CS", "DA", "LO", "PN", "SH", "TM", "UI"})
 _ONE_ASCII_VALUE = re.compile(rb"[ -<>-\[\]-~]*\0?")  # Without a backslash or a name's `=`.
 
@@ -40,7 +41,7 @@ def files_under(folder: Path) -> Iterator[Path]:
             continue
         folders = []
         for entry in entries:
-            if entry.name.lower() in _LITTER or entry.name[:2] == "._":
+            if entry.name.lower() in _LITTER or entry.name.startswith(_LITTER_PREFIXES):
                 continue
             path, linked = current / entry.name, entry.is_symlink()
             if path.is_dir() if linked else entry.is_dir():

@@ -18,7 +18,7 @@ _CAPPED_AGE = 89  # De-identification merges the ages above it.
 @dataclass(frozen=True, slots=True)
 class History:
     priors: tuple[DicomStudy, ...] = ()  # The latest first.
-    doubt: str | None = None  # Why a prior may have been missed.
+    doubt: str | None = None  # Why its true prior may be another study.
 
 
 def find_histories(studies: Sequence[DicomStudy], *, depth: int) -> dict[DicomStudy, History]:
@@ -29,7 +29,7 @@ def find_histories(studies: Sequence[DicomStudy], *, depth: int) -> dict[DicomSt
             doubted = len(studies) > 1 and study.header.is_dicom  # Nobody expects a PNG to name its patient.
             histories[study] = History(doubt=BLANK_ID if doubted else None)
     for own, doubt in group_patients(studies):
-        own.sort(key=lambda study: study.header.time, reverse=True)
+        own.sort(key=lambda study: (study.header.time, study.header.study_uid), reverse=True)
         for study in own:
             histories[study] = History(doubt=doubt) if doubt else _history(study, own, depth)
     return histories
@@ -37,10 +37,12 @@ def find_histories(studies: Sequence[DicomStudy], *, depth: int) -> dict[DicomSt
 
 def group_patients(studies: Sequence[DicomStudy]) -> list[tuple[list[DicomStudy], str | None]]:
     """The studies of each PatientID, and why they cannot be taken for one history, if they cannot."""
+    identified = [(study, study.header.patient) for study in studies if study.header.patient.has_id]
+    # A study that names no issuer may be any issuer's, so it draws all studies of its id together.
+    unissued = {patient.id for _, patient in identified if not patient.issuer}
     patients: dict[tuple[str, str], list[DicomStudy]] = defaultdict(list)
-    for study in studies:
-        if (patient := study.header.patient).has_id:
-            patients[patient.issuer, patient.id].append(study)
+    for study, patient in identified:
+        patients["" if patient.id in unissued else patient.issuer, patient.id].append(study)
     one_day = len({study.header.time[:10] for study in studies} - {""}) == 1
     return [
         (own, _doubt(own, lone_id=len(patients) == 1, one_day=one_day) if len(own) > 1 else None)

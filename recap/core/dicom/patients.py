@@ -34,7 +34,7 @@ class Patient:
     def has_id(self) -> bool:
         return not is_placeholder(self.id)
 
-    def difference(self, other: "Patient") -> str | None:
+    def difference(self, other: "Patient", *, same_day: bool = False) -> str | None:
         """The attribute that shows `other` to be someone else. None is no proof that both are one person."""
         if _differ(self.id, other.id) and (self.has_id or other.has_id):
             return "PatientID"
@@ -42,11 +42,18 @@ class Patient:
             return "IssuerOfPatientID"
         if _differ(self.birth_date, other.birth_date):
             return "PatientBirthDate"
-        if self.has_id and other.has_id and self.birth_date and other.birth_date:
-            return None  # One id and one birthday outweigh a changed name.
-        if _differ(_name_key(self.name), _name_key(other.name)):
-            return "PatientName"
-        return "PatientSex" if _differ(self.sex, other.sex) else None
+        changes = [
+            attribute
+            for attribute, differs in (
+                ("PatientName", _differ(_name_key(self.name), _name_key(other.name))),
+                ("PatientSex", _differ(self.sex, other.sex)),
+            )
+            if differs
+        ]
+        # One id and one birthday outweigh a marriage or a correction, but an anonymiser may give both to everyone.
+        backed = not same_day and self.has_id and other.has_id and self.birth_date and other.birth_date
+        renamed = "PatientName" in changes and _name_parts(self.name).isdisjoint(_name_parts(other.name))
+        return None if backed and len(changes) < 2 and not renamed else next(iter(changes), None)
 
 
 def patient_of(dataset: Dataset) -> Patient:
@@ -68,6 +75,10 @@ def is_placeholder(value: str) -> bool:
 def _name_key(name: str) -> str:
     """Systems differ in case, in middle names and titles, and in further scripts after `=`."""
     return name_key("".join(name.partition("=")[0].split("^")[:2]))
+
+
+def _name_parts(name: str) -> set[str]:
+    return set(map(name_key, re.split(r"[\^\s,=]", name))) - {""}
 
 
 def _differ(first: str, second: str) -> bool:

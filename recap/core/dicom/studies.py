@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import combinations
 
 from recap.core.dicom.header import Header
 from recap.core.dicom.kinds import Kind
+from recap.core.dicom.patients import Patient
 from recap.core.readers.views import view_rank
 from recap.core.studies.study import StudyImage
 
@@ -27,26 +29,28 @@ def frontal_first(images: Iterable[Header]) -> list[Header]:
 
 def without_copies(headers: Iterable[Header]) -> list[Header]:
     """The first file of each instance. A UID that an anonymiser gave to different images does not make them one."""
-    firsts: dict[tuple[str, ...], Header] = {}
+    firsts: dict[tuple[object, ...], Header] = {}
     for each in headers:
-        firsts.setdefault((each.instance_uid or each.path, each.kind, each.view, *_study_key(each)), each)
+        instance = each.instance_uid or each.path, each.kind, each.view
+        firsts.setdefault((*instance, each.patient, each.age, *_study_key(each)), each)
     return list(firsts.values())
 
 
 def group_studies(headers: Iterable[Header]) -> list[DicomStudy]:
     """A report without images makes a study of its own, unless it is shown to describe something else."""
-    studies: dict[tuple[str, ...], DicomStudy] = defaultdict(DicomStudy)
+    images: dict[tuple[str, ...], list[Header]] = defaultdict(list)
+    imageless: dict[tuple[str, ...], list[Header]] = defaultdict(list)
     reports, other_studies = [], set()
     for header in headers:
         if header.kind is Kind.RADIOGRAPH:
-            studies[_study_key(header)].images.append(header)
+            images[_study_key(header)].append(header)
         elif header.kind is Kind.REPORT:
             reports.append(header)
         elif header.kind in (Kind.OTHER_MODALITY, Kind.OTHER_BODY_PART) and header.study_uid:
             other_studies.add(header.study_uid)
     by_link: dict[tuple[str, ...], list[DicomStudy]] = defaultdict(list)
-    for study in studies.values():
-        study.images = frontal_first(study.images)
+    studies = [DicomStudy(images=frontal_first(own)) for alike in images.values() for own in _by_person(alike)]
+    for study in studies:
         for link in _links(study.header):
             by_link[link].append(study)
     for report in sorted(reports, key=lambda each: (each.verified, each.written), reverse=True):
@@ -55,8 +59,20 @@ def group_studies(headers: Iterable[Header]) -> list[DicomStudy]:
         if (owner := _owner(report, candidates)) is not None:
             owner.reports.append(report)
         elif not foreign:
-            studies["report", *_study_key(report)].reports.append(report)
-    return list(studies.values())
+            imageless[_study_key(report)].append(report)
+    return studies + [DicomStudy(reports=own) for alike in imageless.values() for own in _by_person(alike)]
+
+
+def _by_person(headers: list[Header]) -> list[list[Header]]:
+    """An anonymiser may give two people one id, UID and date. Within a study nobody marries or ages."""
+    people: dict[tuple[Patient, int | None], list[Header]] = defaultdict(list)
+    for header in headers:
+        people[header.patient, header.age].append(header)
+    ages = [age for _, age in people if age is not None]
+    several = max(ages, default=0) - min(ages, default=0) > 1 or any(
+        one.difference(other, same_day=True) for (one, _), (other, _) in combinations(people, 2)
+    )
+    return list(people.values()) if several else [headers]
 
 
 def _study_key(header: Header) -> tuple[str, ...]:
@@ -79,6 +95,8 @@ def _links(header: Header) -> Iterator[tuple[str, ...]]:
 def _owner(report: Header, candidates: Iterable[Iterable[DicomStudy]]) -> DicomStudy | None:
     for studies in candidates:
         fitting = [study for study in studies if not study.header.patient.difference(report.patient)]
+        if len(fitting) > 1:
+            fitting = [study for study in fitting if not study.header.patient.difference(report.patient, same_day=True)]
         if len(fitting) > 1:
             fitting = [study for study in fitting if study.header.time[:10] == report.time[:10]]
         if len(fitting) == 1:

@@ -1,6 +1,7 @@
 """Fills the page's template, which escapes every value."""
 
 from base64 import b64encode
+from datetime import date
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -8,6 +9,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recap.draft import Draft
+from recap.exports.identity import read_identity
 from recap.exports.page import pictures
 from recap.exports.page.graph_layout import lay_out
 from recap.exports.wording import STATUSES, change_name
@@ -19,6 +21,7 @@ _SHADES = 5  # page.css has a class for each, and for none.
 
 def render_page(draft: Draft, request: Request, model_name: str) -> str:
     explanation = draft.explanation
+    assessed = [found for found in draft.observations if found.status != "not_assessed"]
     style = files(_PACKAGE).joinpath("page.css").read_text(encoding="utf-8")
     template = _environment().get_template("page.html")
     return template.render(
@@ -26,12 +29,20 @@ def render_page(draft: Draft, request: Request, model_name: str) -> str:
         request=request,
         model_name=model_name,
         warnings=dict.fromkeys((*request.warnings, *draft.warnings)),
-        by_probability=sorted(draft.observations, key=lambda found: (found.status != "positive", -found.probability)),
+        patient=_patient_line(request),
+        by_probability=sorted(assessed, key=lambda found: (found.status != "positive", -found.probability)),
         graph=lay_out(explanation) if explanation and explanation.edges else None,
         heat_maps=pictures.heat_maps(request.image.pixels, explanation.heat_maps) if explanation else {},
         style=style,
         style_hash=b64encode(sha256(style.encode()).digest()).decode(),
     )
+
+
+def _patient_line(request: Request) -> str:
+    values = read_identity(request.image.header).values
+    parts = {"": values["PatientName"].replace("^", " ").strip(), "ID ": values["PatientID"]}
+    parts["study of "] = values["StudyDate"] and date.fromisoformat(values["StudyDate"]).isoformat()
+    return ", ".join(label + value for label, value in parts.items() if value)
 
 
 @cache

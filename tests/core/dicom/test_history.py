@@ -98,3 +98,20 @@ def test_reports_join_their_studies_and_other_examinations_stay_out():
         ["by day"],
         ["stranger's"],
     ]
+
+
+@pytest.mark.parametrize("born", ["1971-03-04", "1950-01-02"])
+def test_two_people_under_one_id_uid_and_date_stay_apart(born):
+    one = Patient(id="7", name="PHANTOM^ALPHA", sex="F", birth_date="1950-01-02")
+    other = Patient(id="7", name="DUMMY^BETA", sex="M", birth_date=born)
+    views = [image(each.name, "2024-01-01", each, study_uid="1", instance_uid="1") for each in (one, other)]
+    assert [study.images for study in group_studies(without_copies(views))] == [[view] for view in views]
+    assert priors(image("a", "2020-01-01", one), image("b", "2024-01-01", other))["b"] == []
+
+
+def test_a_blank_issuer_joins_the_only_one_and_casts_doubt_on_two():
+    here, elsewhere = Patient(id="7", issuer="HERE"), Patient(id="7", issuer="ELSEWHERE")
+    own = [image("a", "2023-01-01", "7"), image("b", "2024-01-01", here)]
+    assert priors(*own)["b"] == ["a"]
+    histories = find_histories(group_studies([*own, image("c", "2022-01-01", elsewhere)]), depth=1).values()
+    assert all("Issuer" in history.doubt and not history.priors for history in histories)

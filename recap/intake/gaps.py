@@ -1,0 +1,90 @@
+"""Files that may hold a radiograph and cannot be used. No other study may take the place of theirs."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from recap.core.dicom.header import Header
+from recap.core.dicom.kinds import Kind
+from recap.core.dicom.patients import Patient
+from recap.core.dicom.studies import DicomStudy
+from recap.core.dicom.times import is_before
+from recap.core.images.loading import starts_as_dicom
+
+# What an export carries beside its images: reports, indexes, and a viewer.
+_OTHER_SUFFIXES = frozenset(
+    ".txt .rtf .pdf .doc .docx .md .log .csv .tsv .xlsx .json .jsonl .xml .htm .html .css .js .hl7 .ini .inf .cfg "  # noqa: SIM905
+    ".ico .exe .dll .jar .bat .sh .py".split()
+)
+_IMAGE_SUFFIXES = (".dcm", ".dicom", ".ima", ".png", ".jpg", ".jpeg")
+
+
+def may_be_radiograph(path: Path) -> bool:
+    """Of a file that cannot be read as an image. Only its suffix or its being text can show that it is none."""
+    suffix = path.suffix.lower()
+    try:
+        if not path.is_file():
+            return True
+        with path.open("rb") as stream:
+            is_dicom, start = starts_as_dicom(stream), stream.read(256)
+    except OSError:
+        return suffix not in _OTHER_SUFFIXES
+    if is_dicom or suffix in _IMAGE_SUFFIXES:
+        return True
+    is_text = bool(start) and all(byte >= 32 or chr(byte).isspace() for byte in start)
+    return not (is_text or suffix in _OTHER_SUFFIXES or path.name.startswith("."))
+
+
+class Gaps:
+    """A gap that names no patient is taken for that of the one patient whose files lie nearest to it."""
+
+    def __init__(self, unusable: Iterable[Header], studies: Sequence[DicomStudy]) -> None:
+        images = [image for study in studies for image in study.images]
+        present = {(image.patient, image.study_uid, image.time[:10]) for image in images if image.study_uid}
+        instances = {(image.instance_uid, image.time[:10]) for image in images if image.instance_uid}
+        owners: dict[Path, set[str]] = defaultdict(set)
+        for image in images:
+            for folder in Path(image.path).absolute().parents:
+                owners[folder].add(_owner(image))
+        self._by_owner: dict[str, list[Header]] = defaultdict(list)
+        self.caveat: str | None = None  # For every prior, if a gap lies among several patients' files.
+        for gap in unusable:
+            if gap.kind is Kind.NO_IMAGE and not gap.study_uid:  # The cut may have gone through the id or the time.
+                if (gap.instance_uid, gap.time[:10]) in instances:
+                    continue
+                gap = replace(gap, patient=Patient(), time=gap.time[:10])
+            if (gap.patient, gap.study_uid, gap.time[:10]) in present:
+                continue
+            folders = Path(gap.path).absolute().parents
+            near = {gap.patient.id} if gap.patient.has_id else next(filter(None, map(owners.get, folders)), set())
+            if len(near) == 1:
+                self._by_owner[min(near)].append(gap)
+            else:
+                self.caveat = "Some files cannot be read, nor tied to a patient. A more recent prior may be among them."
+
+    def after(self, study: Header) -> Header | None:
+        """One that is not shown to be earlier than the study."""
+        return next((gap for gap in self._of(study) if not is_before(gap.time, study.time)), None)
+
+    def between(self, prior: Header | None, study: Header) -> bool:
+        """Without a prior, only a gap that is shown to be earlier counts."""
+        if prior is None:
+            return any(is_before(gap.time, study.time) for gap in self._of(study))
+        return any(
+            not (is_before(gap.time, prior.time) or is_before(study.time, gap.time) or _is_part_of(gap, prior))
+            for gap in self._of(study)
+        )
+
+    def _of(self, study: Header) -> Iterator[Header]:
+        for gap in self._by_owner.get(_owner(study), ()):
+            if not (gap.patient.difference(study.patient) or _is_part_of(gap, study)):
+                yield gap
+
+
+def _owner(image: Header) -> str:
+    return image.patient.id if image.patient.has_id else image.study_uid or image.path
+
+
+def _is_part_of(gap: Header, study: Header) -> bool:
+    return bool(gap.study_uid) and (gap.study_uid, gap.time[:10]) == (study.study_uid, study.time[:10])
