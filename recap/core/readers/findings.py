@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from itertools import filterfalse
 from pathlib import Path
 
 from recap.core.errors import RecapError
-from recap.core.readers.cells import is_blank, name_key, parse_label
+from recap.core.readers.cells import is_blank, name_key, parse_label, parse_number
 from recap.core.readers.personal.columns import is_descriptive, is_personal
 from recap.core.studies.observations import (
     FINDINGS,
@@ -44,21 +45,28 @@ def finding_named(name: str) -> str:
     return _NAMES.get(name_key(name)) or " ".join(word[0].upper() + word[1:] for word in words)
 
 
-def find_label_columns(path: Path, columns: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """Each finding's header: one of CheXpert's 14, or any other whose cells are all labels."""
+def find_label_columns(path: Path, columns: Mapping[str, Sequence[str]]) -> tuple[dict[str, str], dict[str, int]]:
+    """Each finding's header, and notes. It is one of CheXpert's 14, or has mostly labels and no other number.
+
+    A stray word in such a column is a fault of its row. Another number shows a count or a grade.
+    """
     headers: dict[str, str] = {}
+    notes = {}
     for header, cells in columns.items():
         finding = finding_named(header)
-        is_label = finding in FINDINGS or _holds_labels(header, set(cells))
-        if is_label and headers.setdefault(finding, header) != header:
+        if finding not in FINDINGS:
+            if _NO_LABELS.fullmatch(name_key(header)) or is_descriptive(header) or is_personal(header):
+                continue
+            filled = Counter(filterfalse(is_blank, cells))
+            strays = {cell: count for cell, count in filled.items() if not _is_label(cell)}
+            if 2 * sum(strays.values()) >= filled.total():
+                continue
+            if numbers := sum(count for cell, count in strays.items() if parse_number(cell) is not None):
+                notes[f"numbers other than 1, 0 and -1 that make {header!r} of {path.name} no label"] = numbers
+                continue
+        if headers.setdefault(finding, header) != header:
             raise RecapError(f"{path} labels {finding} twice, as {headers[finding]!r} and {header!r}. Remove one.")
-    return headers
-
-
-def _holds_labels(header: str, cells: set[str]) -> bool:
-    if _NO_LABELS.fullmatch(name_key(header)) or is_descriptive(header) or is_personal(header):
-        return False
-    return all(map(_is_label, cells)) and not all(map(is_blank, cells))
+    return headers, notes
 
 
 def _is_label(cell: str) -> bool:
@@ -67,10 +75,6 @@ def _is_label(cell: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def count_invalid(cells: Iterable[str]) -> int:
-    return sum(count for cell, count in Counter(cells).items() if not _is_label(cell))
 
 
 def labels_in(cells: Sequence[str], positions: Mapping[str, int]) -> dict[str, int]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from recap.core.errors import RecapError, some_of
 from recap.core.files import decode_text, read_text
 from recap.core.readers.cells import json_id, name_key
-from recap.core.readers.findings import count_invalid, find_label_columns, labels_in
+from recap.core.readers.findings import find_label_columns, labels_in
 from recap.core.readers.tables import MAX_BYTES, read_table
 from recap.core.studies.observations import FINDINGS
 
@@ -22,12 +22,12 @@ class LabelTable:
     lines: list[int]
     labels: list[Mapping[str, int]]  # Without the blanks.
     columns: dict[str, list[str]]  # All others, by `name_key`.
-    spoilt: dict[str, int]  # Those of them that hold mostly labels, by header, with the number of their other cells.
+    notes: dict[str, int]
 
 
 def read_label_table(path: Path) -> LabelTable:
     lines, columns = _read_json_lines(path) if _starts_as_json(path) else _read_delimited(path)
-    headers = find_label_columns(path, columns)
+    headers, notes = find_label_columns(path, columns)
     if not headers:
         raise RecapError(
             f"{path} has no column of labels. It needs one for each finding, such as {some_of(FINDINGS[1:], 2)}, "
@@ -42,9 +42,7 @@ def read_label_table(path: Path) -> LabelTable:
             except ValueError as error:
                 raise RecapError(f"{path}, line {line}, {error}. Correct the cell.") from None
         labels.append(parsed[cells])
-    invalid = {header: count_invalid(cells) for header, cells in columns.items()}
-    spoilt = {header: count for header, count in invalid.items() if 0 < 2 * count < len(lines)}
-    return LabelTable(path, tuple(headers), lines, labels, {name_key(h): c for h, c in columns.items()}, spoilt)
+    return LabelTable(path, tuple(headers), lines, labels, {name_key(h): c for h, c in columns.items()}, notes)
 
 
 def _starts_as_json(path: Path) -> bool:

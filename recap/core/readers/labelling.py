@@ -25,10 +25,7 @@ def take_label_file(records: Collection[Record], path: Path, sections: str) -> t
         # A row of blanks is what `recap label` writes for a report that it cannot read.
         is_labelled = record.id in stated and (record.finding_labels or is_english(record.report))
         record.labels = chexpert_labels(record.finding_labels) if is_labelled else None
-    return table.findings, {
-        f"column {name!r} of {path.name} is no label, as some cells are not 1, 0, -1 or blank": count
-        for name, count in table.spoilt.items()
-    }
+    return table.findings, table.notes
 
 
 def unreadable_reports(records: Iterable[Record]) -> list[Exclusion]:

@@ -172,9 +172,13 @@ def test_no_label_column_is_lost(prepare, tmp_path, apart):
     assert corpus.provenance.labels.endswith(".csv+rules-v1")
 
 
-def test_a_label_files_spoilt_column_is_named(run, tmp_path):
-    rows = [{"id": f"s{n}", "Edema": 0, "Hernia": cell} for n, cell in enumerate((1, 0, "yes"))]
-    assert "'Hernia'" in run({}, {}, {}, options=("--labels", write_rows(tmp_path / "labels.csv", rows))).out
+def test_a_stray_cell_does_not_hide_a_label_column(run, prepare, tmp_path):
+    rows = [{"Edema": 0, "Hernia": cell, "Drains": count} for cell, count in ((1, 0), (0, 2), ("yes", 1))]
+    corpus = prepare(*rows)
+    assert (corpus.by_id["s0"].finding_labels, reasons(corpus)) == ({"Hernia": 1}, {"s2": "bad row"})
+    assert any("'Drains'" in note for note in corpus.provenance.details["notes"])
+    labels = write_rows(tmp_path / "labels.csv", [{"id": f"s{n}", **row} for n, row in enumerate(rows)])
+    assert "line 4, column Hernia" in run({}, {}, {}, options=("--labels", labels)).err
 
 
 def person(n):

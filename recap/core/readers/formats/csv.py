@@ -40,7 +40,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
     table = read_table(path, required=_REQUIRED, optional=_OPTIONAL, columns=options.columns, skip_ragged=True)
     folder, names = (options.images or path.parent).resolve(), options.sections or ("findings",)
     has_reports = any(not is_blank(row.get("report")) for row in table.rows)
-    label_columns = _label_columns(table, has_reports)
+    label_columns, unused = _label_columns(table, has_reports)
     order_named = "order" in map(name_key, options.columns)
     by_order, times, doubts = _read_sequence(table, options.date_order, order_named=order_named)
     # What no field of the record holds stays in `extra`.
@@ -100,6 +100,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
         users_own=True,
         named_by="origin",
         notes={
+            **unused,
             SCRUBBED: sum(text != raw for (_, raw), text in scrubbed.items()),
             "rows whose report has no headers and was taken whole": has_headers[False] if has_headers[True] else 0,
             "rows linked by date, not by their order (--column order=HEADER insists)": 0
@@ -135,15 +136,16 @@ def _split(row: Row) -> str | None:
     return split
 
 
-def _label_columns(table: Table, has_reports: bool) -> dict[str, int]:
-    """Each finding's column. Beside reports, ones and zeros count as labels only if one of CheXpert's 14 is there."""
+def _label_columns(table: Table, has_reports: bool) -> tuple[dict[str, int], dict[str, int]]:
+    """Each finding's column, and notes. Beside reports there are none, unless one is of CheXpert's 14."""
     positions = {finding: table.positions[finding] for finding in FINDINGS if table.has(finding)}
     claimed = {table.headers[index] for index in table.positions.values()}
     others = {header: cells for header, cells in table.columns().items() if header not in claimed}
-    for finding, header in find_label_columns(table.path, others).items():
+    headers, notes = find_label_columns(table.path, others)
+    for finding, header in headers.items():
         positions.setdefault(finding, table.headers.index(header))
     if has_reports or not table.rows:
-        return {} if positions.keys().isdisjoint(FINDINGS) else positions
+        return ({}, {}) if positions.keys().isdisjoint(FINDINGS) else (positions, notes)
     prose = next((header for header, cells in others.items() if _may_be_reports(header, cells)), None)
     if prose or not positions:
         cause = f"{prose[:30]!r} may hold reports" if prose else "no column holds labels (1, 0, -1 or blank)"
@@ -151,7 +153,7 @@ def _label_columns(table: Table, has_reports: bool) -> dict[str, int]:
             f"{table.path} has no column 'report' with text in it, and {cause}. Name the reports with "
             "--column report=HEADER, or give a table with labels and no text."
         )
-    return positions
+    return positions, notes
 
 
 def _may_be_reports(header: str, cells: list[str]) -> bool:
