@@ -68,7 +68,7 @@ class Pipeline:
     def from_pretrained(
         cls, model: str | os.PathLike[str], *, trust_code: bool = False, labeller: str | None = None
     ) -> "Pipeline":
-        """`model` is a model folder, the run folder that holds it, or a hub id.
+        """`model` is a model folder, the run folder that holds it, or hf://OWNER/NAME.
 
         A model that was trained with an encoder from its author's own file imports that only with `trust_code`.
         `labeller` reads prior reports, in place of the one that the model was trained with.
@@ -92,7 +92,8 @@ class Pipeline:
 
         The history is `prior_image` and `prior_report` (its text), or `priors`, the latest first. `observations` maps
         findings to positive, negative or unmentioned, in place of Stage 1's decisions. `progressions` lists the study's
-        (better, worse, stable), or maps findings to theirs. Raises RecapError if an input cannot be used.
+        (better, worse, stable), or maps findings to theirs. Raises RecapError if an input is wrong; a doubtful
+        one is left out, with a warning.
         """
         if not isinstance(priors, Sequence):
             raise RecapError(f"priors must be a list of recap.Prior objects, not a {type(priors).__name__}.")
@@ -150,8 +151,10 @@ class Pipeline:
                 from recap.explanation import explain_draft
 
                 explanation = explain_draft(recap, written.case, written.text)
+        if not (text := readable(written.text)):
+            warnings.append("The model wrote no text, which does not mean that the study is normal.")
         return Draft(
-            report=readable(written.text),
+            report=text,
             raw_report=written.text,
             observations=self._observations(written, corrections),
             progressions=tuple(map(str, written.case.progressions)),

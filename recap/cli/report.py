@@ -30,7 +30,7 @@ PriorLabellerOption = Annotated[
 
 
 def report(
-    model: Annotated[str, Argument(metavar="MODEL", help="A model folder, the run that holds it, or a hub id.")],
+    model: Annotated[str, Argument(metavar="MODEL", help="A model folder, the run that holds it, or hf://OWNER/NAME.")],
     paths: Annotated[
         list[Path], Argument(metavar="PATH...", help="One study's images, the frontal first; or folders of studies.")
     ],

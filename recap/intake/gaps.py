@@ -10,30 +10,28 @@ from recap.core.dicom.kinds import Kind
 from recap.core.dicom.patients import Patient
 from recap.core.dicom.studies import DicomStudy
 from recap.core.dicom.times import is_before
-from recap.core.images.loading import starts_as_dicom
+from recap.core.errors import RecapError
+from recap.core.images.loading import open_file, starts_as_dicom
 
-# What an export carries beside its images: reports, indexes, and a viewer.
-_OTHER_SUFFIXES = frozenset(
-    ".txt .rtf .pdf .doc .docx .md .log .csv .tsv .xlsx .json .jsonl .xml .htm .html .css .js .hl7 .ini .inf .cfg "  # noqa: SIM905
-    ".ico .exe .dll .jar .bat .sh .py".split()
-)
 _IMAGE_SUFFIXES = (".dcm", ".dicom", ".ima", ".png", ".jpg", ".jpeg")
+_TEXT_SUFFIXES = (".txt", ".rtf", ".md", ".log", ".csv", ".json", ".jsonl", ".xml", ".htm", ".html", ".ini", ".inf")
+_PREAMBLE_BYTES = 128
 
 
 def may_be_radiograph(path: Path) -> bool:
-    """Of a file that cannot be read as an image. Only its suffix or its being text can show that it is none."""
+    """Of a file that cannot be read as an image. An export also carries reports, indexes and a viewer's files."""
     suffix = path.suffix.lower()
     try:
-        if not path.is_file():
-            return True
-        with path.open("rb") as stream:
-            is_dicom, start = starts_as_dicom(stream), stream.read(256)
-    except OSError:
-        return suffix not in _OTHER_SUFFIXES
+        with open_file(path) as stream:
+            is_dicom, start = starts_as_dicom(stream), stream.read(_PREAMBLE_BYTES)
+    except RecapError:  # Empty, or not ours to read.
+        is_dicom, start = False, b""
     if is_dicom or suffix in _IMAGE_SUFFIXES:
         return True
-    is_text = bool(start) and all(byte >= 32 or chr(byte).isspace() for byte in start)
-    return not (is_text or suffix in _OTHER_SUFFIXES or path.name.startswith("."))
+    if not any(start):
+        return not (suffix in _TEXT_SUFFIXES or path.name.startswith("."))
+    is_text = all(byte >= ord(" ") or chr(byte).isspace() for byte in start)
+    return not is_text and not any(map(str.isalpha, suffix))  # A PACS names its files by number or by UID.
 
 
 class Gaps:

@@ -10,7 +10,7 @@ import numpy as np
 from recap.core.errors import RecapError
 from recap.intake.found import read_found
 from recap.intake.survey import survey_files
-from tests.invented.dicom import write_image, write_report
+from tests.invented.dicom import visit, write_image, write_report
 
 PEOPLE = [
     {"PatientName": "PHANTOM^ALPHA", "PatientSex": "F", "PatientBirthDate": "19500102"},
@@ -88,3 +88,11 @@ def test_no_draft_mixes_patients_takes_a_later_prior_or_skips_one(tmp_path):
                     assert files[0].day == earlier.pop(), seed
             seen["follow-ups" if request.priors else "first visits"] += 1
     assert min(seen["follow-ups"], seen["first visits"]) > 15
+
+
+def test_a_discs_viewer_and_notes_cast_no_doubt_on_its_study(tmp_path):
+    write_image(tmp_path / "DICOM" / "IM1", **visit(1, "20240101"))
+    for name, content in {"viewer.chm": b"ITSF\3\0\0\0", "README": b"Open the viewer.", "notes.txt": b""}.items():
+        (tmp_path / name).write_bytes(content)
+    survey = survey_files([tmp_path])
+    assert len(survey.faults) == 3 and survey.fault_after(survey.awaiting_report()) is None
