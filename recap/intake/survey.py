@@ -1,6 +1,6 @@
 """Sorts a user's files and folders into studies and histories, by their headers alone."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,9 +10,12 @@ from recap.core.dicom.files import files_under
 from recap.core.dicom.header import Header
 from recap.core.dicom.history import History, find_histories, group_patients
 from recap.core.dicom.kinds import Kind
+from recap.core.dicom.patients import Patient
 from recap.core.dicom.studies import DicomStudy, group_studies, without_copies
+from recap.core.dicom.times import days_between
 from recap.core.errors import RecapError
 from recap.core.images.loading import check_image
+from recap.core.studies.study import View
 from recap.intake.file_names import join_views
 from recap.intake.gaps import Gaps, may_be_radiograph
 from recap.intake.sources import header_of, refusal
@@ -95,7 +98,7 @@ def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Su
         elif header.kind not in (Kind.RADIOGRAPH, Kind.REPORT):
             faults[Path(header.path)] = str(refusal(header))
     unusable += [header for header in distinct if header.kind in (Kind.NO_IMAGE, Kind.FOR_PROCESSING)]
-    studies = join_views(group_studies(distinct))
+    studies = _join_laterals(join_views(group_studies(distinct)))
     reports = sum(header.kind is Kind.REPORT for header in distinct)
     passed_over["the report of another examination"] = reports - sum(len(study.reports) for study in studies)
     return Survey(
@@ -108,6 +111,24 @@ def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Su
         inputs=inputs,
         gaps=Gaps(unusable, studies),
     )
+
+
+def _join_laterals(studies: list[DicomStudy]) -> list[DicomStudy]:
+    """Some sites order the lateral as a study of its own. It joins the patient's one frontal study of that hour."""
+    visits: dict[tuple[Patient, str], list[DicomStudy]] = defaultdict(list)
+    for study in studies:
+        if study.images and study.header.patient.has_id and study.header.time:
+            visits[study.header.patient, study.header.time[:10]].append(study)
+    joined = set()
+    for visit in visits.values():
+        frontals = [study for study in visit if study.header.view is not View.LATERAL]
+        for lateral in (study for study in visit if study not in frontals):
+            apart = {study: days_between(*sorted((study.header.time, lateral.header.time))) for study in frontals}
+            if len(near := [study for study, days in apart.items() if (days or 0) <= 1 / 24]) == 1:
+                near[0].images += lateral.images
+                near[0].reports += lateral.reports
+                joined.add(lateral)
+    return [study for study in studies if study not in joined]
 
 
 def _damaged_copies(headers: Sequence[Header]) -> dict[Path, str]:

@@ -96,3 +96,11 @@ def test_a_discs_viewer_and_notes_cast_no_doubt_on_its_study(tmp_path):
         (tmp_path / name).write_bytes(content)
     survey = survey_files([tmp_path])
     assert len(survey.faults) == 3 and survey.fault_after(survey.awaiting_report()) is None
+
+
+def test_a_lateral_that_was_ordered_apart_joins_its_frontal(tmp_path):
+    prior = write_image(tmp_path / "prior", **visit(1, "20230101"))
+    write_image(tmp_path / "frontal", **visit(2, "20240101", "0930"))
+    lateral = write_image(tmp_path / "side", **visit(3, "20240101", "0930"), ViewPosition="LL")
+    _, request = requests_of(survey_files([tmp_path]))
+    assert (request.lateral.path, request.priors[0].image.path, request.warnings) == (lateral, prior, ())
