@@ -1,5 +1,6 @@
 """Counting the graph on a corpus's training split."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from graph_builder.pmi import Cooccurrence
 from recap.core.console import progress, warn
 from recap.core.errors import RecapError, some_of
 from recap.core.labellers.rules import label_sentence, split_sentences
+from recap.core.outputs import Output
 from recap.core.settings.schema import GraphSettings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import NO_FINDING, SUPPORT_DEVICES, observations_of
@@ -72,6 +74,11 @@ def build_graph(corpus: Corpus, vocabulary: Vocabulary, settings: GraphSettings)
     if not graph.words:
         warn("The graph has no words. For a corpus this small, lower graph.min_spatial_count and graph.min_word_count.")
     return graph.top(settings.top_k)
+
+
+def graph_output(path: Path, corpus: Path, overwrite: bool) -> Output:
+    """The same for `recap graph` and for a run, which both write RUN/graph.json."""
+    return Output(path, f"graph of {os.path.relpath(corpus.resolve(), path.resolve().parent)}", overwrite)
 
 
 def _given_graph(path: Path, vocabulary: Vocabulary, top_k: int) -> ProgressionGraph:

@@ -8,10 +8,12 @@ import typer
 
 from recap.core.console import run_command
 from recap.core.errors import RecapError
-from recap.core.settings.options import CorpusArgument, PresetOption, SetOption
+from recap.core.settings.options import CorpusArgument, OverwriteOption, PresetOption, SetOption
 
 
 class GraphFormat(StrEnum):
+    """Our file, or the original's."""
+
     RECAP = "recap"
     TRIPLES = "triples"
 
@@ -24,9 +26,10 @@ def graph(
     file_format: Annotated[
         GraphFormat, typer.Option("--format", help="triples writes the original's triples.json.")
     ] = GraphFormat.RECAP,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Build the disease progression graph from the training reports."""
-    from graph_builder.building import build_graph
+    from graph_builder.building import build_graph, graph_output
     from recap.core.settings.loading import load_settings
     from recap.core.studies.store import IMAGELESS_REPORTS, MANIFEST, STUDIES, load_corpus
     from recap.core.text.vocabulary import Vocabulary
@@ -35,12 +38,11 @@ def graph(
     loaded = load_corpus(corpus)
     if out.resolve() in [(corpus / name).resolve() for name in (MANIFEST, STUDIES, IMAGELESS_REPORTS)]:
         raise RecapError(f"{out} is part of the corpus. Name another file.")
-    vocabulary = Vocabulary.build(loaded.training_reports(), cleaner=settings.cleaner, min_count=settings.min_count)
-    built = build_graph(loaded, vocabulary, settings.graph)
-    if file_format is GraphFormat.TRIPLES:
-        built.save_triples(out)
-    else:
-        built.save(out)
+    output = graph_output(out, corpus, overwrite)
+    output.check()
+    built = build_graph(loaded, Vocabulary.of(loaded, settings), settings.graph)
+    with output.file() as scratch:
+        (built.save_triples if file_format is GraphFormat.TRIPLES else built.save)(scratch)
     print(f"{out}: {len(built.nodes):,} nodes, {len(built.as_triples())} word lists")
 
 

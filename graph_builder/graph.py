@@ -51,6 +51,8 @@ _HEADS = {
 
 @dataclass(frozen=True)
 class ProgressionGraph:
+    """For each observation and relation, the words that go with it."""
+
     words: Mapping[Head, tuple[str, ...]]  # By descending PMI.
     entity_source: str  # Where the spatial entities came from.
 

@@ -1,9 +1,12 @@
 """From the `kind` that settings name to the code of that model. Nothing else imports HC-LLM, and this only on use."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from recap.core.checksums import verify, write_checksums
 from recap.core.extensions import require_trust
+from recap.core.outputs import Output
 from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.loading import AnySettings
 from recap.core.settings.stored import find_model, read_any_settings
@@ -26,10 +29,22 @@ def load_model(folder: Path, settings: AnySettings | None = None, *, trust_code:
 
         return RecapModel.load(folder, settings, trust_code=trust_code)
     require_trust(settings.encoder.name, folder, trust_code=trust_code)
+    verify(folder)
     from recap.core.cards import TrainingData
     from recap.hcllm.model import HcllmModel
 
     return HcllmModel(settings, TrainingData.load(folder), saved=folder)
+
+
+def save_model(write: Callable[[Path], object], output: Output) -> None:
+    """`write` fills an empty folder with a model of either kind. The user's files and additions to the card stay."""
+    from recap.core.cards import CARD_FILE, write_card
+
+    with output.folder() as scratch:
+        write(scratch)
+        (scratch / CARD_FILE).unlink(missing_ok=True)
+        write_card(scratch, read_any_settings(scratch).description, earlier=output.path)
+        write_checksums(scratch)
 
 
 def train_hcllm(

@@ -8,10 +8,10 @@ import torch
 
 from graph_builder.graph import ProgressionGraph
 from recap.core.cards import TrainingData, write_card
+from recap.core.checksums import verify
 from recap.core.extensions import require_trust
-from recap.core.files import atomic_folder
 from recap.core.settings.schema import Settings
-from recap.core.settings.stored import SETTINGS_FILE, find_model, read_model_settings, write_model_settings
+from recap.core.settings.stored import find_model, read_model_settings, write_model_settings
 from recap.core.text.vocabulary import Vocabulary
 from recap.core.training.devices import autocast, default_device, device_of
 from recap.core.training.weights import load_weights, write_tensors
@@ -28,12 +28,16 @@ _CORRECTING_SAMPLES = 16
 
 @dataclass(frozen=True)
 class Written:
+    """One draft, and what it was written from."""
+
     text: str  # Cleaned tokens.
     assessment: Assessment | None  # None under an ablation without Stage 1.
     case: Case  # What Stage 2 was given.
 
 
 class RecapModel:
+    """Stage 1, where the ablation has one, and Stage 2."""
+
     def __init__(
         self, predictor: ObservationPredictor | None, writer: ReportWriter, data: TrainingData | None = None
     ) -> None:
@@ -98,19 +102,19 @@ class RecapModel:
         return Written(min(drafts, key=lambda draft: len(corrections.unmet(draft))), assessed.assessment, case)
 
     def save(self, folder: Path) -> None:
-        with atomic_folder(folder, marker=SETTINGS_FILE) as scratch:
-            write_model_settings(scratch, self.settings)
-            if self.data is not None:
-                self.data.save(scratch)
-            write_card(scratch, self.settings.description)
-            self.writer.vocabulary.save(scratch / "vocabulary.json")
-            if self.writer.graph is not None:
-                self.writer.graph.save(scratch / "graph.json")
-            if self.predictor is not None:
-                self.predictor.save(scratch / "stage1")
-            if self.predictor is None or not self.has_one_encoder:
-                self.writer.encoder.save(scratch / "stage2" / "encoder")
-            write_tensors(scratch / "stage2" / "network.safetensors", self.writer.network.state_dict())
+        """Into a new folder. Commands use `recap.kinds.save_model`, which adds the checksums."""
+        write_model_settings(folder, self.settings)
+        if self.data is not None:
+            self.data.save(folder)
+        write_card(folder, self.settings.description)
+        self.writer.vocabulary.save(folder / "vocabulary.json")
+        if self.writer.graph is not None:
+            self.writer.graph.save(folder / "graph.json")
+        if self.predictor is not None:
+            self.predictor.save(folder / "stage1")
+        if self.predictor is None or not self.has_one_encoder:
+            self.writer.encoder.save(folder / "stage2" / "encoder")
+        write_tensors(folder / "stage2" / "network.safetensors", self.writer.network.state_dict())
 
     @classmethod
     def load(cls, folder: Path, settings: Settings | None = None, *, trust_code: bool = False) -> "RecapModel":
@@ -118,6 +122,7 @@ class RecapModel:
         folder = find_model(folder)
         settings = settings or read_model_settings(folder)
         require_trust(settings.encoder.name, folder, trust_code=trust_code)
+        verify(folder)
         ablation, device = settings.ablation, default_device()
         vocabulary = Vocabulary.load(folder / "vocabulary.json")
         graph = ProgressionGraph.load(folder / "graph.json") if ablation.uses_graph else None

@@ -1,5 +1,7 @@
 """The `recap` command. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
+import os
+
 import typer
 
 from graph_builder.cli import graph
@@ -60,4 +62,8 @@ app.command()(settings)
 
 
 def main() -> None:
-    run_command(lambda: app(prog_name="recap"))
+    mask = os.umask(0o077)  # Also what libraries write for us, such as locks and plots, is for its owner alone.
+    try:
+        run_command(lambda: app(prog_name="recap"))
+    finally:
+        os.umask(mask)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from recap.core.errors import RecapError
-from recap.core.settings.options import CorpusArgument, SetOption
+from recap.core.settings.options import CorpusArgument, OverwriteOption, SetOption
 
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A model folder, or the run that holds it.")]
 
@@ -19,31 +19,38 @@ def generate(
     overrides: SetOption = None,
     limit: Annotated[int | None, Option(metavar="N", min=1, help="Only the first N studies.")] = None,
     trust_code: Annotated[bool, Option("--trust-code", help="Let the model run its author's own encoder.")] = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Draft a report for each study of a split."""
     import os
 
-    from recap.core.metrics.predictions import as_predictions, write_predictions
+    from recap.core.files import require_file_name
+    from recap.core.outputs import Output
     from recap.core.processes import on_first
     from recap.core.settings.loading import parse_overrides, updated
     from recap.core.settings.stored import find_model, read_any_settings
     from recap.core.studies.store import load_corpus
 
     changes = parse_overrides(overrides or ())
-    settings = updated(read_any_settings(find_model(model)), changes)
+    model = find_model(model)
+    settings = updated(read_any_settings(model), changes)
     if fixed := [key for key in changes if not key.startswith("generation.") and key != "precision"]:
         raise RecapError(f"{fixed[0]} was fixed by training. Here --set takes precision and the generation.* settings.")
-    if out.is_dir():
-        raise RecapError(f"{out} is a folder. Name a file to write.")
+    require_file_name(out)
+    output = Output(out, f"drafts of {split} of {corpus.resolve()} by {model.resolve()}", overwrite)
+    output.check()
     loaded = load_corpus(corpus)
 
     from recap.kinds import load_model
-    from recap.runs.generation import draft_studies, studies_of
+    from recap.runs.folder import save_drafts
+    from recap.runs.generation import draft_studies, studies_of, unseen_studies
 
     studies = studies_of(loaded, split, limit)
     cache = corpus / "cache" if os.access(corpus, os.W_OK) else None
+    if split != "train":
+        studies = unseen_studies(model, loaded, studies, cache)
     drafts = draft_studies(load_model(model, settings, trust_code=trust_code), loaded, studies, cache)
-    on_first(lambda: write_predictions(out, as_predictions(studies, [draft.text for draft in drafts])))
+    on_first(lambda: save_drafts(output, studies, [draft.text for draft in drafts]))
     print(f"{out}: {len(drafts):,} unverified drafts, for research only")
 
 
@@ -54,14 +61,21 @@ def import_checkpoints(
         Path | None, Option("--corpus", metavar="CORPUS", help="Rebuild the vocabulary from this corpus.")
     ] = None,
     overrides: SetOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Convert the checkpoints of RECAP's authors into a model."""
     if (out.resolve().parent / "run.json").exists() and out.resolve().name == "model":
         raise RecapError(f"{out} is a run's own model. Name a new folder.")
 
+    from recap.core.outputs import Output
+
+    output = Output(out, f"import of {folder.resolve()}", overwrite)
+    output.check()
+
     from recap.core.studies.store import load_corpus
     from recap.importing.original import import_original
+    from recap.kinds import save_model
 
     model = import_original(folder, None if corpus is None else load_corpus(corpus), overrides or ())
-    model.save(out)
+    save_model(model.save, output)
     print(f"{out}: a model with {len(model.writer.vocabulary):,} vocabulary entries")

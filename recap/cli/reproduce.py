@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from recap.cli.train import OutOption
-from recap.core.settings.options import SetOption
+from recap.core.settings.options import OverwriteOption, SetOption
 
 
 def reproduce(
@@ -28,6 +28,7 @@ def reproduce(
     ] = "paper-mimic-cxr",
     overrides: SetOption = None,
     redo: Annotated[bool, Option("--redo", help="Prepare or train again where inputs have changed.")] = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Run the paper's experiment, with no fall-back, and list what still differs from it. Needs PhysioNet's files."""
     from recap.runs import reproduce as experiment
@@ -44,4 +45,8 @@ def reproduce(
         checkpoint=checkpoint,
     )
     folder = corpus or out / "corpus"
-    print(experiment.reproduce(inputs, out, corpus=folder, preset=preset, overrides=overrides or (), redo=redo))
+    print(
+        experiment.reproduce(
+            inputs, out, corpus=folder, preset=preset, overrides=overrides or (), redo=redo, overwrite=overwrite
+        )
+    )

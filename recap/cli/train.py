@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from recap.core.errors import RecapError
-from recap.core.settings.options import CorpusArgument, PresetOption, SetOption
+from recap.core.settings.options import CorpusArgument, OverwriteOption, PresetOption, SetOption
 
 if TYPE_CHECKING:
     from recap.core.settings.loading import AnySettings
@@ -51,13 +51,15 @@ def open_run(
     donor: Path | None = None,
     init: Path | None = None,
     overrides: list[str] | None = None,
+    *,
+    overwrite: bool = False,
 ) -> Iterator["Run"]:
     from recap.core.settings.loading import parse_overrides
     from recap.runs.steps import Run
 
     if donor is not None and init is not None:
         raise RecapError("Stage 1 comes from --stage1 or starts from --init. Give one, not both.")
-    opened = Run(corpus, settings, out, redo=redo)
+    opened = Run(corpus, settings, out, redo=redo, overwrite=overwrite)
     if init is not None:
         opened.start_from(init, parse_overrides(overrides or ()))
     with opened.folder.locked():
@@ -75,9 +77,11 @@ def open_any_run(
     donor: Path | None = None,
     init: Path | None = None,
     overrides: list[str] | None = None,
+    *,
+    overwrite: bool = False,
 ) -> Iterator["Run | HcllmRun"]:
     if settings.kind == "recap":
-        with open_run(corpus, settings, out, redo, donor, init, overrides) as opened:
+        with open_run(corpus, settings, out, redo, donor, init, overrides, overwrite=overwrite) as opened:
             yield opened
         return
     if donor is not None or init is not None:
@@ -85,7 +89,7 @@ def open_any_run(
 
     from recap.runs.hcllm import HcllmRun
 
-    baseline = HcllmRun(corpus, settings, out, redo=redo)
+    baseline = HcllmRun(corpus, settings, out, redo=redo, overwrite=overwrite)
     with baseline.folder.locked():
         yield baseline
 
@@ -95,6 +99,7 @@ def demo(
     overrides: SetOption = None,
     patients: Annotated[int, Option(min=20, max=100_000, help="The size of the cohort.")] = DEMO_PATIENTS,
     redo: RedoOption = False,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Draw the phantom cohort, train both stages on it, and score them. Needs no download."""
     from recap.core.metrics.predictions import read_predictions
@@ -103,7 +108,8 @@ def demo(
     from recap.runs.summary import describe_follow_up, describe_run
 
     chosen = chosen_settings("demo", overrides)
-    with open_run(ensure_phantom(out, patients=patients, redo=redo), chosen, out, redo) as opened:
+    corpus = ensure_phantom(out, patients=patients, redo=redo)
+    with open_run(corpus, chosen, out, redo, overwrite=overwrite) as opened:
         announce([opened])
         print(describe_run(opened.complete(controls=True)), end="\n\n")
         print(describe_follow_up(opened.corpus, read_predictions(opened.folder.predictions)))
@@ -117,9 +123,11 @@ def stage1(
     limit: LimitOption = None,
     redo: RedoOption = False,
     init: InitOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Train Stage 1, which predicts observations and progressions."""
-    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, None, init, overrides) as opened:
+    chosen = chosen_settings(preset, overrides, limit)
+    with open_run(corpus, chosen, out, redo, None, init, overrides, overwrite=overwrite) as opened:
         opened.stage1()
         if opened.settings.ablation.uses_observations:
             print(opened.folder.stage1)
@@ -134,9 +142,11 @@ def stage2(
     limit: LimitOption = None,
     redo: RedoOption = False,
     init: InitOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Build the graph and train Stage 2, which writes the report. The result is RUN/model."""
-    with open_run(corpus, chosen_settings(preset, overrides, limit), out, redo, donor, init, overrides) as opened:
+    chosen = chosen_settings(preset, overrides, limit)
+    with open_run(corpus, chosen, out, redo, donor, init, overrides, overwrite=overwrite) as opened:
         opened.stage2()
         print(opened.folder.model)
 
@@ -150,12 +160,14 @@ def run(
     limit: LimitOption = None,
     redo: RedoOption = False,
     init: InitOption = None,
+    overwrite: OverwriteOption = False,
 ) -> None:
     """Do every step not yet done: training, then drafts and scores of the test split, and the controls."""
     from recap.runs.estimate import announce
     from recap.runs.summary import describe_run
 
-    with open_any_run(corpus, any_settings(preset, overrides, limit), out, redo, donor, init, overrides) as opened:
+    chosen = any_settings(preset, overrides, limit)
+    with open_any_run(corpus, chosen, out, redo, donor, init, overrides, overwrite=overwrite) as opened:
         announce([opened])
         print(describe_run(opened.complete(controls=True)))
 

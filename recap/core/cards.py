@@ -2,12 +2,16 @@
 
 import html
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
+from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
-from recap.core.files import damage_reported, read_versioned, write_text, write_versioned
+from recap.core.errors import RecapError
+from recap.core.files import damage_reported, read_text, read_versioned, write_text, write_versioned
+from recap.core.settings.stored import read_any_settings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import FINDINGS, POSITIVE, UNCERTAIN
 from recap.core.text.readable import NOTICE
@@ -24,10 +28,18 @@ _FIGURES = {
     "rouge_l": "ROUGE-L",
     "false_prior_rate": "First visits that invent a prior",
 }
+_SCORE_LINE = re.compile(
+    r"Not scored\. `recap run`.*here\.|A trial on a few studies: do not quote it\.|Not a clean test: .* in training\."
+    r"|On [\d,]+ test studies, with [\d,]+ distinct drafts\.|\| Metric \| Score \| 95% interval \||(\|---)+\|"
+    r"|\| Finding \| Precision \| Recall \| Test positives \||Compare only with scores of the same signature: .*|"
+    rf"|\| ({'|'.join([*_FIGURES.values(), *FINDINGS])}) (\| [\d.,to ]* )+\|"
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingData:
+    """Counts of what a model was trained on."""
+
     format: str
     content_hash: str
     synthetic: bool
@@ -37,7 +49,7 @@ class TrainingData:
     patients: int
     follow_ups: int
     positives: Mapping[str, int]
-    reads_lateral: bool = True  # Did any study have that view, here or in the model that was fine-tuned?
+    reads_lateral: bool  # Did any study have that view, here or in the model that was fine-tuned?
     started_from: str | None = None  # The hash of the model that was fine-tuned.
     inherits_follow_ups: bool = False  # Had that model seen any?
 
@@ -69,12 +81,12 @@ class TrainingData:
 
     @classmethod
     def load(cls, model: Path) -> "TrainingData | None":
-        """None for an imported model, and for one that is older than this file."""
+        """None for an imported model."""
         if not (path := model / DATA_FILE).is_file():
             return None
         stored = read_versioned(path, version=FORMAT_VERSION)
         with damage_reported(path):
-            return cls(**{name: stored[name] for name in cls.__annotations__ if name in stored})
+            return cls(**{name: stored[name] for name in cls.__annotations__})
 
 
 def _plain(text: object) -> str:
@@ -84,7 +96,7 @@ def _plain(text: object) -> str:
 
 def _data_lines(data: TrainingData | None) -> list[str]:
     if data is None:
-        return ["Not recorded: the model was imported, or trained by an earlier release."]
+        return ["Not recorded: the model was imported."]
     return [
         f"{data.studies:,} {'SYNTHETIC ' * data.synthetic}studies of {data.patients:,} patients, {data.follow_ups:,} "
         f"of them follow-ups, from a corpus in the format {_plain(data.format)} (hash {data.content_hash}). "
@@ -97,6 +109,8 @@ def _score_lines(metrics: Mapping[str, Any] | None) -> list[str]:
     if metrics is None:
         return ["Not scored. `recap run` scores the test split and adds the figures here."]
     lines = ["A trial on a few studies: do not quote it.", ""] if metrics.get("trial") else []
+    if seen := metrics.get("seen_in_training"):
+        lines += [f"Not a clean test: the patients of {seen:,} test studies were in training.", ""]
     lines += [f"On {metrics['studies']:,} test studies, with {metrics['distinct_reports']:,} distinct drafts.", ""]
     lines += ["| Metric | Score | 95% interval |", "|---|---|---|"]
     for key, title in _FIGURES.items():
@@ -127,8 +141,7 @@ def _limits(data: TrainingData | None) -> list[str]:
     return limits
 
 
-def write_card(model: Path, description: str, metrics: Mapping[str, Any] | None = None) -> None:
-    """`description` says what kind of model it is. `metrics` is the content of its run's metrics.json."""
+def _card(model: Path, description: str, scores: Sequence[str]) -> list[str]:
     data = TrainingData.load(model)
     sections = [
         [_HEADER],
@@ -141,7 +154,54 @@ def write_card(model: Path, description: str, metrics: Mapping[str, Any] | None 
         ],
         ["```", "recap report MODEL chest.dcm", "```"],
         ["## Training data", "", *_data_lines(data)],
-        ["## Scores", "", *_score_lines(metrics)],
+        ["## Scores", "", *scores],
         ["## Limits", "", *(f"- {limit}" for limit in _limits(data))],
     ]
-    write_text(model / CARD_FILE, "\n\n".join("\n".join(lines) for lines in sections) + "\n")
+    return "\n\n".join("\n".join(lines) for lines in sections).split("\n")
+
+
+def _scores_in(card: Sequence[str]) -> list[str]:
+    """The lines that recap wrote under "Scores", without the user's."""
+    found: list[str] = []
+    for line in card[card.index("## Scores") + 2 :] if "## Scores" in card else ():
+        if _SCORE_LINE.fullmatch(line) and (line or (found and found[-1])):
+            found.append(line)
+            if line.startswith(("Not scored", "Compare only")):
+                return found
+    return []
+
+
+def _merged(before: Sequence[str], edited: Sequence[str], after: Sequence[str]) -> list[str]:
+    """`edited` with recap's changes from `before` to `after`. A line that the user wrote or changed always stays."""
+    blocks = SequenceMatcher(None, before, edited, autojunk=False).get_matching_blocks()
+    place = {block.a + step: block.b + step for block in blocks for step in range(block.size)}
+    gone, added = set(), dict[int, list[str]]()
+    for tag, start, end, new_start, new_end in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+        if tag != "equal":
+            replaced = [place[line] for line in range(start, end) if line in place]
+            preceding = max((place[line] for line in range(start) if line in place), default=-1)
+            added.setdefault(min(replaced, default=preceding + 1), []).extend(after[new_start:new_end])
+            gone.update(replaced)
+    merged = []
+    for number in range(len(edited) + 1):
+        merged += added.get(number, [])
+        merged += [] if number in gone else edited[number : number + 1]
+    return merged
+
+
+def write_card(
+    model: Path, description: str, metrics: Mapping[str, Any] | None = None, *, earlier: Path | None = None
+) -> None:
+    """`description` says what kind of model it is. `metrics` is the content of its run's metrics.json.
+
+    What the user added to the card is kept. `earlier` is the model that this one replaces, whose card has that.
+    """
+    card, earlier = _card(model, description, _score_lines(metrics)), earlier or model
+    if (earlier / CARD_FILE).is_file():
+        edited, before = read_text(earlier / CARD_FILE).splitlines(), []
+        with suppress(RecapError):  # Without a model beside it, all of the card is the user's.
+            before = _card(earlier, read_any_settings(earlier).description, _scores_in(edited))
+        card = _merged(before, edited, card)
+        if earlier == model and card == edited:
+            return
+    write_text(model / CARD_FILE, "\n".join(card) + "\n")

@@ -28,6 +28,8 @@ def warn(message: str) -> None:
 
 
 class Advance(Protocol):
+    """Moves a progress bar on."""
+
     def __call__(self, amount: int = 1, status: str = "") -> None: ...
 
 
@@ -85,6 +87,8 @@ def _explain(error: Exception) -> str | None:
             "Out of memory. Lower stage1.micro_batch_size, stage2.micro_batch_size or generation.batch_size and run "
             "again; training resumes from its last checkpoint."
         )
+    if isinstance(error, RecursionError) and "JSON" in str(error):
+        return "An input holds JSON that is nested too deeply to read. Check the files that you named."
     if not isinstance(error, OSError):
         return None
     cause = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."

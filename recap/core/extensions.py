@@ -33,14 +33,17 @@ def _source(name: str) -> tuple[Path, str]:
         raise RecapError(f"{name!r} does not name a class. Write module:Class or path/file.py:Class.")
     module = named["module"]
     path = Path(module if module.endswith(".py") else module.replace(".", "/") + ".py").expanduser()
-    if not path.is_file() and not module.endswith(".py"):
+    if not path.is_file() and "/" not in module:  # A saved model keeps the file's name without its folder.
         try:
-            found = importlib.util.find_spec(module)
-        except ImportError:
+            found = importlib.util.find_spec(module.removesuffix(".py"))
+        except (ImportError, ValueError):
             found = None
         path = Path(found.origin) if found and found.origin else path
     if not path.is_file():
-        raise RecapError(f"The module of {name} is neither in {Path.cwd()} nor installed. Check the name.")
+        raise RecapError(
+            f"The module of {name} is neither in {Path.cwd()} nor installed. Check the name, or add its folder to "
+            "PYTHONPATH."
+        )
     return path.resolve(), named["class"]
 
 

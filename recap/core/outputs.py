@@ -81,6 +81,18 @@ class Output:
             self._enter(digest_file(scratch))
         self._appended = None
 
+    def adopt(self, names: Iterable[str] = ()) -> None:
+        """Enter as recap's own a file, or these files of a folder, of which an older record shows that they are."""
+        if self.path.is_file():
+            self._enter(digest_file(self.path))
+        elif self.path.is_dir() and self._record().subject is None:
+            _FolderRecord(self._subject, {name: [digest_file(self.path / name)] for name in names}).save(self.path)
+
+    def discard(self) -> None:
+        """Delete the file if it is recap's own and unchanged."""
+        if self.is_written():
+            self.path.unlink()
+
     def lines(self) -> list[str]:
         """The whole lines that recap wrote for this subject; none if the file is anything else."""
         return self._own_lines().decode().split("\n")[:-1]

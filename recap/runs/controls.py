@@ -1,24 +1,27 @@
 """The baselines and controls of a run: for each, a step that drafts and a step that scores."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from recap.core.console import warn
-from recap.core.files import digest_file, remove
-from recap.core.metrics.predictions import as_predictions, read_predictions, write_predictions
+from recap.core.files import digest_file
+from recap.core.metrics.predictions import read_predictions
 from recap.core.metrics.protocols import find_protocol
 from recap.core.processes import on_first, process_count
 from recap.core.settings.schema import Ablation, Settings
-from recap.kinds import Model, load_model
+from recap.core.studies.study import SPLITS
+from recap.kinds import Model
 from recap.runs.baselines import best_constant
-from recap.runs.folder import CONTROLS, RECAP_CONTROLS, ScoreFolder
+from recap.runs.folder import CONTROLS, RECAP_CONTROLS, ScoreFolder, save_drafts
 
 if TYPE_CHECKING:
     from recap.runs.base import BaseRun
 
 
 class Controls:
+    """Of one run."""
+
     def __init__(self, run: "BaseRun[Any]") -> None:
         self.run, self.corpus, self.settings = run, run.corpus, run.settings
         self.studies = run.corpus.split("test")[: run.settings.limit]
@@ -40,40 +43,53 @@ class Controls:
         for name in CONTROLS:
             folder = self.run.folder.control(name)
             if name not in applicable:
-                on_first(partial(remove, folder.path))
+                on_first(partial(self._discard, name, folder))
                 continue
             try:
                 self._complete(name, folder)
             except Exception as error:  # Whatever it is, the model and its scores are still good.
                 if process_count() > 1:  # But the other processes would wait for this one for ever.
                     raise
-                remove(folder.metrics)
+                self._discard(name, folder, steps=("score",))
                 warn(f"The control '{name}' failed and is left out of tables: {type(error).__name__}: {error}")
 
+    def _discard(self, name: str, folder: ScoreFolder, steps: Sequence[str] = ("draft", "score")) -> None:
+        outputs = {"draft": [self.run.output(folder.predictions)], "score": self.run.score_outputs(folder)}
+        for step in steps:
+            self.run.adopt(f"{step}-{name}", outputs[step])
+            for output in outputs[step]:
+                output.discard()
+            self.run.folder.record_path(f"{step}-{name}").unlink(missing_ok=True)
+
     def _complete(self, name: str, folder: ScoreFolder) -> None:
+        run = self.run
+        output = run.output(folder.predictions)
+
         def draft() -> dict[str, Any]:
-            rows = as_predictions(self.studies, self._drafts(name))
-            on_first(lambda: write_predictions(folder.predictions, rows))
+            texts = self._drafts(name)
+            on_first(lambda: save_drafts(output, self.studies, texts))
             return {}
 
         def score() -> dict[str, Any]:
-            on_first(lambda: folder.save(self.run.score_drafts(folder.predictions)))
+            on_first(lambda: run.score_drafts(folder))
             return {}
 
-        run = self.run
-        run.step(f"draft-{name}", folder.predictions, draft, inputs=self._inputs(name))
-        scoring = run.inputs("score") | {"predictions": digest_file(folder.predictions)}
-        run.step(f"score-{name}", folder.metrics, score, inputs=scoring)
+        run.step(f"draft-{name}", [output], draft, inputs=self._inputs(name))
+        run.step(f"score-{name}", run.score_outputs(folder), score, inputs=run.scoring_inputs(folder))
 
     def _inputs(self, name: str) -> dict[str, Any]:
+        run, limit = self.run, self.settings.limit
         if name == "constant":  # The best report under one protocol need not be the best under another.
-            return {"protocol": self.settings.protocol, "limit": self.settings.limit, **self.run.data}
+            return {"protocol": self.settings.protocol, "limit": limit, **run.reads(*SPLITS, pixels=False)}
         if name == "reference":
-            return {"limit": self.settings.limit, **self.run.data}
+            return {"limit": limit, **run.reads("test", pixels=False)}
         if name == "prior":
-            return {"constant": digest_file(self.run.folder.control("constant").predictions), **self.run.data}
-        inputs = self.run.inputs("generate")
-        return {key: value for key, value in inputs.items() if name != "nearest" or not key.startswith("generation.")}
+            constant = digest_file(run.folder.control("constant").predictions)
+            return {"constant": constant, **run.reads("test", pixels=False)}
+        inputs = run.inputs("generate")
+        if name == "nearest":
+            return {key: inputs[key] for key in inputs if not key.startswith("generation.")} | run.reads("train")
+        return inputs
 
     def _drafts(self, name: str) -> list[str]:
         if name == "constant":
@@ -99,4 +115,4 @@ class Controls:
 
     @cached_property
     def _model(self) -> Model:
-        return load_model(self.run.folder.model, trust_code=True)
+        return self.run.load()

@@ -1,7 +1,6 @@
 """A run folder's bookkeeping: its lock, and a record per step of what that step was given."""
 
-import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,9 +9,12 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock, Timeout
 
 from recap.core.errors import RecapError, some_of
-from recap.core.files import damage_reported, read_versioned, remove, write_versioned
+from recap.core.files import damage_reported, make_folder, read_versioned, remove, write_versioned
+from recap.core.metrics.predictions import as_predictions, write_predictions
+from recap.core.outputs import Output
 from recap.core.processes import is_first, on_first, wait_for_all
-from recap.core.studies.corpus import Corpus
+from recap.core.settings.stored import RUN_FILE
+from recap.core.studies.study import Study
 
 if TYPE_CHECKING:
     from recap.core.metrics.scoring import Scores
@@ -27,30 +29,25 @@ HARMLESS_SETTINGS = ("checkpoint_seconds", "micro_batch_size")
 
 @dataclass(frozen=True)
 class StepRecord:
+    """What a step read, and what came of it."""
+
     inputs: Mapping[str, Any]  # Settings by dotted key, and hashes of data.
     finished: bool = False
     results: Mapping[str, Any] = field(default_factory=dict)
 
 
-def differences(before: Mapping[str, Any], now: Mapping[str, Any], defaults: Mapping[str, Any]) -> str:
-    """Empty if there are none. A setting that is younger than the record was at its default then."""
-    earlier = {key: before.get(key, defaults.get(key)) for key in now}
-    return some_of(f"{key} was {earlier[key]} and is now {now[key]}" for key in now if earlier[key] != now[key])
+def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> str:
+    """Empty if there are none."""
+    return some_of(
+        f"{key} was {before.get(key, 'not recorded')} and is now {value}"
+        for key, value in now.items()
+        if before.get(key) != value
+    )
 
 
-def images_hash(corpus: Corpus, *, lateral: bool = False) -> str:
-    """Of the files' sizes: it notices other images under the same names, without reading them, and survives a copy."""
-    hasher = hashlib.sha256()
-    for study in corpus.studies:
-        path = study.lateral if lateral else study.image
-        try:
-            hasher.update((Path(path).stat().st_size if path else 0).to_bytes(8))
-        except OSError as error:
-            raise RecapError(
-                f"{path}, the image of study {study.id}: {error.strerror}. "
-                "Restore it, or run `recap prepare` again to leave the study out."
-            ) from None
-    return hasher.hexdigest()[:16]
+def save_drafts(output: Output, studies: Sequence[Study], texts: Sequence[str]) -> None:
+    with output.file() as scratch:
+        write_predictions(scratch, as_predictions(studies, texts))
 
 
 class ScoreFolder:
@@ -76,9 +73,11 @@ class ScoreFolder:
 
 
 class RunFolder:
+    """Where each thing lies in a run."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.manifest = path / "run.json"
+        self.manifest = path / RUN_FILE
         self.graph = path / "graph.json"
         self.stage1 = path / "stage1"
         self.model = path / "model"
@@ -101,11 +100,11 @@ class RunFolder:
 
         on_first(discard)
 
-    def _record_path(self, step: str) -> Path:
+    def record_path(self, step: str) -> Path:
         return self.path / "steps" / f"{step}.json"
 
     def record(self, step: str) -> StepRecord | None:
-        path = self._record_path(step)
+        path = self.record_path(step)
         if not path.is_file():
             return None
         stored = read_versioned(path, version=FORMAT_VERSION)
@@ -113,7 +112,7 @@ class RunFolder:
             return StepRecord(dict(stored["inputs"]), stored["finished"], dict(stored["results"]))
 
     def write_record(self, step: str, record: StepRecord) -> None:
-        on_first(lambda: write_versioned(self._record_path(step), asdict(record), version=FORMAT_VERSION))
+        on_first(lambda: write_versioned(self.record_path(step), asdict(record), version=FORMAT_VERSION))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -126,8 +125,8 @@ class RunFolder:
     def _lock(self) -> Iterator[None]:
         if self.path.exists() and not self.path.is_dir():
             raise RecapError(f"{self.path} is a file, and a run is a folder. Name a new folder.")
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock")
+        make_folder(self.path)
+        lock = FileLock(self.path / ".lock", mode=0o600)
         try:
             lock.acquire(blocking=False)
         except Timeout:
@@ -135,10 +134,6 @@ class RunFolder:
                 f"Another command is writing to {self.path}. Wait for it, or name another --out."
             ) from None
         try:
-            # What a killed process was still writing.
-            for place in ("", "steps/", "test/", "model/", "checkpoints/*/", "controls/*/"):
-                for leftover in self.path.glob(f"{place}.*.[0-9]*.partial"):
-                    remove(leftover)
             yield
         finally:
             lock.release()

@@ -3,12 +3,13 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from recap.core.console import progress
-from recap.core.errors import RecapError
+from recap.core.console import progress, warn
+from recap.core.errors import RecapError, some_of
 from recap.core.processes import Result, map_batches, process_count
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from recap.kinds import Model
+from recap.runs.overlap import seen_in_training, was_trained_on
 from stage1.image_sources import CachedImages, image_paths
 from stage2.cases import Case
 from stage2.model import RecapModel, Written
@@ -19,6 +20,20 @@ def studies_of(corpus: Corpus, split: str, limit: int | None) -> list[Study]:
     if not studies:
         raise RecapError(f"The corpus has no studies in the split {split!r}. Its corpus.json lists what was left out.")
     return studies
+
+
+def unseen_studies(model: Path, corpus: Corpus, studies: list[Study], cache: Path | None) -> list[Study]:
+    """Without the patients that `model` was trained on. `recap score` then marks the drafts as part of the split."""
+    if not (seen := {study.id for study in seen_in_training(model, corpus, studies, cache)}):
+        return studies
+    found = f"{len(seen):,} of the {len(studies):,} studies are of patients that {model} was trained on"
+    if was_trained_on(model, corpus):
+        warn(f"{found}, as the corpus's own split has it. Their scores are not a clean test.")
+        return studies
+    if len(seen) == len(studies):
+        raise RecapError(f"All {found}, so their scores would say nothing. Give a corpus with other patients.")
+    warn(f"{found}. They are left out: {some_of(sorted(seen))}.")
+    return [study for study in studies if study.id not in seen]
 
 
 def cached_images(model: Model, corpus: Corpus, studies: Sequence[Study], cache: Path | None) -> CachedImages | None:

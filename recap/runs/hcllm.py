@@ -1,13 +1,13 @@
 """The one step that trains HC-LLM."""
 
-import shutil
+from pathlib import Path
 from typing import Any
 
-from recap.core.files import atomic_folder
+from recap.core.checksums import copy_saved
 from recap.core.processes import on_first
 from recap.core.settings.hcllm import HcllmSettings
-from recap.core.settings.stored import SETTINGS_FILE
-from recap.kinds import train_hcllm
+from recap.core.settings.stored import write_model_settings
+from recap.kinds import save_model, train_hcllm
 from recap.runs.base import BaseRun, training_results
 from recap.runs.folder import RunFolder
 
@@ -17,27 +17,31 @@ _SETTINGS_OF = {STEP: ("seed", "cleaner", "max_length", "inputs", "precision", "
 
 
 class HcllmRun(BaseRun[HcllmSettings]):
+    """A run of the baseline."""
+
     settings_of = _SETTINGS_OF
 
     def train(self) -> None:
         def work() -> dict[str, Any]:
             checkpoints = self.folder.checkpoints(STEP)
             model, state = train_hcllm(self.corpus, self.settings, checkpoints=checkpoints, cache=self.cache)
-            on_first(lambda: model.save(self.folder.model))
+            self.save(model)
             return {**model.parameter_counts(), **training_results(state)}
 
         self._guard(STEP, self.folder.model)
-        self.step(STEP, self.folder.model, work)
+        self.step(STEP, [self.trained_output(self.folder.model)], work)
 
     def borrow_model(self, donor: RunFolder) -> None:
         """Take the finished model of a run whose settings differ only in how it drafts."""
 
-        def copy() -> None:
-            with atomic_folder(self.folder.model, marker=SETTINGS_FILE) as scratch:
-                shutil.copytree(donor.model, scratch, dirs_exist_ok=True)
+        def copy(folder: Path) -> None:
+            copy_saved(donor.model, folder)
+            write_model_settings(folder, self.settings)
 
         record = donor.record(STEP)
         assert record is not None and record.finished
+        if self.folder.record(STEP) is None:
+            self._guard(STEP, self.folder.model)
         if self.folder.record(STEP) != record or not self.folder.model.is_dir():
-            on_first(copy)
+            on_first(lambda: save_model(copy, self.trained_output(self.folder.model)))
             self.folder.write_record(STEP, record)

@@ -10,11 +10,14 @@ from typing import TYPE_CHECKING, Any
 
 from recap.core.console import note
 from recap.core.errors import RecapError
-from recap.core.files import digest, digest_file, write_text, write_versioned
+from recap.core.files import write_versioned
+from recap.core.outputs import Output
 from recap.core.settings.loading import as_flat, load_settings, parse_overrides, updated
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.store import split_counts
 from recap.inspection.published import published_for
+from recap.kinds import save_model
+from recap.runs.first_release import is_old
 from recap.runs.folder import FORMAT_VERSION, RunFolder, StepRecord
 from recap.runs.reproduce_inputs import Inputs, check_inputs, ensure_corpus
 from recap.runs.steps import Run
@@ -37,6 +40,8 @@ _NOT_DEVIATIONS = ("labeller", "precision", "micro_batch_size", "checkpoint_seco
 
 @dataclass(frozen=True, kw_only=True)
 class Reproduction:
+    """Our scores beside the paper's, and what could explain a difference."""
+
     scores: Mapping[str, float | None]
     published: Mapping[str, float]
     signature: str
@@ -55,7 +60,14 @@ class Reproduction:
 
 
 def reproduce(
-    inputs: Inputs, out: Path, *, corpus: Path, preset: str, overrides: Sequence[str] = (), redo: bool = False
+    inputs: Inputs,
+    out: Path,
+    *,
+    corpus: Path,
+    preset: str,
+    overrides: Sequence[str] = (),
+    redo: bool = False,
+    overwrite: bool = False,
 ) -> str:
     """Do every step not yet done. Returns the report that it saves in RUN/test."""
     if "labeller" in parse_overrides(overrides):
@@ -64,12 +76,17 @@ def reproduce(
     check_inputs(inputs, settings)
     folder = RunFolder(out)
     with folder.locked():
+        outputs = [Output(folder.test / f"reproduction.{kind}", "reproduction", overwrite) for kind in ("json", "txt")]
+        for output in outputs:
+            if is_old(folder.record("score")):
+                output.adopt()
+            output.check()
         ensure_corpus(inputs, corpus, redo=redo)
         if inputs.checkpoint is None:
-            run, perplexity = Run(corpus, settings, out, redo=redo), None
+            run, perplexity = Run(corpus, settings, out, redo=redo, overwrite=overwrite), None
         else:
-            run = _ImportedRun(corpus, settings, out, redo=redo)
-            perplexity = run.adopt(inputs.checkpoint, _import_overrides(inputs, overrides))
+            run = _ImportedRun(corpus, settings, out, redo=redo, overwrite=overwrite)
+            perplexity = run.take(inputs.checkpoint, _import_overrides(inputs, overrides))
         metrics = run.complete()
         result = Reproduction(
             scores={key: metrics[key] for key in _COLUMNS},
@@ -79,15 +96,16 @@ def reproduce(
             deviations=list(_deviations(inputs, run, metrics)),
         )
         text = f"{describe_run(metrics)}\n\n{result.as_text()}"
-        write_versioned(folder.test / "reproduction.json", asdict(result), version=FORMAT_VERSION)
-        write_text(folder.test / "reproduction.txt", text + "\n")
+        with outputs[0].file() as scratch:
+            write_versioned(scratch, asdict(result), version=FORMAT_VERSION)
+        outputs[1].write_text(text + "\n")
     return text
 
 
 class _ImportedRun(Run):
     """Drafts and scores with the authors' weights, in place of training."""
 
-    def adopt(self, checkpoint: Path, overrides: Sequence[str]) -> float:
+    def take(self, checkpoint: Path, overrides: Sequence[str]) -> float:
         """Import `checkpoint` as the run's model. Returns its validation perplexity."""
         from recap.core.training.devices import default_device
         from recap.importing.original import import_original
@@ -99,21 +117,16 @@ class _ImportedRun(Run):
         reports = None if (checkpoint / "annotation.json").is_file() else self.corpus
         model = import_original(checkpoint, reports, overrides)
         self.settings = updated(model.settings, {"labeller": self.settings.labeller})
-        folder.write_record("import", StepRecord(before.inputs if before else {}))
-        model.save(folder.model)
-        files = {"model": digest([digest_file(path) for path in sorted(folder.model.rglob("*")) if path.is_file()])}
-        if before is None or before.inputs != files:
-            folder.predictions.unlink(missing_ok=True)
-        folder.write_record("import", StepRecord(files, True))
+        folder.write_record("import", StepRecord({}))
+        save_model(model.save, self.trained_output(folder.model))
+        folder.write_record("import", StepRecord({}, True))
         model.writer.to(default_device())
         perplexity = validation_perplexity(model, self.corpus)
         note(_describe_perplexity(perplexity))
         return perplexity
 
-    def stage1(self) -> None:
+    def train(self) -> None:
         note("Stage 1: imported.")
-
-    def stage2(self) -> None:
         note("Stage 2: imported.")
 
 

@@ -29,6 +29,8 @@ _BERT_BASE_BYTES = 400_000_000
 
 @dataclass(frozen=True, kw_only=True)
 class Inputs:
+    """The publishers' files."""
+
     format: str  # mimic-cxr or mimic-abn.
     source: Path
     images: Path | None = None
@@ -134,7 +136,7 @@ def ensure_corpus(inputs: Inputs, folder: Path, *, redo: bool = False) -> None:
         content_hash = read_versioned(folder / store.MANIFEST, version=store.FORMAT_VERSION).get("content_hash")
         record = read_versioned(folder / _RECORD, version=FORMAT_VERSION) if (folder / _RECORD).is_file() else {}
         ours = record.get("content_hash") == content_hash
-        changes = differences(record, wanted, {}) if ours else "`recap reproduce` did not write it"
+        changes = differences(record, wanted) if ours else "`recap reproduce` did not write it"
         if not changes:
             note("The corpus: already done.")
             return

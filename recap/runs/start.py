@@ -7,14 +7,17 @@ from typing import TYPE_CHECKING
 
 from graph_builder.graph import ProgressionGraph
 from recap.core.cards import TrainingData
-from recap.core.errors import RecapError
+from recap.core.checksums import trained_files, verify
+from recap.core.errors import RecapError, some_of
 from recap.core.extensions import is_extension
 from recap.core.files import digest, digest_file
 from recap.core.settings.loading import as_flat, updated
 from recap.core.settings.schema import Settings
-from recap.core.settings.stored import read_any_settings
+from recap.core.settings.stored import read_any_settings, without_folders
+from recap.core.studies.corpus import Corpus
 from recap.core.text.vocabulary import Vocabulary
 from recap.hub import locate_model
+from recap.runs.overlap import seen_in_training, was_trained_on
 
 if TYPE_CHECKING:
     from stage2.model import RecapModel
@@ -32,19 +35,37 @@ _ARCHITECTURE = (
 
 
 class StartingModel:
+    """It gives a run its architecture, words, nodes and first weights."""
+
     def __init__(self, model: Path) -> None:
         self.folder = locate_model(model)
         settings = read_any_settings(self.folder)
         if not isinstance(settings, Settings):
             raise RecapError(f"{model} is a model of the kind {settings.kind}. --init takes a RECAP model.")
         self.settings = settings
-        self.hash = digest([digest_file(path) for path in sorted(self.folder.rglob("*.safetensors"))])
+        verify(self.folder)
+        weights = sorted(path for path in trained_files(self.folder).values() if path.suffix == ".safetensors")
+        self.hash = digest([digest_file(path) for path in weights])
+
+    def require_unseen(self, corpus: Corpus, limit: int | None, cache: Path) -> None:
+        """A fine-tuned model remembers its first training, so those patients can neither choose nor test it."""
+        if was_trained_on(self.folder, corpus):
+            return
+        held_out = [*corpus.split("val")[:limit], *corpus.split("test")[:limit]]
+        if seen := seen_in_training(self.folder, corpus, held_out, cache):
+            raise RecapError(
+                f"The model in {self.folder} was trained on the patients of {len(seen):,} val or test studies "
+                f"({some_of(study.id for study in seen)}). Prepare the corpus with those patients in train."
+            )
 
     def adapt(self, settings: Settings, explicit: Collection[str]) -> Settings:
         """`settings` with this model's architecture. The user gave the keys in `explicit`, so those must agree."""
         own, given = as_flat(self.settings), as_flat(settings)
         fixed = {key: value for key, value in own.items() if key.startswith(_ARCHITECTURE)}
-        if is_extension(name := own["encoder.name"]) and name != given["encoder.name"]:
+        name = own["encoder.name"]
+        if without_folders("encoder.name", given["encoder.name"]) == without_folders("encoder.name", name):
+            fixed["encoder.name"] = given["encoder.name"]
+        elif is_extension(name):
             raise RecapError(
                 f"The model in {self.folder} runs Python code. If you trust it, add --set encoder.name={name}."
             )
@@ -74,5 +95,5 @@ class StartingModel:
         """`settings` have passed `adapt`, and so any code of the model's is trusted."""
         from stage2.model import RecapModel
 
-        tuned = {"encoder.tuned_layers": settings.encoder.tuned_layers}
+        tuned = {"encoder.tuned_layers": settings.encoder.tuned_layers, "encoder.name": settings.encoder.name}
         return RecapModel.load(self.folder, updated(self.settings, tuned), trust_code=True)

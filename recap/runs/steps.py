@@ -1,36 +1,41 @@
 """The steps that train RECAP: the graph and the two stages."""
 
-import shutil
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from graph_builder.building import build_graph
+from graph_builder.building import build_graph, graph_output
 from graph_builder.graph import ProgressionGraph
 from recap.core.cards import TrainingData
+from recap.core.checksums import copy_saved, trained_files, write_checksums
 from recap.core.console import note
 from recap.core.errors import RecapError
 from recap.core.extensions import is_extension
-from recap.core.files import atomic_folder, digest, digest_file
+from recap.core.files import digest, digest_file
+from recap.core.outputs import Output
 from recap.core.processes import on_first
-from recap.core.settings.loading import as_flat, updated
+from recap.core.settings.loading import updated
 from recap.core.settings.schema import Settings
+from recap.core.settings.stored import EARLIER_BEHAVIOUR
 from recap.core.text.vocabulary import Vocabulary
 from recap.runs.base import BaseRun, training_results
-from recap.runs.folder import HARMLESS_SETTINGS, RunFolder, StepRecord, differences, images_hash
+from recap.runs.folder import RunFolder, StepRecord, differences
+from recap.runs.overlap import read_fingerprints
 from recap.runs.start import StartingModel
 
 _SHARED = ("seed", "compatibility", "precision", "limit", "encoder.")
 _TEXT = ("cleaner", "min_count", "graph.")
 _SETTINGS_OF = {
-    "graph": _TEXT,
+    "graph": ("compatibility", *_TEXT),
     "stage1": (*_SHARED, "stage1."),
     "stage2": (*_SHARED, *_TEXT, "max_length", "ablation", "stage2.", "history."),
 }
 
 
 class Run(BaseRun[Settings]):
+    """A run of RECAP."""
+
     settings_of = _SETTINGS_OF
     start: StartingModel | None = None
 
@@ -40,30 +45,37 @@ class Run(BaseRun[Settings]):
         if self.start.folder.resolve() == self.folder.model.resolve():
             raise RecapError(f"{self.folder.path} holds the model that --init names. Name another --out.")
         self.settings = self.start.adapt(self.settings, explicit)
+        self.start.require_unseen(self.corpus, self.settings.limit, self.cache)
+
+    @property
+    def priors(self) -> int:
+        return self.settings.history.priors
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
         settings = self.settings
-        reports = self.corpus.training_reports()
-        vocabulary = Vocabulary.build(reports, cleaner=settings.cleaner, min_count=settings.min_count)
+        vocabulary = Vocabulary.of(self.corpus, settings)
         if not vocabulary.words:
-            raise RecapError(f"No word occurs {settings.min_count} times in the training reports. Lower min_count.")
+            raise RecapError(f"No word of the training reports reaches min_count={settings.min_count}. Lower it.")
         return self.start.widen_vocabulary(vocabulary) if self.start else vocabulary
 
-    def inputs(self, step: str) -> dict[str, Any]:
-        own = super().inputs(step)
-        if (triples := own.get("graph.triples")) is not None:
-            own["graph.triples"] = digest(ProgressionGraph.load(Path(triples)).as_triples())
-        if own.get("encoder.views", 1) > 1:
-            own["lateral images"] = images_hash(self.corpus, lateral=True)
-        if own.get("history.elapsed"):
-            own["study times"] = digest([study.time for study in self.corpus.studies])
+    def read_by(self, step: str, settings: Mapping[str, Any]) -> dict[str, Any]:
+        found = super().read_by(step, settings)
+        if self.settings.graph.triples is not None and "graph.triples" in settings:
+            found["graph.triples"] = digest(ProgressionGraph.load(Path(self.settings.graph.triples)).as_triples())
+        if self.settings.history.elapsed and step in ("stage2", "generate"):
+            splits = ("test",) if step == "generate" else ("train", "val")
+            found["the studies' times"] = digest([self.contents.times(split, self.priors) for split in splits])
         if step in _SETTINGS_OF:
-            own["--init"] = self.start and self.start.hash
+            found["--init"] = self.start and self.start.hash
         if step == "stage2" and self.settings.ablation.uses_observations:
             record = self.folder.record("stage1")
-            own["Stage 1"] = record and record.results.get("weights")
-        return own
+            found["Stage 1"] = record and record.results.get("weights")
+            found["Stage 1's files"] = self._stage1_files(self.folder)
+        return found
+
+    def _stage1_files(self, folder: RunFolder) -> str:
+        return self.contents.files(trained_files(folder.stage1))
 
     def borrow_stage1(self, other: Path) -> None:
         """Take the Stage 1 of the run `other`, and with it the settings that describe it."""
@@ -71,33 +83,35 @@ class Run(BaseRun[Settings]):
         record = donor.record("stage1")
         if record is None or not record.finished or not donor.stage1.is_dir():
             raise RecapError(f"{other} holds no finished Stage 1. Train one with `recap stage1 CORPUS --out {other}`.")
-        if changes := differences(record.inputs, self.data | {"limit": self.settings.limit}, {}):
-            raise RecapError(
-                f"The Stage 1 of {other} was trained on other data: {changes}. Give the same corpus and limit."
-            )
-        # A setting that is younger than the record was at its default then.
-        recorded = {key: value for key, value in as_flat(Settings()).items() if not key.endswith(HARMLESS_SETTINGS)}
-        recorded |= record.inputs
+        recorded = EARLIER_BEHAVIOUR["recap"] | dict(record.inputs)
         described = {key: value for key, value in recorded.items() if key.startswith(("encoder.", "stage1."))}
         if is_extension(name := described["encoder.name"]) and name != self.settings.encoder.name:
             raise RecapError(
                 f"The Stage 1 of {other} runs Python code. If you trust it, add --set encoder.name={name}."
             )
         self.settings = updated(self.settings, described)
+        record = self.record_of("stage1", donor) or record
+        if changes := differences(record.inputs, {"limit": self.settings.limit} | self.reads("train", "val", priors=1)):
+            raise RecapError(
+                f"The Stage 1 of {other} was trained on other data: {changes}. Give the same corpus and limit."
+            )
         own = self.folder.record("stage1")
-        if self.folder.stage1.exists():
-            if own is not None and own.finished and own.results["weights"] == record.results["weights"]:
+        if own is None:
+            self._guard("stage1", self.folder.stage1)
+        elif self.folder.stage1.exists():
+            if own.finished and self._stage1_files(self.folder) == self._stage1_files(donor):
                 return
             if not self.redo:
                 raise RecapError(f"{self.folder.path} has a Stage 1 of its own. Name another --out, or add --redo.")
-        on_first(lambda: self._write_stage1(lambda scratch: shutil.copytree(donor.stage1, scratch, dirs_exist_ok=True)))
+        on_first(lambda: self._write_stage1(lambda scratch: copy_saved(donor.stage1, scratch)))
         self.folder.write_record(
             "stage1", StepRecord(self.inputs("stage1"), True, {"trained_with": record.inputs, **record.results})
         )
 
     def _write_stage1(self, write: Callable[[Path], object]) -> None:
-        with atomic_folder(self.folder.stage1, marker="thresholds.json") as scratch:
+        with self.trained_output(self.folder.stage1).folder() as scratch:
             write(scratch)
+            write_checksums(scratch)
 
     def stage1(self) -> None:
         def work() -> dict[str, Any]:
@@ -109,29 +123,37 @@ class Run(BaseRun[Settings]):
                 self.corpus, self.settings, checkpoints=checkpoints, cache=self.cache, start=start
             )
             on_first(lambda: self._write_stage1(predictor.save))
-            files = (self.folder.stage1 / name for name in ("heads.safetensors", "thresholds.json"))
-            return {"weights": digest([digest_file(path) for path in files]), **training_results(state)}
+            return {"weights": self._stage1_files(self.folder), **training_results(state)}
 
         if not self.settings.ablation.uses_observations:
             note(f"Stage 1: not used under ablation={self.settings.ablation}.")
             return
         self._guard("stage1", self.folder.stage1)
-        self.step("stage1", self.folder.stage1, work)
+        self.step("stage1", [self.trained_output(self.folder.stage1)], work)
+
+    def _graph_output(self) -> Output:
+        record, path = self.folder.record("graph"), self.folder.graph
+        own = record is not None and path.is_file() and record.results.get("file") == digest_file(path)
+        return graph_output(path, self.corpus_path, self.overwrite or own)
 
     def graph(self) -> ProgressionGraph | None:
         def work() -> dict[str, Any]:
             graph = build_graph(self.corpus, self.vocabulary, self.settings.graph)
             graph = self.start.widen_graph(graph) if self.start else graph
-            graph.save(self.folder.graph)
+            with output.file() as scratch:
+                graph.save(scratch)
             return {"nodes": len(graph.nodes), "file": digest_file(self.folder.graph)}
 
         if not self.settings.ablation.uses_graph:
             return None
-        record = self.folder.record("graph")
+        record, output = self.folder.record("graph"), self._graph_output()
         if record and self.folder.graph.exists() and record.results.get("file") != digest_file(self.folder.graph):
-            note(f"{self.folder.graph} was changed and is built again. To train on a graph file, set graph.triples.")
+            try:
+                output.check()
+            except RecapError as error:
+                raise RecapError(f"{error} To train on a graph file, move it and set graph.triples.") from None
             self.folder.write_record("graph", StepRecord(record.inputs))
-        self.step("graph", self.folder.graph, lambda: on_first(work))
+        self.step("graph", [output], lambda: on_first(work))
         return ProgressionGraph.load(self.folder.graph)
 
     def stage2(self) -> None:
@@ -155,19 +177,24 @@ class Run(BaseRun[Settings]):
             )
             data = TrainingData.of(self.corpus, self.settings.limit)
             model = RecapModel(predictor, writer, self.start.inherit(data) if self.start else data)
-            on_first(lambda: model.save(self.folder.model))
+            self.save(model, read_fingerprints(self.start.folder) if self.start else ())
             parameters = sum(parameter.numel() for parameter in writer.parameters())
             return {"parameters": parameters, "vocabulary": len(self.vocabulary), **training_results(state)}
 
-        if self.settings.ablation.uses_observations and not self.is_done("stage1", self.folder.stage1):
+        if self.settings.ablation.uses_observations:
             self._guard("stage1", self.folder.stage1)
-            raise RecapError(
-                f"{self.folder.path} has no finished Stage 1 with these settings. Run `recap stage1` first, "
-                "give --stage1 RUN, or use `recap run`."
-            )
+            if not self.is_done("stage1", self.folder.stage1):
+                raise RecapError(
+                    f"{self.folder.path} has no finished Stage 1 with these settings. Run `recap stage1` first, "
+                    "give --stage1 RUN, or use `recap run`."
+                )
         self._guard("stage2", self.folder.model)
-        self.step("stage2", self.folder.model, work)
+        self.step("stage2", [self.trained_output(self.folder.model)], work)
 
     def train(self) -> None:
+        if self.folder.record("stage2") is None:  # What is in the way should not wait for the end of Stage 1.
+            self._guard("stage2", self.folder.model)
+            if self.settings.ablation.uses_graph:
+                self._graph_output().check()
         self.stage1()
         self.stage2()

@@ -44,7 +44,8 @@ def test_replacing_the_last_test_studies_changes_no_model_and_no_draft(cli, tmp_
         model = tmp_path / name / "model"
         stored = {str(path.relative_to(model)): path.read_bytes() for path in model.rglob("*.*")}
         # The card reports the test scores, and the record of the training data holds the whole corpus's hash.
-        del stored["README.md"]
+        for derived in ("README.md", "checksums.json", ".recap-folder.json"):
+            del stored[derived]
         stored["training.json"] = json.loads(stored["training.json"]) | {"content_hash": None}
         return stored, read_predictions(tmp_path / name / "test" / "predictions.csv")
 
@@ -52,7 +53,7 @@ def test_replacing_the_last_test_studies_changes_no_model_and_no_draft(cli, tmp_
     replaced = falsify_last_test_studies(source)
     other_model, other_predictions = run("falsified")
 
-    assert {"vocabulary.json", "graph.json", "stage1/thresholds.json"} <= model.keys()
+    assert {"vocabulary.json", "graph.json", "stage1/thresholds.json", "fingerprints.json"} <= model.keys()
     assert other_model == model
     assert [each.hypothesis for each in other_predictions] == [each.hypothesis for each in predictions]
     # The comparison could have failed: the references did change, follow-ups' too, and drafts depend on their input.

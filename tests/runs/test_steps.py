@@ -49,11 +49,11 @@ def test_changed_settings_are_named_and_training_is_kept_until_redo(cli, phantom
 
 
 def test_changed_decoding_drafts_again_without_training(cli, phantom_corpus, copy):
-    weights = contents(copy, "*.safetensors")
+    model = contents(copy / "model")
     outcome = cli("run", phantom_corpus, *tiny_options("generation.beams=1"), "--out", copy)
     assert outcome.status == 0 and "generation.beams was 4 and is now 1" in outcome.err
-    assert contents(copy, "*.safetensors") == weights
-    assert json.loads((copy / "model" / "settings.json").read_text())["generation"]["beams"] == 1
+    assert contents(copy / "model") == model
+    assert RunFolder(copy).record("generate").inputs["generation.beams"] == 1
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights_and_drafts(cli, monkeypatch, phantom_corpus, tmp_path):
@@ -101,7 +101,7 @@ def test_a_frozen_encoder_is_stored_once_and_its_features_are_shared(cli, phanto
     options = tiny_options("stage1.tune_encoder=false", "stage2.tune_encoder=false", "precision=fast")
     assert cli("run", corpus, *options, "--out", tmp_path / "run").status == 0
     (keys,) = corpus.glob("cache/*/keys.txt")
-    assert len(keys.read_text().split()) == len(list(corpus.glob("images/**/*.png")))
+    assert len(keys.read_text().splitlines()) == len(list(corpus.glob("images/**/*.png")))
     assert len(list(tmp_path.glob("run/model/*/encoder"))) == 1
 
 

@@ -1,16 +1,20 @@
 """A model folder's settings.json, which can be read, and the folder recognised, without loading torch."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from recap.core.errors import RecapError, some_of
-from recap.core.files import damage_reported, read_versioned, write_versioned
+from recap.core.extensions import is_extension
+from recap.core.files import damage_reported, read_json, read_versioned, write_versioned
 from recap.core.settings.loading import AnySettings, as_flat, defaults_for, flatten, updated
 from recap.core.settings.schema import Settings
 
 FORMAT_VERSION = 1  # Of the whole model folder.
 SETTINGS_FILE = "settings.json"
+RUN_FILE = "run.json"
+_MAY_BE_PATHS = ("encoder.name", "language_model.name", "stage2.extra_loss", "graph.triples", "labeller")
 _WEIGHTS_FILES = {"recap": "stage2/network.safetensors", "hcllm": "trained.safetensors"}
 
 # By kind, each setting that is younger than the first release, with the value that gives the behaviour before it came.
@@ -40,8 +44,20 @@ def weights_file(folder: Path, settings: AnySettings) -> Path:
     return folder / _WEIGHTS_FILES[settings.kind]
 
 
+def without_folders(key: str, value: Any) -> Any:
+    """A setting as a model keeps it. A local path may name a user, a hospital or a patient, so its last part alone."""
+    if key not in _MAY_BE_PATHS or not value:
+        return value
+    if key == "labeller":
+        name, colon, path = value.partition(":")
+        return f"{name}{colon}{Path(path).name}"
+    is_hub_id = key.endswith(".name") and not (is_extension(value) or value[0] in "/~." or Path(value).exists())
+    return value if is_hub_id else Path(value).name
+
+
 def write_model_settings(folder: Path, settings: AnySettings) -> None:
-    write_versioned(folder / SETTINGS_FILE, settings.model_dump(mode="json"), version=FORMAT_VERSION)
+    kept = updated(settings, {key: without_folders(key, value) for key, value in as_flat(settings).items()})
+    write_versioned(folder / SETTINGS_FILE, kept.model_dump(mode="json"), version=FORMAT_VERSION)
 
 
 def stored_settings(stored: Mapping[str, Any], path: Path) -> AnySettings:
@@ -60,9 +76,15 @@ def stored_settings(stored: Mapping[str, Any], path: Path) -> AnySettings:
 
 
 def read_any_settings(folder: Path) -> AnySettings:
+    """While a model lies in its run, the run's record supplies the local paths that the model does not keep."""
     stored = read_versioned(folder / SETTINGS_FILE, version=FORMAT_VERSION)
     del stored["format_version"]
-    return stored_settings(stored, folder / SETTINGS_FILE)
+    settings = stored_settings(stored, folder / SETTINGS_FILE)
+    with suppress(RecapError, KeyError, TypeError, AttributeError):
+        own, run = as_flat(settings), flatten(read_json(folder.resolve().parent / RUN_FILE)["settings"])
+        paths = {key: run[key] for key in _MAY_BE_PATHS if run.get(key) and own[key] == without_folders(key, run[key])}
+        return updated(settings, paths)
+    return settings
 
 
 def read_model_settings(folder: Path) -> Settings:

@@ -1,10 +1,12 @@
 """Words and special tokens, with the ids of the original's checkpoints."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from recap.core.files import damage_reported, read_versioned, write_versioned
+from recap.core.settings.schema import Settings
+from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import OBSERVATIONS, Observation
 from recap.core.text.cleaners import CLEANERS, CleanerName
 
@@ -30,6 +32,8 @@ SPECIAL_TOKENS = (
 
 
 class Vocabulary:
+    """The tokens that Stage 2 reads and writes."""
+
     def __init__(self, words: Sequence[str], cleaner: CleanerName) -> None:
         self.cleaner = cleaner
         self._clean = CLEANERS[cleaner]
@@ -38,7 +42,21 @@ class Vocabulary:
         self.ids = {token: index for index, token in enumerate(self.tokens)}
 
     @classmethod
+    def of(cls, corpus: Corpus, settings: Settings) -> "Vocabulary":
+        """The words of `min_count` training patients or more, so that one patient's name stays out of the model."""
+        if settings.compatibility:
+            return cls.build(corpus.training_reports(), cleaner=settings.cleaner, min_count=settings.min_count)
+        reports = defaultdict(set)
+        for study in corpus.split("train"):
+            reports[study.patient_id.casefold()].add(study.report)
+        clean, counts = CLEANERS[settings.cleaner], Counter[str]()
+        for own in reports.values():
+            counts.update({word for report in own for word in clean(report).split()})
+        return cls(sorted(word for word, count in counts.items() if count >= settings.min_count), settings.cleaner)
+
+    @classmethod
     def build(cls, training_reports: Iterable[str], *, cleaner: CleanerName, min_count: int) -> "Vocabulary":
+        """The paper's rule, which counts occurrences."""
         counts: Counter[str] = Counter()
         for report in training_reports:
             counts.update(CLEANERS[cleaner](report).split())
