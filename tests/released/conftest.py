@@ -1,0 +1,1 @@
+from tests.runs.conftest import _without_meteor  # noqa: F401
