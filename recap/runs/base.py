@@ -232,11 +232,15 @@ class BaseRun(ABC, Generic[KindSettings]):
         if not finished:
             return
         try:
-            verify(output)
+            self.verify(output, record)
         except RecapError as error:
             if not self.redo:
                 raise RecapError(f"{error} Or add --redo to train it again.") from None
             self.folder.write_record(step, StepRecord(record.inputs))
+
+    def verify(self, output: Path, record: StepRecord) -> None:
+        """That a finished training's `output` is still what it wrote."""
+        verify(output)
 
     def step(
         self,

@@ -8,7 +8,7 @@ from typing import Any
 from graph_builder.building import build_graph, graph_output
 from graph_builder.graph import ProgressionGraph
 from recap.core.cards import TrainingData
-from recap.core.checksums import copy_saved, trained_files, write_checksums
+from recap.core.checksums import CHECKSUMS_FILE, copy_saved, trained_files, write_checksums
 from recap.core.console import note
 from recap.core.errors import RecapError
 from recap.core.extensions import is_extension
@@ -71,8 +71,14 @@ class Run(BaseRun[Settings]):
         if step == "stage2" and self.settings.ablation.uses_observations:
             record = self.folder.record("stage1")
             found["Stage 1"] = record and record.results.get("weights")
-            found["Stage 1's files"] = self._stage1_files(self.folder)
         return found
+
+    def verify(self, output: Path, record: StepRecord) -> None:
+        """Stage 2 knows Stage 1 by its record, so the folder must be the one that was recorded."""
+        super().verify(output, record)
+        recorded = record.results["weights"] if output == self.folder.stage1 else None
+        if recorded and (output / CHECKSUMS_FILE).is_file() and recorded != self._stage1_files(self.folder):
+            raise RecapError(f"{output} is not the Stage 1 that was trained here. Take another with --stage1 RUN.")
 
     def _stage1_files(self, folder: RunFolder) -> str:
         return self.contents.files(trained_files(folder.stage1))
@@ -104,9 +110,8 @@ class Run(BaseRun[Settings]):
             if not self.redo:
                 raise RecapError(f"{self.folder.path} has a Stage 1 of its own. Name another --out, or add --redo.")
         on_first(lambda: self._write_stage1(lambda scratch: copy_saved(donor.stage1, scratch)))
-        self.folder.write_record(
-            "stage1", StepRecord(self.inputs("stage1"), True, {"trained_with": record.inputs, **record.results})
-        )
+        results = {"trained_with": record.inputs, **record.results, "weights": self._stage1_files(self.folder)}
+        self.folder.write_record("stage1", StepRecord(self.inputs("stage1"), True, results))
 
     def _write_stage1(self, write: Callable[[Path], object]) -> None:
         with self.trained_output(self.folder.stage1).folder() as scratch:

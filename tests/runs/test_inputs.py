@@ -25,13 +25,13 @@ def options(tiny_run):
 
 @pytest.fixture(scope="module")
 def finished(phantom_corpus, options, tmp_path_factory):
-    """Its images are bitmaps, whose size does not depend on their pixels."""
+    """Its images are not compressed, so their size does not depend on their pixels."""
     folder, corpus = tmp_path_factory.mktemp("inputs"), load_corpus(phantom_corpus)
     patients = {study.patient_id for split in ("train", "val", "test") for study in corpus.split(split)[:4]}
     (folder / "corpus").mkdir()
     studies = []
     for study in (study for study in corpus.studies if study.patient_id in patients):
-        Image.open(study.image).save(path := folder / "corpus" / f"{study.id}.bmp")
+        Image.open(study.image).save(path := folder / "corpus" / f"{study.id}.png", compress_level=0)
         studies.append(replace(study, images=(replace(study.images[0], path=str(path)),)))
     save_corpus(replace(corpus, studies=studies), folder / "corpus")
     run_recap("run", folder / "corpus", *options(), "--out", folder / "run")
@@ -54,7 +54,7 @@ def redone(run, before):
 
 def invert(path):
     size = Path(path).stat().st_size
-    ImageOps.invert(Image.open(path)).save(path)
+    ImageOps.invert(Image.open(path)).save(path, compress_level=0)
     assert Path(path).stat().st_size == size
 
 
