@@ -108,7 +108,7 @@ def demo(
     from recap.runs.summary import describe_follow_up, describe_run
 
     chosen = chosen_settings("demo", overrides)
-    corpus = ensure_phantom(out, patients=patients, redo=redo)
+    corpus = ensure_phantom(out, patients=patients, redo=redo, overwrite=overwrite)
     with open_run(corpus, chosen, out, redo, overwrite=overwrite) as opened:
         announce([opened])
         print(describe_run(opened.complete(controls=True)), end="\n\n")

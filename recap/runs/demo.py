@@ -11,7 +11,7 @@ from recap.runs.folder import RunFolder
 _COHORT_SEED = 0  # Apart from the training seed, so that runs with different seeds share their patients.
 
 
-def ensure_phantom(run: Path, *, patients: int, redo: bool = False) -> Path:
+def ensure_phantom(run: Path, *, patients: int, redo: bool = False, overwrite: bool = False) -> Path:
     """Draw the cohort into RUN/corpus, unless it is there."""
     folder = run / "corpus"
     with RunFolder(run).locked():
@@ -26,6 +26,7 @@ def ensure_phantom(run: Path, *, patients: int, redo: bool = False) -> Path:
                     f"{folder} holds {found.format} with {found.details['patients']} patients, not "
                     f"phantom-v{phantom.VERSION} with {patients}. Name another --out, or add --redo."
                 )
+            overwrite = True  # It is a phantom, and --redo asks for another.
         note(f"Drawing {patients:,} phantom patients.")
-        phantom.write_corpus(folder, patients=patients, seed=_COHORT_SEED)
+        phantom.write_corpus(folder, patients=patients, seed=_COHORT_SEED, overwrite=overwrite)
     return folder

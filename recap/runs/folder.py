@@ -59,14 +59,6 @@ class ScoreFolder:
         self.metrics = path / "metrics.json"
         self.statistics = path / "statistics.json"
 
-    def require_free(self) -> None:
-        """Only what an earlier `recap score --out` wrote may be replaced."""
-        if self.path.is_file():
-            raise RecapError(f"{self.path} is a file, and --out names a folder. Name a new folder.")
-        taken = self.metrics.exists() and "corpus_format" not in read_versioned(self.metrics, version=FORMAT_VERSION)
-        if taken or RunFolder(self.path).manifest.exists():
-            raise RecapError(f"{self.path} belongs to a run. Name a new folder for --out.")
-
     def save(self, scores: "Scores", **extras: object) -> None:
         scores.statistics.save(self.statistics)
         write_versioned(self.metrics, scores.as_dict() | extras, version=FORMAT_VERSION)

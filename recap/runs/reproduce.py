@@ -73,15 +73,15 @@ def reproduce(
     if "labeller" in parse_overrides(overrides):
         raise RecapError("One CheXbert labels both references and drafts. Name it with --labeller, not with --set.")
     settings = updated(load_settings(preset, overrides), {"labeller": inputs.labeller})
-    check_inputs(inputs, settings)
     folder = RunFolder(out)
+    outputs = [Output(folder.test / f"reproduction.{kind}", "reproduction", overwrite) for kind in ("json", "txt")]
+    for output in outputs:
+        if is_old(folder.record("score")):
+            output.adopt()
+        output.check()
+    check_inputs(inputs, settings)
     with folder.locked():
-        outputs = [Output(folder.test / f"reproduction.{kind}", "reproduction", overwrite) for kind in ("json", "txt")]
-        for output in outputs:
-            if is_old(folder.record("score")):
-                output.adopt()
-            output.check()
-        ensure_corpus(inputs, corpus, redo=redo)
+        ensure_corpus(inputs, corpus, redo=redo, overwrite=overwrite)
         if inputs.checkpoint is None:
             run, perplexity = Run(corpus, settings, out, redo=redo, overwrite=overwrite), None
         else:

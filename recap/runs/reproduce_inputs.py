@@ -126,12 +126,12 @@ def _check_checkpoint(folder: Path, settings: Settings) -> None:
         raise RecapError(f"The checkpoint lacks {', '.join(missing)}. `recap import --help` gives the layout.")
 
 
-def ensure_corpus(inputs: Inputs, folder: Path, *, redo: bool = False) -> None:
+def ensure_corpus(inputs: Inputs, folder: Path, *, redo: bool = False, overwrite: bool = False) -> None:
     """Prepare the paper's corpus in `folder`, unless it is there."""
     paths = {name: getattr(inputs, name) for name in ("source", "images", "reports", "scene_graphs", "radgraph")}
     wanted = {name: _identity(path) for name, path in paths.items()}
     wanted |= {"format": inputs.format, "labeller": load_labeller(inputs.labeller).name}
-    store.check_replaceable(folder)
+    store.check_replaceable(folder, overwrite=overwrite)
     if (folder / store.MANIFEST).is_file():
         content_hash = read_versioned(folder / store.MANIFEST, version=store.FORMAT_VERSION).get("content_hash")
         record = read_versioned(folder / _RECORD, version=FORMAT_VERSION) if (folder / _RECORD).is_file() else {}
@@ -146,7 +146,7 @@ def ensure_corpus(inputs: Inputs, folder: Path, *, redo: bool = False) -> None:
         images=inputs.images, reports=inputs.reports, scene_graphs=inputs.scene_graphs, unit="image"
     )
     corpus = prepare_corpus(inputs.format, inputs.source, options, labeller=inputs.labeller, radgraph=inputs.radgraph)
-    store.replace_corpus(corpus, folder)
+    store.replace_corpus(corpus, folder, overwrite=overwrite or redo)
     write_versioned(folder / _RECORD, {**wanted, "content_hash": corpus.content_hash}, version=FORMAT_VERSION)
     note(summarise(corpus))
 

@@ -1,6 +1,6 @@
 """A step is done again exactly when the content of what it reads changes."""
 
-import json
+import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -61,13 +61,16 @@ def invert(path):
 def test_another_stage1_alone_redoes_predictions_metrics_and_controls(cli, copy, options, tmp_path):
     corpus, run = copy
     weights = run.model / "stage2" / "network.safetensors"
-    before, stage2, metrics = written(run), weights.read_bytes(), json.loads(run.metrics.read_text())
+    before, stage2 = written(run), weights.read_bytes()
+    results = (run.predictions, run.metrics, run.control("shuffled").predictions)
+    for path in results:
+        os.utime(path, (0, 0))
     assert cli("stage1", corpus, *options("seed=1"), "--out", tmp_path / "other").status == 0
     assert cli("run", corpus, *options(), "--stage1", tmp_path / "other", "--redo", "--out", run.path).status == 0
     assert weights.read_bytes() == stage2
     assert {"generate", "score", "draft-nearest", "draft-shuffled", "draft-oracle"} <= redone(run, before)
     assert not {"graph", "draft-constant", "score-constant"} & redone(run, before)
-    assert json.loads(run.metrics.read_text())["stage1"] != metrics["stage1"]
+    assert all(path.stat().st_mtime for path in results)
 
 
 def test_other_pixels_of_the_same_size_redo_what_reads_them_and_no_more(cli, copy, options):
