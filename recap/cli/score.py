@@ -1,15 +1,21 @@
 """`recap score`."""
 
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from recap.core.settings.options import OverwriteOption
 
+if TYPE_CHECKING:
+    from recap.core.studies.corpus import Corpus
+
 
 class Policy(StrEnum):
+    """What an uncertain finding counts as."""
+
     POSITIVE = "positive"
     NEGATIVE = "negative"
 
@@ -63,6 +69,7 @@ def score(
     from recap.core.metrics.groups import Cells, corpus_cells, group_by
     from recap.core.metrics.predictions import read_other_cells, read_predictions
     from recap.core.metrics.slices import describe_slices, score_slices
+    from recap.core.metrics.summary import describe_overlap
     from recap.core.outputs import Output
     from recap.core.readers.tables import parse_columns
     from recap.core.studies.store import load_corpus
@@ -90,12 +97,30 @@ def score(
         partial=partial,
         source=str(file),
     )
+    seen = _seen_in_training(file, studies, scores.statistics.ids)
     if output is not None:
         with output.folder() as scratch:
-            ScoreFolder(scratch).save(scores, corpus_format=studies and studies.provenance.format)
+            ScoreFolder(scratch).save(
+                scores, corpus_format=studies and studies.provenance.format, seen_in_training=seen
+            )
     slices = {name: score_slices(scores.statistics, values) for name, values in groups.items()}
     if as_json:
-        content = scores.as_dict() | ({"slices": slices} if by else {})
+        content = scores.as_dict() | {"seen_in_training": seen} | ({"slices": slices} if by else {})
         print(json.dumps(content, indent=1, allow_nan=False, default=asdict))
     else:
+        if seen:
+            print(describe_overlap(seen))
         print(scores.as_text(), *(describe_slices(*each) for each in slices.items()), sep="\n\n")
+
+
+def _seen_in_training(file: Path, corpus: "Corpus | None", ids: Sequence[str]) -> int:
+    """The studies whose patients the corpus has in its training split, or that the file's run knows it trained on."""
+    from recap.runs.folder import RunFolder
+
+    run = RunFolder(file.resolve().parent.parent)
+    drafting = run.record("generate") if run.predictions == file.resolve() else None
+    recorded = drafting.results.get("seen_in_training", 0) if drafting else 0
+    if corpus is None:
+        return recorded
+    trained = {study.patient_id for study in corpus.split("train")}
+    return max(recorded, sum(corpus.by_id[study].patient_id in trained for study in ids))

@@ -75,7 +75,13 @@ def _figure(**parts: float | None) -> Figure:
 
 
 def _row(system: System, anchor: System, subsets: Sequence[Subset]) -> Row:
-    row = Row(name=system.name, role=system.role, uses_prior=system.uses_prior, seeds=len(system.seeds))
+    row = Row(
+        name=system.name,
+        role=system.role,
+        uses_prior=system.uses_prior,
+        seeds=len(system.seeds),
+        seen_in_training=system.seen_in_training,
+    )
     keys = [key for key in SCORE_KEYS if is_clinical(key) or not system.clinical_only]
     paired = [key for key in keys if is_clinical(key) or not anchor.clinical_only]
     for subset in subsets:

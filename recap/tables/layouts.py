@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import get_args
 
 from recap.core.metrics.ratios import RATES
+from recap.core.metrics.summary import describe_overlap
 from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.loading import updated
 from recap.core.studies.study import SPLITS
@@ -51,6 +52,7 @@ def _noted(table: Table, results: Results, rows: Sequence[Row], *notes: str) -> 
         added.append("The oracle is given the reference's findings: it is no system.")
     if any(row.name == CEILING for row in rows):
         added.append("The ceiling is what each reference scores when it is read as a draft.")
+    added += [f"{row.name} is {describe_overlap(row.seen_in_training)}" for row in rows if row.seen_in_training]
     if "synthetic" in results.marks:
         added.append("Synthetic data: these figures say nothing of real patients.")
     if results.trial:

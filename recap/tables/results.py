@@ -16,6 +16,8 @@ Subset = Literal["all", "first_visits", "follow_ups"]
 
 
 class Figure(BaseModel, frozen=True):
+    """One cell's number, with what is known of its uncertainty."""
+
     value: float  # The mean over seeds.
     deviation: float | None = None  # Over seeds.
     low: float | None = None  # The 95% interval.
@@ -24,11 +26,14 @@ class Figure(BaseModel, frozen=True):
 
 
 class Row(BaseModel):
+    """One system's figures."""
+
     name: str
     role: Role
     published: bool = False
     uses_prior: bool | None = None  # None where unknown.
     seeds: int = 1
+    seen_in_training: int = 0  # Test studies whose patients were.
     # By the keys of metrics.json, and by `stage1.KEY` and `FINDING.RATE`.
     figures: dict[Subset, dict[str, Figure]] = {}
     differences: dict[Subset, dict[str, Figure]] = {}  # This row minus `Results.against`.
@@ -39,6 +44,8 @@ class Row(BaseModel):
 
 
 class Results(BaseModel):
+    """The content of results.json."""
+
     signature: str
     trial: bool
     resamples: int
@@ -61,7 +68,12 @@ class Results(BaseModel):
 
     @property
     def marks(self) -> list[str]:
-        return ["trial"] * self.trial + ["synthetic"] * self.fields["data"].startswith("synthetic")
+        marks = {
+            "trial": self.trial,
+            "synthetic": self.fields["data"].startswith("synthetic"),
+            "contaminated": any(row.seen_in_training for row in self.rows),
+        }
+        return [mark for mark, applies in marks.items() if applies]
 
     def save(self, path: Path) -> None:
         write_versioned(path, self.model_dump(exclude_defaults=True), version=FORMAT_VERSION)

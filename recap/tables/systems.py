@@ -39,6 +39,8 @@ _FOLLOWS_THE_SEED = ("seed", "Stage 1")  # Of a training's inputs.
 
 @dataclass(frozen=True)
 class System:
+    """A row of the tables, before its figures are worked out."""
+
     name: str
     role: Role
     seeds: Sequence[Statistics]
@@ -47,10 +49,13 @@ class System:
     stage1: Sequence[Mapping[str, Any]] = ()  # For each seed.
     language_model: str = ""  # What HC-LLM's rows must say of theirs.
     clinical_only: bool = False
+    seen_in_training: int = 0  # Test studies whose patients were.
 
 
 @dataclass(frozen=True)
 class Scored:
+    """What a run, or a folder from `recap score --out`, holds."""
+
     path: Path
     statistics: Statistics
     corpus_format: str | None
@@ -60,6 +65,7 @@ class Scored:
     stage1: Mapping[str, Any] | None = None
     controls: Mapping[str, Statistics] = field(default_factory=dict)
     language_model: str = ""
+    seen_in_training: int = 0
 
 
 def read_scored(path: Path) -> Scored:
@@ -74,7 +80,9 @@ def read_scored(path: Path) -> Scored:
     metrics = read_versioned(plain.metrics, version=FORMAT_VERSION)
     statistics = Statistics.load(plain.statistics)
     trial = bool(metrics.get("trial")) or "studies:partial" in statistics.signature
-    return Scored(path, statistics, metrics.get("corpus_format"), trial)
+    return Scored(
+        path, statistics, metrics.get("corpus_format"), trial, seen_in_training=metrics.get("seen_in_training", 0)
+    )
 
 
 def _inputs(run: RunFolder, step: str) -> Mapping[str, Any] | None:
@@ -137,6 +145,7 @@ def _read_run(run: RunFolder) -> Scored:
         current = _is_current(run, settings)
     if not current:
         raise RecapError(f"{run.path} is unfinished, or has changed since it was scored. Finish it with `recap run`.")
+    metrics = read_versioned(run.metrics, version=FORMAT_VERSION)
     return Scored(
         run.path,
         Statistics.load(run.statistics),
@@ -144,9 +153,10 @@ def _read_run(run: RunFolder) -> Scored:
         settings.limit is not None,
         settings,
         {"corpus": corpus_hash, **_sources(run, settings)},
-        read_versioned(run.metrics, version=FORMAT_VERSION).get("stage1"),
+        metrics.get("stage1"),
         {name: Statistics.load(run.control(name).statistics) for name in CONTROLS if _has_control(run, name)},
         _language_model(run, settings),
+        metrics.get("seen_in_training", 0),
     )
 
 
@@ -194,7 +204,15 @@ def _recap_systems(folders: Sequence[Scored]) -> Iterator[System]:
             if runs := _by_seed([each for each in group if ablations[each.path] is ablation]):
                 role: Role = "model" if ablation is Ablation.NONE else "ablation"
                 seeds, stage1 = [run.statistics for run in runs], [run.stage1 for run in runs if run.stage1]
-                yield System(name + suffix, role, seeds, ablation.value, ablation.uses_prior, stage1)
+                yield System(
+                    name + suffix,
+                    role,
+                    seeds,
+                    ablation.value,
+                    ablation.uses_prior,
+                    stage1,
+                    seen_in_training=runs[0].seen_in_training,
+                )
                 yield from _controls(runs, suffix)
 
 
@@ -207,7 +225,15 @@ def _hcllm_systems(folders: Sequence[Scored]) -> Iterator[System]:
         for suffix, group in _by_recipe(named):
             runs = _by_seed(group)
             seeds, alias = [run.statistics for run in runs], "hcllm" * (name == "HC-LLM")
-            yield System(name + suffix, "model", seeds, alias, uses_prior, language_model=runs[0].language_model)
+            yield System(
+                name + suffix,
+                "model",
+                seeds,
+                alias,
+                uses_prior,
+                language_model=runs[0].language_model,
+                seen_in_training=runs[0].seen_in_training,
+            )
             yield from _controls(runs, f" ({name}){suffix}")
 
 
@@ -219,7 +245,11 @@ def as_systems(folders: Sequence[Scored]) -> list[System]:
             controls.setdefault(system.name, system)
         else:
             models.append(system)
-    others = [System(each.path.resolve().name, "system", [each.statistics]) for each in folders if not each.settings]
+    others = [
+        System(each.path.resolve().name, "system", [each.statistics], seen_in_training=each.seen_in_training)
+        for each in folders
+        if not each.settings
+    ]
     if (ceiling := folders[0].statistics.ceiling()) is not None:  # Other systems' folders bring no controls.
         controls.setdefault(CEILING, System(CEILING, "control", [ceiling], "reference", clinical_only=True))
     systems = [*models, *others, *controls.values()]

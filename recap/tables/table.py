@@ -10,6 +10,8 @@ Cell = Figure | int | str | None
 
 @dataclass(frozen=True)
 class Line:
+    """One row, with a cell for each column."""
+
     label: str
     cells: Sequence[Cell]
     group: str = ""  # A heading that neighbouring lines share.
@@ -17,13 +19,15 @@ class Line:
 
 @dataclass(frozen=True)
 class Table:
+    """All that a format needs to write one table."""
+
     name: str  # Of its files.
     title: str
     corner: str
     columns: Sequence[str]
     lines: Sequence[Line]
     notes: Sequence[str] = ()
-    marks: Sequence[str] = ()  # "trial", "synthetic".
+    marks: Sequence[str] = ()  # "trial", "synthetic", "contaminated".
     signature: str = ""
 
     @property
@@ -33,6 +37,8 @@ class Table:
 
 @dataclass(frozen=True)
 class LeftOut:
+    """A table that does not apply, and why."""
+
     name: str
     title: str
     reason: str

@@ -20,6 +20,8 @@ _INPUTS = {
 
 @dataclass(frozen=True)
 class Variant:
+    """A run that HC-LLM's tables need."""
+
     folder: str
     settings: HcllmSettings
     tables: tuple[str, ...]  # Those that show it, beside the full model.

@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks import export_results
 from recap.core.errors import RecapError
+from recap.core.metrics.predictions import as_predictions, write_predictions
 from recap.core.studies.store import load_corpus
 from recap.runs.folder import RunFolder
 from recap.tables.comparing import compare
@@ -114,6 +115,24 @@ def test_writing_the_tables_again_destroys_nothing(cli, benchmark, phantom_corpu
     assert outcome.status == 2 and "table1.tex has changed" in outcome.err
     assert cli(*arguments, "--overwrite").status == 0
     assert (run / "tables" / "notes.txt").read_text() == "mine" != (run / "tables" / "table1.tex").read_text()
+
+
+def test_test_patients_that_were_trained_on_mark_the_scores(cli, benchmark, phantom_corpus, tmp_path):
+    run = RunFolder(shutil.copytree(benchmark, tmp_path / "run", ignore=shutil.ignore_patterns("variants")))
+    words = "NOT A CLEAN TEST: the patients of 3 test studies"
+    assert "CONTAMINATED" not in cli("table", run.path).out and "CLEAN" not in cli("score", run.predictions).out
+    record = run.record("generate")
+    record.results["seen_in_training"] = 3
+    run.write_record("generate", record)
+    run.metrics.write_text(json.dumps(metrics(run.path) | {"seen_in_training": 3}))
+    assert words in cli("score", run.predictions, "--out", tmp_path / "again").out
+    for folder in (run.path, tmp_path / "again"):
+        table = cli("table", folder).out
+        assert "CONTAMINATED" in table and words in table
+
+    trained = load_corpus(phantom_corpus).split("train")[:3]
+    write_predictions(tmp_path / "train.csv", as_predictions(trained, ["Edema."] * 3))
+    assert words in cli("score", tmp_path / "train.csv", "--corpus", phantom_corpus, "--partial").out
 
 
 def test_a_released_run_gives_its_figures(cli, shared):

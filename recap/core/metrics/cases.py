@@ -16,6 +16,8 @@ MAX_CHARACTERS = 20_000  # Of one report.
 
 @dataclass(frozen=True, slots=True)
 class Case:
+    """A draft, with all that it is scored against."""
+
     id: str
     patient_id: str
     draft: str

@@ -21,6 +21,8 @@ _TRUE, _FALSE = {"1", "true", "t", "yes", "y"}, {"0", "false", "f", "no", "n"}
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
+    """One row of a predictions file."""
+
     id: str
     hypothesis: str  # The draft.
     reference: str | None = None  # Raw. None where a corpus is to supply it.

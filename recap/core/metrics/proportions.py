@@ -11,6 +11,8 @@ _Z = 1.959963984540054  # Two-sided 95%.
 
 @dataclass(frozen=True, slots=True)
 class Proportion:
+    """`count` of `of`, and the share's 95% interval."""
+
     count: int
     of: int
     value: float | None = None  # None, as are the bounds, for a share of nothing.

@@ -34,6 +34,8 @@ CLEANERS: dict[str, Callable[[str], str]] = {
 
 @dataclass(frozen=True, kw_only=True)
 class Protocol:
+    """One paper's way to prepare text for scoring, or ours."""
+
     name: str
     cleaner: str | None
     min_count: int | None = None  # A reference's words that training holds fewer times become unknown.

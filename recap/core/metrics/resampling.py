@@ -30,6 +30,8 @@ Figures = Callable[[np.ndarray], Mapping[Key, np.ndarray]]  # From weights, [sam
 
 @dataclass(frozen=True, slots=True)
 class Interval:
+    """A figure and its 95% interval."""
+
     value: float
     low: float
     high: float
@@ -37,11 +39,15 @@ class Interval:
 
 @dataclass(frozen=True, slots=True)
 class Difference(Interval):
+    """One system's figure minus another's."""
+
     p_value: float  # Two-sided.
 
 
 @dataclass(frozen=True, slots=True)
 class Spread:
+    """A figure over training seeds."""
+
     mean: float
     deviation: float | None  # The sample standard deviation; None for one seed.
 

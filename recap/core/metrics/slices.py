@@ -16,12 +16,16 @@ _MAX_NAME_WIDTH = 40
 
 @dataclass(frozen=True, slots=True)
 class Rates:
+    """How the drafts' positives agree with the references'."""
+
     sensitivity: Proportion  # Of the references' positives, those that the drafts have.
     precision: Proportion  # Of the drafts' positives, those that the references have.
 
 
 @dataclass(frozen=True, slots=True)
 class Slice:
+    """The studies that share one value of a column."""
+
     value: str | None  # None for the studies that have none.
     studies: int
     patients: int

@@ -34,6 +34,8 @@ _OPTIONAL_WIDTHS = {
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
+    """One system's counts for each study."""
+
     signature: str
     ids: tuple[str, ...]  # Sorted.
     findings: tuple[str, ...]

@@ -24,6 +24,10 @@ _CONTENT = {
 _NAME_WIDTH = 28
 
 
+def describe_overlap(studies: int) -> str:
+    return f"NOT A CLEAN TEST: the patients of {studies:,} test studies were in training."
+
+
 def describe(scores: Mapping[str, Any]) -> str:
     """`scores` is `Scores.as_dict()`."""
     fields = parse_signature(scores["signature"])
