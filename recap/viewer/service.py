@@ -22,7 +22,6 @@ from recap.draft import Draft
 from recap.exports import export
 from recap.exports.identity import read_identity
 from recap.exports.wording import plain
-from recap.intake.drafting import as_read_by, draft_request
 from recap.intake.request import Request
 from recap.intake.single import read_request
 from recap.pipeline import Pipeline
@@ -107,7 +106,7 @@ class Service:
             request = read_request(
                 current, prior_images=earlier, prior_report=next(iter(report), None), prior_text=text
             )
-        return as_read_by(self.pipeline, request)
+        return self.pipeline.as_read(request)
 
     def draft(
         self,
@@ -117,9 +116,7 @@ class Service:
         *,
         explain: bool = True,
     ) -> Draft:
-        return draft_request(
-            self.pipeline, request, observations=observations, progressions=progressions, explain=explain
-        )
+        return self.pipeline.draft(request, observations=observations, progressions=progressions, explain=explain)
 
     def pack(self, kind: str, draft: Draft, request: Request) -> tuple[str, bytes]:
         """A file's name and content. A document with companions comes as a ZIP archive."""

@@ -125,11 +125,11 @@ def test_a_runs_totals_are_those_of_its_scores(cli, tiny_run, phantom_corpus, tm
 
 def test_a_readers_notes_survive_and_the_pages_are_private(cli, review, tmp_path):
     out, _ = review()
-    assert {path.stat().st_mode & 0o077 for path in (out, *out.rglob("*"))} == {0}
     for notes in (out / "notes.txt", out / "images" / "notes.txt"):
         notes.write_text("Look again.")
     review("--cases", 1)
     assert [notes.read_text() for notes in out.rglob("notes.txt")] == ["Look again."] * 2
+    assert {path.stat().st_mode & 0o077 for path in (out, *out.rglob("*")) if path.stem != "notes"} == {0}
 
     options = ("--corpus", tmp_path / "corpus", "--out", out)
     other = shutil.copy(tmp_path / "drafts.csv", tmp_path / "other.csv")

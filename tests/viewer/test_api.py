@@ -77,6 +77,18 @@ def test_eight_clients_at_once_each_get_their_own_draft_from_one_thread(post, se
     assert len(threads) == 1  # Each further thread would keep a study's worth of memory.
 
 
+def test_text_has_the_warnings_of_json(post, pairs):
+    files = [("image", ("chest.png", Path(study.image).read_bytes())) for study in pairs[0]]
+    warnings = post(files=files).json()["warnings"]
+    text = post(files=files, data={"format": "text"}).text
+    assert warnings and all(warning in text for warning in warnings)
+
+
+def test_the_checks_are_those_of_the_command(post, png):
+    answer = post(files={"image": ("today.png", png), "prior_image": ("copy.png", png)}, data={"prior_text": "Clear."})
+    assert answer.status_code == 400 and "copy.png" in answer.json()["error"]
+
+
 def test_an_upload_on_disk_is_private(post, png, monkeypatch):
     modes = []
 
