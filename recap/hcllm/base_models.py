@@ -3,11 +3,12 @@
 import hashlib
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from recap.core.errors import RecapError
-from recap.core.files import damage_reported, digest, read_versioned, write_versioned
+from recap.core.files import damage_reported, digest, make_folder, read_versioned, write_versioned
 from recap.core.pretrained import LocalCopy, is_hub_id, offline_copy
 
 FORMAT_VERSION = 1
@@ -21,7 +22,9 @@ _SAMPLE_BYTES = 2**20
 
 @dataclass(frozen=True)
 class BaseModel:
-    name: str  # A hub id, or a folder's absolute path.
+    """A pretrained model, pinned to one version of its weights."""
+
+    name: str  # A hub id, or ./ and a folder's own name.
     revision: str  # The hub's commit, or a fingerprint of the folder's weights.
 
 
@@ -73,17 +76,48 @@ def _download(name: str, revision: str | None) -> Path:
     return Path(found)
 
 
+def _link_to(fingerprint: str) -> Path:
+    """Where this machine notes a folder's place. A model may be published, and so does not hold it."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "recap" / "base-models" / fingerprint
+
+
+def _in_folder(folder: Path) -> BaseModel:
+    found = BaseModel(f"./{folder.resolve().name}", _fingerprint(folder))
+    link = _link_to(found.revision)
+    with suppress(OSError):  # Without the link there are other places to look.
+        make_folder(link.parent)
+        link.unlink(missing_ok=True)
+        link.symlink_to(folder.resolve())
+    return found
+
+
+def fetch_pinned(pinned: BaseModel, *, model: Path, stated: str) -> Path:
+    """The folder of exactly that base model, for the saved `model`, whose settings call it `stated`."""
+    if not pinned.name.startswith(("/", "~", ".")) and is_hub_id(pinned.name):
+        return fetch(pinned.name, pinned.revision)[1]
+    named = Path(pinned.name).expanduser()
+    places = (named, model.resolve().parent / named, Path(stated).expanduser(), _link_to(pinned.revision))
+    folders = [place for place in places if place.is_dir()]
+    for folder in folders:
+        if _fingerprint(folder) == pinned.revision:
+            return folder.resolve()
+    if folders:
+        raise RecapError(
+            f"The weights in {folders[0].resolve()} are not those that this model was trained with. Restore them."
+        )
+    raise RecapError(
+        f"The base model's folder {pinned.name} was not found. If it has moved, put it beside {model}, or correct its "
+        f"name in {model / BASE_MODELS_FILE}."
+    )
+
+
 def fetch(name: str, revision: str | None = None) -> tuple[BaseModel, Path]:
-    """The model, and a folder that holds it. Without `revision`, the latest."""
+    """The model, and a folder that holds it. Without the hub's `revision`, the latest."""
     path = Path(name).expanduser()
     if name and path.is_dir():
-        found = BaseModel(os.fspath(path.resolve()), _fingerprint(path))
-        if revision not in (None, found.revision):
-            raise RecapError(f"The weights in {path} are not those that this model was trained with. Restore them.")
-        return found, path
+        return _in_folder(path), path
     if not is_hub_id(name):
-        cure = f"If it has moved, correct its name in the model's {BASE_MODELS_FILE}" if revision else "Check the path"
-        raise RecapError(f"The folder {path} does not exist. {cure}.")
+        raise RecapError(f"The folder {path} does not exist. Check the path.")
     if (copy := _offline_copy(name, revision)) is not None:
         return BaseModel(name, revision or copy.commit), copy.folder
     folder = _download(name, revision)

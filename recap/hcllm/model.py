@@ -15,7 +15,7 @@ from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.stored import SETTINGS_FILE, weights_file, write_model_settings
 from recap.core.training.devices import autocast
 from recap.core.training.weights import load_weights, write_tensors
-from recap.hcllm.base_models import BaseModel, fetch, read_base_model, write_base_models
+from recap.hcllm.base_models import BaseModel, fetch, fetch_pinned, read_base_model, write_base_models
 from recap.hcllm.language import LanguageModel, Prompt
 from recap.hcllm.prompts import Prompts
 from recap.hcllm.vision import Projection, add_adapters
@@ -41,6 +41,8 @@ class TrainedParts(nn.Module):
 
 
 class HcllmModel:
+    """The encoder, the trained projection and the frozen language model."""
+
     def __init__(self, settings: HcllmSettings, data: TrainingData | None, saved: Path | None = None) -> None:
         """Untrained, or else as it was saved in the folder `saved`."""
         self.settings, self.data = settings, data
@@ -61,9 +63,11 @@ class HcllmModel:
             self.restrict(self.parts.writable)
 
     def _fetch(self, role: str, name: str, saved: Path | None) -> Path:
-        pinned = None if saved is None else read_base_model(saved, role)
-        self.base_models[role], folder = fetch(name) if pinned is None else fetch(pinned.name, pinned.revision)
-        return folder
+        if saved is None:
+            self.base_models[role], folder = fetch(name)
+            return folder
+        self.base_models[role] = read_base_model(saved, role)
+        return fetch_pinned(self.base_models[role], model=saved, stated=name)
 
     def restrict(self, writable: Tensor) -> None:
         self.parts.writable.copy_(writable)

@@ -23,6 +23,14 @@ def _without_meteor():
         yield
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _own_cache(tmp_path_factory):
+    """Training notes there where the stand-ins lie."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def corpus(phantom_corpus):
     return load_corpus(phantom_corpus)
@@ -85,5 +93,6 @@ def hcllm_run(phantom_corpus, options, tmp_path_factory):
     folder = tmp_path_factory.mktemp("hcllm") / "run"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scoring, "meteor_counts", _unavailable)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))
         run_recap("run", phantom_corpus, *options(), "--out", folder)
     return folder

@@ -12,6 +12,8 @@ from recap.core.metrics.predictions import read_predictions
 from recap.core.training.loop import Trainer
 from recap.hcllm.base_models import BaseModel, fetch
 
+CONTROLS = {"constant", "prior", "reference", "shuffled"}
+
 
 @pytest.fixture(scope="module")
 def follow_up(corpus):
@@ -34,7 +36,7 @@ def test_generate_and_pipeline_repeat_the_runs_drafts(cli, hcllm_run, phantom_co
 
     assert cli(*command, "--set", "generation.history=false").status == 0
     assert drafts(tmp_path / "drafts.csv")[study.id] == pipeline.report(study.image).raw_report != draft.raw_report
-    assert {path.name for path in (hcllm_run / "controls").iterdir()} == {"constant", "prior", "shuffled"}
+    assert {path.name for path in (hcllm_run / "controls").iterdir()} == CONTROLS
 
 
 def test_what_is_absent_ignored_or_cut_is_said(cli, hcllm_run, follow_up, tmp_path):
@@ -103,13 +105,21 @@ def test_a_hub_model_is_pinned_to_its_commit(stand_ins, tmp_path, monkeypatch):
     assert fetch("invented/model", "older-commit")[1] == tmp_path / "older-commit"
 
 
-def test_a_base_model_that_moved_or_changed_is_noticed(hcllm_run, stand_ins, tmp_path):
+def test_a_model_names_no_local_folder_and_still_finds_its_base_models(hcllm_run, stand_ins, tmp_path):
     model = shutil.copytree(hcllm_run / "model", tmp_path / "model")
+    assert [path.name for path in model.iterdir() if str(stand_ins).encode() in path.read_bytes()] == []
+    assert Pipeline.from_pretrained(model).capabilities.priors == 1
+
+
+def test_a_base_model_that_moved_or_changed_is_noticed(hcllm_run, stand_ins, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another machine"))
+    model = shutil.copytree(hcllm_run / "model", tmp_path / "model")
+    shutil.copytree(stand_ins / "swin", tmp_path / "swin")
+    with pytest.raises(RecapError, match="If it has moved"):
+        Pipeline.from_pretrained(model)
     stored = json.loads((model / "base_models.json").read_text())
     stored["language_model"]["name"] = str(tmp_path / "moved")
     (model / "base_models.json").write_text(json.dumps(stored))
-    with pytest.raises(RecapError, match="If it has moved"):
-        Pipeline.from_pretrained(model)
     weights = shutil.copytree(stand_ins / "llama", tmp_path / "moved") / "model.safetensors"
     assert Pipeline.from_pretrained(model).capabilities.priors == 1
     weights.write_bytes(weights.read_bytes()[:-4] + b"1234")

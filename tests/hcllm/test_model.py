@@ -135,6 +135,24 @@ def test_the_prompt_depends_on_just_the_chosen_inputs(build, cases, monkeypatch,
     assert {name for name, prompt in zip(others, prompts[1:], strict=True) if not prompt.equal(prompts[0])} == reads
 
 
+@pytest.mark.parametrize(
+    ("setting", "first_visit", "follow_up"),
+    [
+        ("inputs=prior_report", False, False),
+        ("inputs=both", False, True),
+        ("generation.ban_false_priors=false", True, True),
+    ],
+)
+def test_a_draft_compares_only_if_the_prompt_holds_the_prior_image(
+    build, cases, monkeypatch, setting, first_visit, follow_up
+):
+    task, case = build(setting), next(case for case in cases if case.prior)
+    monkeypatch.setattr(task.model.language, "write", lambda *_: ["The left effusion has increased."] * 2)
+    texts = {True: "the left effusion has increased .", False: "left effusion is present ."}
+    drafts = task.model.draft([replace(case, prior=None), case], task.images)
+    assert [draft.text for draft in drafts] == [texts[first_visit], texts[follow_up]]
+
+
 def test_a_batch_gives_one_gradient_however_it_is_divided(build):
     task = build()
     whole, parts = task([0, 1, 2, 3, 4], 0), [task([0, 1], 0), task([2], 0), task([3, 4], 0)]
