@@ -16,6 +16,8 @@ _GROWTH, _RESERVE = 32, 256  # Slots.
 
 
 class BeamCache:
+    """The keys and values of the tokens that a search has written."""
+
     def __init__(self, studies: int, device: torch.device) -> None:
         self.layers: dict[int, tuple[Tensor, Tensor]] = {}  # Keys and values, [B, H, S, D / H].
         self.ancestry = torch.zeros(studies, 1, 0, dtype=torch.bool, device=device)  # [B, K, S]

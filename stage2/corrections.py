@@ -19,6 +19,8 @@ from stage2.cases import Case
 
 @dataclass(frozen=True)
 class Corrections:
+    """False if the user corrected nothing."""
+
     observations: Mapping[str, bool | None] = field(default_factory=dict)  # Present, absent, or not to be mentioned.
     progressions: tuple[Progression, ...] | None = None  # Of the whole study.
     finding_progressions: Mapping[str, Progression | None] = field(default_factory=dict)

@@ -40,11 +40,15 @@ class DecoderMemory:
 
 @dataclass(frozen=True)
 class Decoded:
+    """The decoder's output."""
+
     states: Tensor  # [B, T, D]
     prior_gate: Tensor  # [B, T], the last layer's alpha; zero for first visits.
 
 
 class PriorBranch(nn.Module):
+    """Attention over the prior record, and the gate that lets it in."""
+
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__()
         self.attention = Attention(settings)
@@ -60,6 +64,8 @@ class PriorBranch(nn.Module):
 
 
 class DecoderLayer(nn.Module):
+    """Attends to the draft so far, the current study and, for a follow-up, the prior record."""
+
     def __init__(self, settings: Stage2Settings, *, reads_prior: bool) -> None:
         super().__init__()
         self.self_attention = Attention(settings)
@@ -84,6 +90,8 @@ class DecoderLayer(nn.Module):
 
 
 class GatedDecoder(nn.Module):
+    """The stack of decoder layers."""
+
     def __init__(self, settings: Stage2Settings, *, reads_prior: bool) -> None:
         super().__init__()
         self.positions = Positions(settings)

@@ -14,11 +14,15 @@ from stage2.layers import EncoderLayer, Positions
 
 @dataclass(frozen=True)
 class Encoded:
+    """An encoder's output."""
+
     states: Tensor  # [B, N + L, D]
     mask: Tensor  # [B, N + L], False at padding and at an absent image.
 
 
 class RecordEncoder(nn.Module):
+    """Reads a study's image tokens together with its text tokens."""
+
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__()
         self.positions = Positions(settings)

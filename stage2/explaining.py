@@ -18,6 +18,8 @@ from stage2.writer import ReportWriter
 
 @dataclass(frozen=True)
 class TokenSource:
+    """What the prior record and the graph gave one token."""
+
     token: str
     prior_share: float  # The last layer's alpha.
     graph_share: float  # g · p_G / p

@@ -78,6 +78,8 @@ class RelationPairs:
 
 @dataclass(frozen=True)
 class GraphBatch:
+    """The subgraphs of a batch, as tensors."""
+
     node_ids: Tensor  # [N]
     senders: RelationPairs  # Of the M edges.
     receivers: Tensor  # [M]

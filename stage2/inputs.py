@@ -27,6 +27,8 @@ AGE_BANDS = len(_DAYS) + 1
 
 @dataclass(frozen=True)
 class Inputs:
+    """One batch, as the network reads it."""
+
     images: Sequence[ImageRef]  # The B frontal views, then the lateral ones, then the priors'.
     with_lateral: Tensor  # The positions among the B of the studies that have one.
     observation_ids: Tensor  # [B, L]
@@ -53,6 +55,8 @@ def pad(rows: Sequence[Sequence[int]], device: torch.device, value: int = PAD_ID
 
 
 class InputBuilder:
+    """Turns cases into a batch."""
+
     def __init__(self, vocabulary: Vocabulary, graph: ProgressionGraph | None, settings: Settings) -> None:
         self.vocabulary, self.graph, self.settings = vocabulary, graph, settings
         self._node_ids = {node: index for index, node in enumerate(graph.nodes)} if graph else {}

@@ -26,6 +26,8 @@ class Memory:
 
 
 class Attention(nn.Module):
+    """Multi-head attention, whose keys and values can be computed apart and kept."""
+
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__()
         self.heads, self.dropout = settings.heads, settings.inner_dropout
@@ -83,6 +85,8 @@ class Positions(nn.Module):
 
 
 class EncoderLayer(nn.Module):
+    """Self-attention, then a feed-forward block."""
+
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__()
         self.self_attention = Attention(settings)

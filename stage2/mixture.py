@@ -21,6 +21,8 @@ _PADDING_MULTIPLE = 8
 
 @dataclass(frozen=True)
 class Mixture:
+    """The next token's distribution, mixed from the vocabulary's and the graph's."""
+
     vocabulary_logits: Tensor  # [B, T, V]
     graph: GraphChoice | None
     prior_gate: Tensor  # [B, T]

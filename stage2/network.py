@@ -37,6 +37,8 @@ class Context:
 
 
 class ReportNetwork(Packing):
+    """All of Stage 2's weights but the vision encoder's."""
+
     def __init__(
         self, settings: Settings, *, vocabulary_size: int, node_count: int, image_shape: tuple[int, int]
     ) -> None:

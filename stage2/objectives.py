@@ -22,6 +22,8 @@ from stage2.network import Context
 
 @dataclass(frozen=True)
 class Batch:
+    """What an extra loss is told of the studies."""
+
     reports: Sequence[str]  # The B targets.
     targets: Tensor  # [B, T], their token ids.
     mask: Tensor  # [B, T], False at padding.
@@ -31,6 +33,8 @@ class Batch:
 
 @dataclass(frozen=True)
 class States:
+    """What an extra loss is given of the network's work."""
+
     image: Tensor  # [B, D]: the observation encoder at the image's class token.
     report: Tensor  # [B, D]: the decoder once it has read the whole target.
     prior_image: Tensor  # [F, D]: the progression encoder at the image's class token.

@@ -23,6 +23,8 @@ IMPOSSIBLE = -1e9
 
 @dataclass(frozen=True)
 class GraphMemory:
+    """What reasoning needs of the subgraphs, computed once for all tokens."""
+
     edge_keys: Tensor  # [B, E, D]
     word_keys: Tensor  # [B, C, D]
     averaging: Tensor  # [B, E, C]
@@ -35,6 +37,8 @@ class GraphMemory:
 
 @dataclass(frozen=True)
 class GraphChoice:
+    """The graph's distribution over its candidate words, and its gate."""
+
     log_probs: Tensor  # [B, T, C], log p_G.
     gate_logits: Tensor  # [B, T]. The gate g is the graph's share; IMPOSSIBLE where it is closed.
     tokens: Tensor  # [B, C]
@@ -42,6 +46,8 @@ class GraphChoice:
 
 
 class ProgressionReasoner(nn.Module):
+    """Progression reasoning (PrR): scores the graph's words against the decoder's state."""
+
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__()
         width, self.neighbour_weight, self.scale = settings.width, settings.neighbour_weight, settings.reasoning_scale

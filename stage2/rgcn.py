@@ -34,6 +34,8 @@ class RelationalLayer(MessagePassing):
 
 
 class GraphEncoder(nn.Module):
+    """The R-GCN over each study's subgraph."""
+
     def __init__(self, settings: Stage2Settings, node_count: int) -> None:
         super().__init__()
         self.nodes = nn.Embedding(node_count, settings.width)

@@ -20,6 +20,8 @@ from stage2.steppers import Stepper
 
 @dataclass(frozen=True)
 class Hypothesis:
+    """A draft that the search has finished."""
+
     ids: tuple[int, ...]  # Without the start token.
     score: float  # The sum of log-probabilities over length to the power of the length penalty.
 

@@ -28,6 +28,8 @@ DENIALS = dict.fromkeys(_LUNG_FINDINGS, _CLEAR_LUNGS) | {"Fracture": _SOUND_BONE
 
 @dataclass(frozen=True)
 class Donor:
+    """A sentence that states a finding, to be put into another report."""
+
     sentence: str
     place: float  # In its own report, from 0 to 1.
 

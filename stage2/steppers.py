@@ -18,6 +18,8 @@ _PLAUSIBLE = math.log(0.02)
 
 
 class Stepper:
+    """The network's own distribution, with the cache of the tokens so far."""
+
     def __init__(self, network: ReportNetwork, context: Context) -> None:
         self.network, self.context = network, context
         keys = context.decoder.current[0].keys

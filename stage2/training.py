@@ -54,6 +54,8 @@ def _rewritten(studies: Sequence[Study]) -> list[Study]:
 
 
 class Stage2Task(Task):
+    """Stage 2, as the training loop sees it."""
+
     name = "Stage 2"
 
     def __init__(self, writer: ReportWriter, images: ImageSource, corpus: Corpus, val_cases: Sequence[Case]) -> None:

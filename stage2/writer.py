@@ -40,6 +40,8 @@ def check_positions(settings: Settings, image_tokens: int) -> None:
 
 
 class ReportWriter(nn.Module):
+    """Writes drafts from cases whose observations are already decided."""
+
     def __init__(
         self, encoder: VisionEncoder, vocabulary: Vocabulary, graph: ProgressionGraph | None, settings: Settings
     ) -> None:

@@ -21,7 +21,7 @@ from tests.conftest import run_recap
 from tests.simulated_device import DeviceError, is_on_device, on_simulated_device, simulated_device  # noqa: F401
 from tests.tiny import tiny_options
 
-QUICK = ("limit=8", "max_length=12", "stage1.epochs=1", "stage2.epochs=1", "encoder.token_grid=3")
+QUICK = ("limit=8", "max_length=8", "stage1.epochs=1", "stage2.epochs=1", "encoder.token_grid=3")
 # Between them, these take both sides of every setting that chooses a route for tensors.
 VARIANTS = {
     "frozen": (
@@ -73,7 +73,8 @@ def test_a_model_trains_drafts_takes_corrections_and_explains(variant, corpus_fo
     with on_simulated_device() as device:
         assert default_device() == device
         run_recap("run", corpus_folder, *options, "--out", tmp_path / "run")
-        run_recap("run", corpus_folder, *options, "--init", tmp_path / "run", "--out", tmp_path / "tuned")
+        for stage in ("stage1", "stage2"):
+            run_recap(stage, corpus_folder, *options, "--init", tmp_path / "run", "--out", tmp_path / "tuned")
         pipeline = Pipeline.from_pretrained(tmp_path / "run")
         assert all(map(is_on_device, [*pipeline._model.writer.parameters(), *pipeline._model.predictor.parameters()]))
         draft = pipeline.report(**follow_up, observations={"Edema": "positive"}, explain=True)

@@ -28,6 +28,8 @@ _IGNORED = -100  # cross_entropy's.
 
 @dataclass(frozen=True)
 class Prompt:
+    """One study's words and image tokens, embedded."""
+
     embeddings: Tensor  # [L, D]
     opening: int  # How many come before the first image.
     prior_report: slice | None = None  # Where its tokens stand.

@@ -17,6 +17,8 @@ _PRIOR_IMAGE, _PRIOR_REPORT = " Prior image:", " Prior report:"
 
 
 class Prompts:
+    """Builds prompts and targets that fit the language model's context."""
+
     def __init__(self, language: LanguageModel, settings: HcllmSettings, image_tokens: int) -> None:
         self.language, self.settings, self.clean = language, settings, CLEANERS[settings.cleaner]
         self._pieces = _SLOTS.split(settings.language_model.prompt)

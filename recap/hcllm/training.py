@@ -30,6 +30,8 @@ _STARTING_TEXT = " No effusion or pneumothorax. Frontal chest radiograph report:
 
 
 class HcllmTask(Task):
+    """HC-LLM, as the training loop sees it."""
+
     name = "HC-LLM"
 
     def __init__(

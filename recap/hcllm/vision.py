@@ -59,6 +59,8 @@ class LowRankMap(nn.Module):
 
 
 class Projection(nn.Module):
+    """Maps an image's tokens to the language model's width."""
+
     scale: Tensor
 
     def __init__(self, encoder: VisionEncoder, width: int, settings: ProjectionSettings) -> None:

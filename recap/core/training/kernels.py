@@ -94,6 +94,8 @@ class Packing(nn.Module):
 
 
 class Linear(nn.Linear, Packing):
+    """nn.Linear by the quickest route."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         return frozen_linear(self, inputs, self.weight, self.bias)
 
@@ -124,6 +126,8 @@ def dropout(inputs: Tensor, rate: float) -> Tensor:
 
 
 class Dropout(nn.Dropout):
+    """nn.Dropout with fewer random draws on a CPU."""
+
     def forward(self, inputs: Tensor) -> Tensor:
         return dropout(inputs, self.p if self.training else 0.0)
 
