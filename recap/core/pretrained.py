@@ -29,10 +29,6 @@ class LocalCopy:
     commit: str
 
 
-def is_hub_id(name: str) -> bool:
-    return _HUB_ID.fullmatch(name) is not None and not Path(name).is_dir()
-
-
 def spelt_as_hub(name: str) -> str | None:
     """What follows hf://, or the hf:/ that a Path makes of it."""
     spelt = re.fullmatch(r"hf://?(\w.*)", name)

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from recap.core.errors import RecapError
 from recap.core.files import damage_reported, digest, make_folder, read_versioned, write_versioned
-from recap.core.pretrained import LocalCopy, is_hub_id, offline_copy
+from recap.core.pretrained import HUB_PREFIX, LocalCopy, hub_id, missing_folder, offline_copy
 
 FORMAT_VERSION = 1
 BASE_MODELS_FILE = "base_models.json"
@@ -18,6 +19,7 @@ _SMALL_FILES = ["*.json", "*.txt", "*.model"]
 _OTHER_LAYOUTS = ["*/*", "consolidated*"]
 _WEIGHTS = ("*.safetensors", "pytorch_model*.bin")  # The second only where the first is absent.
 _SAMPLE_BYTES = 2**20
+_FINGERPRINT = re.compile(r"[0-9a-f]{16}")  # A commit has 40 digits.
 
 
 @dataclass(frozen=True)
@@ -93,8 +95,8 @@ def _in_folder(folder: Path) -> BaseModel:
 
 def fetch_pinned(pinned: BaseModel, *, model: Path, stated: str) -> Path:
     """The folder of exactly that base model, for the saved `model`, whose settings call it `stated`."""
-    if not pinned.name.startswith(("/", "~", ".")) and is_hub_id(pinned.name):
-        return fetch(pinned.name, pinned.revision)[1]
+    if not _FINGERPRINT.fullmatch(pinned.revision):
+        return fetch(f"{HUB_PREFIX}{pinned.name}", pinned.revision)[1]
     named = Path(pinned.name).expanduser()
     places = (named, model.resolve().parent / named, Path(stated).expanduser(), _link_to(pinned.revision))
     folders = [place for place in places if place.is_dir()]
@@ -116,12 +118,12 @@ def fetch(name: str, revision: str | None = None) -> tuple[BaseModel, Path]:
     path = Path(name).expanduser()
     if name and path.is_dir():
         return _in_folder(path), path
-    if not is_hub_id(name):
-        raise RecapError(f"The folder {path} does not exist. Check the path.")
-    if (copy := _offline_copy(name, revision)) is not None:
-        return BaseModel(name, revision or copy.commit), copy.folder
-    folder = _download(name, revision)
-    return BaseModel(name, folder.name), folder
+    if (repository := hub_id(name)) is None:
+        raise missing_folder(str(path))
+    if (copy := _offline_copy(repository, revision)) is not None:
+        return BaseModel(repository, revision or copy.commit), copy.folder
+    folder = _download(repository, revision)
+    return BaseModel(repository, folder.name), folder
 
 
 def write_base_models(folder: Path, models: Mapping[str, BaseModel]) -> None:

@@ -10,7 +10,7 @@ from huggingface_hub.errors import GatedRepoError
 from recap import Pipeline, RecapError
 from recap.core.metrics.predictions import read_predictions
 from recap.core.training.loop import Trainer
-from recap.hcllm.base_models import BaseModel, fetch
+from recap.hcllm.base_models import BaseModel, fetch, fetch_pinned
 
 CONTROLS = {"constant", "prior", "reference", "shuffled"}
 
@@ -101,8 +101,11 @@ def test_a_hub_model_is_pinned_to_its_commit(stand_ins, tmp_path, monkeypatch):
 
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda _: None)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
-    assert fetch("invented/model")[0] == BaseModel("invented/model", "latest-commit")
-    assert fetch("invented/model", "older-commit")[1] == tmp_path / "older-commit"
+    assert fetch("hf://invented/model")[0] == BaseModel("invented/model", "latest-commit")
+    pinned = BaseModel("invented/model", "older-commit")
+    assert fetch_pinned(pinned, model=tmp_path, stated="invented/model") == tmp_path / "older-commit"
+    with pytest.raises(RecapError, match="Check the path"):
+        fetch("models/mistyped")
 
 
 def test_a_model_names_no_local_folder_and_still_finds_its_base_models(hcllm_run, stand_ins, tmp_path):
