@@ -9,10 +9,9 @@ from torch import Tensor, nn
 
 from recap.core.cards import TrainingData, write_card
 from recap.core.console import warn
-from recap.core.files import atomic_folder
 from recap.core.images.pixels import ImageRef
 from recap.core.settings.hcllm import HcllmSettings
-from recap.core.settings.stored import SETTINGS_FILE, weights_file, write_model_settings
+from recap.core.settings.stored import weights_file, write_model_settings
 from recap.core.training.devices import autocast
 from recap.core.training.weights import load_weights, write_tensors
 from recap.hcllm.base_models import BaseModel, fetch, fetch_pinned, read_base_model, write_base_models
@@ -130,12 +129,12 @@ class HcllmModel:
         return {"parameters": own + encoder + language, "language_model_parameters": language}
 
     def save(self, folder: Path) -> None:
-        with atomic_folder(folder, marker=SETTINGS_FILE) as scratch:
-            write_model_settings(scratch, self.settings)
-            write_base_models(scratch, self.base_models)
-            if self.data is not None:
-                self.data.save(scratch)
-            write_card(scratch, self.settings.description)
-            if self.settings.stores_encoder:
-                self.encoder.save(scratch / _ENCODER_FOLDER)
-            write_tensors(weights_file(scratch, self.settings), self.parts.state_dict())
+        """Into a new folder. Commands use `recap.kinds.save_model`, which adds the checksums."""
+        write_model_settings(folder, self.settings)
+        write_base_models(folder, self.base_models)
+        if self.data is not None:
+            self.data.save(folder)
+        write_card(folder, self.settings.description)
+        if self.settings.stores_encoder:
+            self.encoder.save(folder / _ENCODER_FOLDER)
+        write_tensors(weights_file(folder, self.settings), self.parts.state_dict())
