@@ -144,3 +144,12 @@ def test_a_strangers_file_where_a_run_writes_is_refused_before_any_training(cli,
 
 def test_all_of_a_run_is_private(finished):
     assert {path.stat().st_mode & 0o077 for path in (finished / "run", *(finished / "run").rglob("*"))} == {0}
+
+
+def test_a_split_that_has_a_training_image_in_test_does_not_look_clean(cli, copy, options):
+    corpus, run = copy
+    studies = load_corpus(corpus)
+    shutil.copyfile(studies.split("train")[0].image, studies.split("test")[0].image)
+    outcome = cli("run", corpus, *options(), "--out", run.path)
+    assert outcome.status == 0 and "NOT A CLEAN TEST" in outcome.out
+    assert "Not a clean test" in (run.model / "README.md").read_text()

@@ -52,3 +52,21 @@ def test_overrides_take_their_settings_type():
 def test_mistakes_are_named(preset, override, message):
     with pytest.raises(RecapError, match=message):
         load_settings(preset, [override])
+
+
+@pytest.mark.parametrize("kind", ["recap", "hcllm"])
+def test_what_a_preset_file_leaves_out_is_safe(tmp_path, kind):
+    (tmp_path / "own.toml").write_text(f'kind = "{kind}"')
+    settings = load_any_settings(str(tmp_path / "own.toml"))
+    assert (settings.cleaner, settings.protocol, settings.generation.ban_false_priors) == ("clinical", "full", True)
+    assert not getattr(settings, "compatibility", False)
+
+
+@pytest.mark.parametrize("preset", ["paper-mimic-cxr", "paper-mimic-abn", "hcllm-paper"])
+def test_the_paper_presets_state_the_papers_cleaner_protocol_and_decoding(preset):
+    settings = load_any_settings(preset)
+    assert (settings.cleaner, settings.protocol, settings.generation.ban_false_priors) == (
+        "mimic",
+        settings.kind,
+        False,
+    )
