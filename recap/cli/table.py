@@ -85,9 +85,9 @@ def tables(
         corpus = out / "corpus"
         if not (corpus / MANIFEST).exists():
             any_settings(preset or "demo", overrides, limit)  # A misspelling should not wait for the drawing.
-            ensure_phantom(out, patients=DEMO_PATIENTS)
+            ensure_phantom(out, patients=DEMO_PATIENTS, overwrite=overwrite)
     preset = preset or ("demo" if load_corpus(corpus).provenance.synthetic else "cpu")
-    with open_any_run(corpus, any_settings(preset, overrides, limit), out, redo) as base:
+    with open_any_run(corpus, any_settings(preset, overrides, limit), out, redo, overwrite=overwrite) as base:
         if isinstance(base, HcllmRun):
             results = make_hcllm_tables(base, output, seeds=seeds, ablations=ablations, systems=system or ())
         else:
