@@ -23,8 +23,8 @@ _LABEL = re.compile(
       | (?P<accession>acc(?:ession)?(?:[ ]?(?:number|no))?\b[ .:\#]*)
       | (?P<ignored>(?:(?:physician|doctor|radiologist|provider|clinician|hospital|facility|{_EXAM})(?:'s)?[ ]name
             |(?:date[ ])?(?:print|export|generat|retriev)[a-z]*(?:[ ](?:on|date))?)[ ]*:|printed\b)
-      | (?P<other>(?:(?:report|order|sign|dictat|transcri|comparison|prior)[a-z]*[ ]date|date[ ]of[ ]report
-            |date[ ][a-z]+ed|age|ward)[ ]*:)
+      | (?P<other>(?:(?:report|order|sign|dictat|transcri|comparison|prior|admi|discharge|injury)[a-z]*[ ]date
+            |date[ ]of[ ]report|date[ ][a-z]+ed|age|ward)[ ]*:)
       | (?P<name>(?:(?:patient|pt)(?:['’]s)?[ ]?name|patient|pt|name)[ ]*:)
       | (?P<sex>(?:sex|gender)[ ]*:)
       | (?P<exam>(?:{_EXAM}[ ]?date(?:/time)?|date(?:/time|[ ]of[ ]{_EXAM})?|dos|performed(?:[ ]on)?)[ ]*:)
