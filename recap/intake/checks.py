@@ -34,9 +34,9 @@ def checked(request: Request) -> Request:
     """The request without its doubtful parts, and with each prior report as the model is to read it."""
     _check_picture(request.image)
     lateral, warnings = request.lateral, list(request.warnings)
-    if lateral is not None and (cause := _lateral_fault(lateral, request.image)):
+    if lateral is not None and (fault := picture_fault(lateral, frontal=False)):
         lateral = None
-        warnings.append(f"The lateral image {cause}, and is left out.")
+        warnings.append(f"The lateral image {fault[0]}, and is left out.")
     priors: list[SourcePrior] = []
     for given in request.priors:
         try:
@@ -81,12 +81,6 @@ def describes(report: Header, heading: Heading, image: Header) -> bool | None:
 def _check_picture(image: SourceImage) -> None:
     if fault := picture_fault(image):
         raise _Wrong(image.facts, *fault)
-
-
-def _lateral_fault(lateral: SourceImage, frontal: SourceImage) -> str | None:
-    if fault := picture_fault(lateral, frontal=False):
-        return fault[0]
-    return "is the same picture as the frontal one" if is_same_picture(lateral, frontal) else None
 
 
 def _checked_prior(
