@@ -23,8 +23,8 @@ _DAY = 24 * 60 * 60
 _CLOCK_TICK_NS = 2 * 10**9  # The coarsest of the usual file systems.
 
 
-def _sibling(path: Path, role: str) -> Path:
-    return path.with_name(f".{path.name}.{os.getpid()}@{_HOST}.{role}")
+def _scratch_for(path: Path) -> Path:
+    return path.with_name(f".{path.name}.{os.getpid()}@{_HOST}.partial")
 
 
 def remove(path: Path) -> None:
@@ -80,7 +80,7 @@ def _sweep(target: Path, found: Sequence[re.Match[str]]) -> None:
             abandoned = match["host"] == _HOST or original == target or time.time() - left.stat().st_mtime > _DAY
             if not abandoned or (match["host"] in (_HOST, None) and _is_running(int(match["process"]))):
                 continue
-            if match["role"] == "replaced" and not original.exists():
+            if match["role"] == "replaced" and not original.exists():  # The first release was swapping two folders.
                 left.rename(original)
             else:
                 remove(left)
@@ -102,7 +102,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
     require_file_name(path)
     make_folder(path.parent)
     _sweep(path, _scratch_at_first_write(path.parent.absolute()))
-    scratch = _sibling(path, "partial")
+    scratch = _scratch_for(path)
     try:
         scratch.unlink(missing_ok=True)
         scratch.touch(mode=0o600)
@@ -122,7 +122,7 @@ def scratch_folder(path: Path) -> Iterator[Path]:
     """Yield a private, empty folder beside `path`, and delete what remains of it afterwards."""
     make_folder(path.parent)
     _sweep(path, _scratch_in(path.parent))
-    scratch = _sibling(path, "partial")
+    scratch = _scratch_for(path)
     remove(scratch)
     scratch.mkdir(mode=0o700)
     try:
@@ -135,39 +135,6 @@ def seal_folder(folder: Path) -> None:
     for path in folder.rglob("*"):
         if not path.is_symlink():
             _seal(path)
-
-
-def _is_ours(marker: Path) -> bool:
-    """Other programs write a settings.json too, but not with our first key."""
-    if not marker.is_file():
-        return False
-    with marker.open("rb") as file:
-        return marker.suffix != ".json" or b'"format_version"' in file.read(100)
-
-
-@contextmanager
-def atomic_folder(path: Path, *, marker: str) -> Iterator[Path]:
-    """Yield a scratch folder that replaces `path` only if the block completes.
-
-    A folder that has contents is replaced only if it holds the file `marker`, which shows that we wrote it.
-    """
-    path = path.resolve()
-    if path.exists() and not (path.is_dir() and (_is_ours(path / marker) or not any(path.iterdir()))):
-        raise RecapError(
-            f"{path} exists and is not one of recap's (it has no {marker} of ours). Name a new or empty folder."
-        )
-    replaced = _sibling(path, "replaced")
-    with scratch_folder(path) as scratch:
-        try:
-            yield scratch
-            seal_folder(scratch)
-            if path.exists():
-                path.rename(replaced)
-            scratch.rename(path)
-        finally:
-            if replaced.exists() and not path.exists():
-                replaced.rename(path)
-            remove(replaced)
 
 
 def write_text(path: Path, text: str) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from recap.core import files
 from recap.core.errors import RecapError
-from recap.core.files import atomic_file, atomic_folder, decode_text, read_versioned, write_versioned
+from recap.core.files import atomic_file, decode_text, read_versioned, write_versioned
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -14,24 +14,6 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
         scratch.write_text("half of the ne")
         raise KeyboardInterrupt
     assert [(each.name, each.read_text()) for each in tmp_path.iterdir()] == [("file.txt", "old")]
-
-
-def test_an_interrupted_folder_leaves_the_old_one(tmp_path):
-    with atomic_folder(tmp_path / "model", marker="mark") as scratch:
-        (scratch / "mark").write_text("old")
-    with pytest.raises(KeyboardInterrupt), atomic_folder(tmp_path / "model", marker="mark") as scratch:
-        (scratch / "mark").write_text("new")
-        raise KeyboardInterrupt
-    assert [each.name for each in tmp_path.iterdir()] == ["model"]
-    assert (tmp_path / "model" / "mark").read_text() == "old"
-
-
-def test_a_strangers_folder_is_never_replaced(tmp_path):
-    (tmp_path / "thesis.tex").write_text("years of work")
-    (tmp_path / "settings.json").write_text('{"editor.fontSize": 12}')
-    with pytest.raises(RecapError, match="new or empty folder"), atomic_folder(tmp_path, marker="settings.json"):
-        pass
-    assert (tmp_path / "thesis.tex").exists()
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -84,6 +84,22 @@ def test_a_folder_keeps_the_users_files_and_loses_only_its_own_old_ones(tmp_path
     assert contents(out) == {"part/a": "4", "part/notes": "mine"}
 
 
+def test_an_interrupted_folder_leaves_the_old_one_and_nothing_else(tmp_path):
+    fill(Output(tmp_path / "model", "model"), a="old")
+    with pytest.raises(KeyboardInterrupt), Output(tmp_path / "model", "model").folder() as scratch:
+        (scratch / "b").write_text("new")
+        raise KeyboardInterrupt
+    assert [each.name for each in tmp_path.iterdir()] == ["model"]
+    assert contents(tmp_path / "model") == {"part/a": "old"}
+
+
+def test_a_strangers_folder_is_refused(tmp_path):
+    (tmp_path / "thesis.tex").write_text("years of work")
+    with pytest.raises(RecapError, match=r"thesis\.tex"):
+        fill(Output(tmp_path, "model"), a="1")
+    assert contents(tmp_path) == {"thesis.tex": "years of work"}
+
+
 def test_a_folder_that_was_interrupted_while_it_was_replaced_is_still_ours(tmp_path, monkeypatch):
     out = tmp_path / "out"
     fill(Output(out, "model"), a="1", b="1")
