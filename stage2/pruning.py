@@ -8,7 +8,7 @@ from collections.abc import Set
 from functools import lru_cache
 from itertools import pairwise
 
-from recap.core.labellers.first_visits import _plainly, _stated
+from recap.core.labellers.first_visits import plainly, stated_findings
 from recap.core.labellers.lexicon import Term, find_terms
 from recap.core.labellers.reading import Mention, read_sentence
 from stage2.splicing import DENIALS
@@ -141,7 +141,7 @@ def _edited(words: Words, findings: Set[str]) -> list[Words]:
     for clause in _clauses(words):
         if speaks_of(" ".join(clause), findings):
             # A finding that is present comes with a place and a size, which no rule can share out among the items.
-            clause = [] if _stated(" ".join(clause)) else _without_items(clause, findings)
+            clause = [] if stated_findings(" ".join(clause)) else _without_items(clause, findings)
         if not follows_on:
             clause = _standing_alone(clause)
         if follows_on and sentences:
@@ -163,4 +163,4 @@ def pruned(sentence: str, findings: frozenset[str]) -> tuple[str, ...]:
     wanted = [mention for mention in _mentions(words) if mention.finding not in findings]
     if [mention for each in edited for mention in _mentions(each)] == wanted:
         return tuple(map(" ".join, edited))
-    return tuple(_plainly(mention) for finding, mention in _stated(sentence).items() if finding not in findings)
+    return tuple(plainly(mention) for finding, mention in stated_findings(sentence).items() if finding not in findings)

@@ -18,7 +18,9 @@ from recap.core.errors import RecapError
 
 DIGESTS_FILE = "digests.json"
 _HOST = hashlib.sha256(platform.node().encode()).hexdigest()[:6]
-_SCRATCH = re.compile(r"\.(?P<name>.+)\.(?P<process>\d{1,7})(?:@(?P<host>[0-9a-f]{6}))?\.(?P<role>partial|replaced)")
+_SCRATCH = re.compile(
+    r"\.(?P<name>.+)\.(?P<process>\d{1,7})(?:@(?P<host>[0-9a-f]{6}))?\.(?P<role>partial|replaced|unpacked)"
+)
 _DAY = 24 * 60 * 60
 _CLOCK_TICK_NS = 2 * 10**9  # The coarsest of the usual file systems.
 
@@ -252,3 +254,7 @@ def content_digests(paths: Sequence[Path], memo_folder: Path | None = None) -> l
         with suppress(OSError):  # A read-only corpus is merely slower.
             write_versioned(memo_folder / DIGESTS_FILE, {"checksum": digest(memo), "digests": memo}, version=1)
     return digests
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "recap"

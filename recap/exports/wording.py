@@ -1,6 +1,7 @@
 """Words that the formats share."""
 
 import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from recap.core.studies.observations import Progression
@@ -27,6 +28,17 @@ def caveats(draft: "Draft") -> list[str]:
 
 def as_text(draft: "Draft") -> str:
     return "\n\n".join(filter(None, (draft.report, "\n".join(caveats(draft)), draft.notice)))
+
+
+def patient_line(identity: Mapping[str, str]) -> str:
+    """Of DICOM attributes by keyword. Empty if they name nobody and no day."""
+    name, number, day = (identity.get(keyword, "") for keyword in ("PatientName", "PatientID", "StudyDate"))
+    parts = (
+        " ".join(name.replace("^", " ").split()),
+        number and f"ID {number}",
+        day and f"{day[:4]}-{day[4:6]}-{day[6:]}",
+    )
+    return " · ".join(filter(None, parts))
 
 
 def change_name(progression: str) -> str:

@@ -1,7 +1,6 @@
 """The pretrained models that HC-LLM stands on. A saved model holds their names and revisions, and not their weights."""
 
 import hashlib
-import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -9,7 +8,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from recap.core.errors import RecapError
-from recap.core.files import damage_reported, digest, make_folder, read_versioned, write_versioned
+from recap.core.files import damage_reported, digest, make_folder, read_versioned, user_cache, write_versioned
 from recap.core.pretrained import HUB_PREFIX, LocalCopy, hub_id, missing_folder, offline_copy
 
 FORMAT_VERSION = 1
@@ -80,7 +79,7 @@ def _download(name: str, revision: str | None) -> Path:
 
 def _link_to(fingerprint: str) -> Path:
     """Where this machine notes a folder's place. A model may be published, and so does not hold it."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "recap" / "base-models" / fingerprint
+    return user_cache() / "base-models" / fingerprint
 
 
 def _in_folder(folder: Path) -> BaseModel:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 
-from recap.core.labellers import Labeller, label_distinct
+from recap.core.labellers import Labeller
 from recap.core.labellers.comparisons import read_progressions
 from recap.core.metrics.cases import Case
-from recap.core.metrics.clinical import read_attributes
+from recap.core.metrics.clinical import read_attributes, read_labels, readable_text
 from recap.core.metrics.protocols import Uncertain
 from recap.core.studies.observations import FINDINGS, POSITIVE, UNCERTAIN, Labels, Progression
 
@@ -53,7 +53,8 @@ class Reading:
 
 def read_cases(cases: Sequence[Case], labeller: Labeller, uncertain: Uncertain) -> dict[str, list[Reading]]:
     """For each of the 14 findings, a reading of every case. The cases come from a corpus, with its labels."""
-    labelled = label_distinct(labeller, (text for case in cases for text in (case.draft, case.reference)))
+    texts = list(dict.fromkeys(text for case in cases for text in (case.draft, case.reference)))
+    labelled = dict(zip(texts, read_labels(labeller, list(map(readable_text, texts))), strict=True))
     present = (POSITIVE, UNCERTAIN) if uncertain == "positive" else (POSITIVE,)
 
     @cache

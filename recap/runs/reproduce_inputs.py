@@ -12,6 +12,7 @@ from recap.core.errors import RecapError
 from recap.core.files import read_versioned, write_versioned
 from recap.core.labellers import load_labeller
 from recap.core.readers import radgraph, scene_graphs
+from recap.core.readers.forgetting import forget_images
 from recap.core.readers.formats.mimic_abn import find_annotation
 from recap.core.readers.mimic.places import folders_around
 from recap.core.readers.mimic.release import find_images, find_table, find_tables
@@ -147,6 +148,7 @@ def ensure_corpus(inputs: Inputs, folder: Path, *, redo: bool = False, overwrite
     )
     corpus = prepare_corpus(inputs.format, inputs.source, options, labeller=inputs.labeller, radgraph=inputs.radgraph)
     store.replace_corpus(corpus, folder, overwrite=overwrite or redo)
+    forget_images(folder)
     write_versioned(folder / _RECORD, {**wanted, "content_hash": corpus.content_hash}, version=FORMAT_VERSION)
     note(summarise(corpus))
 

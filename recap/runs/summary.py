@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from recap.core.metrics.predictions import Prediction
-from recap.core.metrics.summary import describe
+from recap.core.metrics.summary import describe, describe_overlap
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import Progression
 from recap.core.text.readable import NOTICE, readable
@@ -16,7 +16,7 @@ _STAGE1_FIGURES = {"macro_f1": "macro F1", "auroc": "AUROC", "progression_macro_
 def describe_run(metrics: Mapping[str, Any]) -> str:
     lines = ["TRIAL: trained and scored on a few studies of each split. Do not quote it."] if metrics["trial"] else []
     if seen := metrics.get("seen_in_training"):
-        lines.append(f"NOT A CLEAN TEST: the patients of {seen:,} test studies were in training.")
+        lines.append(describe_overlap(seen))
     if (stage1 := metrics["stage1"]) is not None:
         figures = (f"{title} {stage1[key]:.3f}" for key, title in _STAGE1_FIGURES.items() if stage1[key] is not None)
         lines.append(f"Stage 1 on test: {', '.join(figures)}")

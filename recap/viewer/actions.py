@@ -7,7 +7,7 @@ from uuid import uuid4
 from recap.core.errors import RecapError
 from recap.core.studies.observations import FINDINGS, NO_FINDING
 from recap.draft import Draft
-from recap.exports.wording import STATUSES, change_name, plain
+from recap.exports.wording import STATUSES, change_name, patient_line, plain
 from recap.viewer.service import Form, OpenStudy, Service, Upload
 
 TOGGLED = [finding for finding in FINDINGS if finding != NO_FINDING]  # That one follows from the others.
@@ -73,14 +73,7 @@ def patient_view(service: Service, form: Form) -> str:
 
 
 def _describe(upload: Upload) -> str:
-    name, number, day = (upload.identity.get(keyword, "") for keyword in ("PatientName", "PatientID", "StudyDate"))
-    parts = (
-        " ".join(name.replace("^", " ").split()),
-        number and f"ID {number}",
-        day and f"{day[:4]}-{day[4:6]}-{day[6:]}",
-        plain(upload.name),
-    )
-    return " · ".join(filter(None, parts))
+    return " · ".join(filter(None, (patient_line(upload.identity), plain(upload.name))))
 
 
 def draft_view(key: str) -> str:

@@ -120,4 +120,4 @@ def test_the_same_study_and_draft_get_the_same_ids_and_no_other_does(dataset):
 
 
 def test_the_page_names_its_patient_and_date():
-    assert "PHANTOM ALPHA, ID P1, study of 2020-03-01" in text_of(page(bare_draft(), request(image(header()))))
+    assert "PHANTOM ALPHA · ID P1 · 2020-03-01" in text_of(page(bare_draft(), request(image(header()))))

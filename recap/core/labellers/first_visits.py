@@ -93,7 +93,7 @@ def compares(sentence: str) -> bool:
     return read_sentence(sentence).compares or not COMPARING_WORDS.isdisjoint(_WORD.findall(sentence.lower()))
 
 
-def _stated(sentence: str) -> dict[str, Mention]:
+def stated_findings(sentence: str) -> dict[str, Mention]:
     """Its findings. "The heart is stable" counts as a doubt in a report's labels, but states no finding."""
     return {
         mention.finding: mention
@@ -109,7 +109,7 @@ def _edited(sentence: str) -> str:
     return sentence
 
 
-def _plainly(mention: Mention) -> str:
+def plainly(mention: Mention) -> str:
     words = ("" if mention.label == POSITIVE else "possible", mention.severity, mention.side)
     return " ".join([*filter(None, words), _NAMES.get(mention.finding, mention.finding.lower())])
 
@@ -119,13 +119,13 @@ def _rewritten(sentence: str) -> tuple[str, ...]:
     """The edited sentence if it keeps its findings and gains none. Otherwise just their names."""
     if not compares(sentence):
         return (sentence,)
-    edited, findings = _edited(sentence.lower()), _stated(sentence)
+    edited, findings = _edited(sentence.lower()), stated_findings(sentence)
     whole = not _DANGLING.search(edited) and not _EMPTY_WORDS.issuperset(_WORD.findall(edited))
     # Without its "new", "no new opacity" would deny an old one.
     denies_too_much = re.search(r"\b(?:no|without)\b.*\bnew\b", sentence.lower())
-    if whole and not denies_too_much and not compares(edited) and _stated(edited).keys() == findings.keys():
+    if whole and not denies_too_much and not compares(edited) and stated_findings(edited).keys() == findings.keys():
         return (edited,)
-    return tuple(map(_plainly, findings.values()))
+    return tuple(map(plainly, findings.values()))
 
 
 def without_comparisons(report: str) -> str:

@@ -37,11 +37,11 @@ def clean_iu(report: str, *, keep_empty_sentences: bool = False) -> str:
 
 
 _SPELLINGS = str.maketrans({"×": " x ", "≤": "<=", "≥": ">=", "–": "-", "‐": "-", "—": " ", "’": "", "'": ""})
-_LIST_NUMBER = re.compile(r"(?:^|(?<=[a-z)][.:])|(?<=\d\.(?=\s)))\s*\d{1,2}[.)](?=\s+[a-z])", re.MULTILINE)
+_LIST_NUMBER = re.compile(r"(?:^(?!\s*?\n)|(?<=[a-z)][.:])|(?<=\d\.(?=\s)))\s*\d{1,2}[.)](?=\s+[a-z])", re.MULTILINE)
 _ABBREVIATION = re.compile(r"\b(?:dr|mrs?|vs|approx|[ap]\.m|e\.g|i\.e)\.(?=[^\w.]+\w)")
 _BARE_DECIMAL = re.compile(r"(?<![\w.])\.(?=\d)")
 _DECIMAL_COMMA = re.compile(r"(?<![\d,])(\d+),(\d{1,2})(?=\s*(?:x\s*\d|[cm]m\b))")
-_WORD = r"(?:\d+(?:[.:]\d+)+|[^\W_])+"
+_WORD = r"(?:(?<!\d)\d+(?:[.:]\d+)+|[^\W_])+"  # Trying again at each digit of a run would be quadratic.
 _TOKEN = re.compile(rf"{_WORD}(?:[-/]{_WORD})*|[<>]=?|[%.!?;]")
 
 

@@ -1,7 +1,6 @@
 """Fills the page's template, which escapes every value."""
 
 from base64 import b64encode
-from datetime import date
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
@@ -12,7 +11,7 @@ from recap.draft import Draft
 from recap.exports.identity import read_identity
 from recap.exports.page import pictures
 from recap.exports.page.graph_layout import lay_out
-from recap.exports.wording import STATUSES, change_name
+from recap.exports.wording import STATUSES, change_name, patient_line
 from recap.intake.request import Request
 
 _PACKAGE = "recap.exports.page"
@@ -29,20 +28,13 @@ def render_page(draft: Draft, request: Request, model_name: str) -> str:
         request=request,
         model_name=model_name,
         warnings=dict.fromkeys((*request.warnings, *draft.warnings)),
-        patient=_patient_line(request),
+        patient=patient_line(read_identity(request.image.header).values),
         by_probability=sorted(assessed, key=lambda found: (found.status != "positive", -found.probability)),
         graph=lay_out(explanation) if explanation and explanation.edges else None,
         heat_maps=pictures.heat_maps(request.image.pixels, explanation.heat_maps) if explanation else {},
         style=style,
         style_hash=b64encode(sha256(style.encode()).digest()).decode(),
     )
-
-
-def _patient_line(request: Request) -> str:
-    values = read_identity(request.image.header).values
-    parts = {"": values["PatientName"].replace("^", " ").strip(), "ID ": values["PatientID"]}
-    parts["study of "] = values["StudyDate"] and date.fromisoformat(values["StudyDate"]).isoformat()
-    return ", ".join(label + value for label, value in parts.items() if value)
 
 
 @cache

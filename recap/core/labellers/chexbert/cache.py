@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import os
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from recap.core.console import warn
+from recap.core.files import user_cache
 from recap.core.studies.observations import Labels
 
 FORMAT_VERSION = 1
@@ -25,13 +25,9 @@ def _key(text: str) -> bytes:
     return hashlib.sha256(text.encode()).digest()[:16]
 
 
-def _folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "recap"
-
-
 def cache_files() -> list[Path]:
     """One for each checkpoint that has labelled something."""
-    return sorted(_folder().glob(f"*{_SUFFIX}"))
+    return sorted(user_cache().glob(f"*{_SUFFIX}"))
 
 
 def forget_reports(reports: Collection[str]) -> None:
@@ -43,7 +39,7 @@ class LabelCache:
     """`identity` names all else that the labels depend on. A cache that fails costs time, never a result."""
 
     def __init__(self, identity: str) -> None:
-        self._path = _folder() / f"{identity}{_SUFFIX}"
+        self._path = user_cache() / f"{identity}{_SUFFIX}"
         self._works = True
 
     def read(self, texts: Collection[str]) -> dict[str, Labels]:

@@ -20,17 +20,11 @@ def find_owners(studies: Sequence[DicomStudy]) -> dict[DicomStudy, Owner]:
     owners = dict.fromkeys(studies, Owner(None, BLANK_ID))
     groups = group_patients(studies)
     issuers = Counter(own[0].header.patient.id for own, _ in groups if own[0].header.patient.issuer)
-    people: dict[str, list[DicomStudy]] = {}
     for own, doubt in groups:
         patient = own[0].header.patient
-        # One id from two issuers is two people. Files that name no issuer join the only one that others name.
+        # One id from two issuers is two people.
         name = f"{patient.issuer}/{patient.id}" if issuers[patient.id] > 1 else patient.id
         lone = len(groups) == 1
         constant = len(own) > (MAX_STUDIES_OF_A_LONE_ID if lone else MAX_STUDIES_OF_AN_ID) or (lone and doubt)
         owners |= dict.fromkeys(own, Owner(None, CONSTANT_ID) if constant else Owner(name, doubt))
-        if others := people.get(name):
-            if difference := patient.difference(others[0].header.patient):
-                owners |= dict.fromkeys(own + others, Owner(name, f"studies with its PatientID differ in {difference}"))
-        elif not constant:
-            people[name] = own
     return owners
