@@ -2,11 +2,13 @@
 #   make all FORMAT=r2gen SOURCE=data/iu_xray LABELS=data/iu_xray/id2tag.csv PRESET=cpu RUN=runs/iu
 
 PYTHON ?= python3
-FORMAT ?= r2gen
-PRESET ?= cpu
+PRETRAINING := $(filter pretrain,$(MAKECMDGOALS))
+FORMAT ?= $(if $(PRETRAINING),nih,r2gen)
+PRESET ?= $(if $(PRETRAINING),cpu-pretrain,cpu)
 RUN ?= runs/$(PRESET)
 CORPUS ?= $(RUN)/corpus
 # SET takes KEY=VALUE pairs, separated by spaces. PREPARE_ARGS and RUN_ARGS are passed on as they are.
+# INIT names a model, or a run of `make pretrain`, to start from.
 
 BIN := .venv/bin
 INSTALLED := .venv/.installed
@@ -17,9 +19,9 @@ option = $(if $(2),$(1) $(call quote,$(2)))
 given = $(filter-out file,$(origin $(1)))
 OVERRIDES = $(foreach pair,$(SET),--set $(call quote,$(pair)))
 SETTINGS = --preset $(call quote,$(PRESET)) $(OVERRIDES)
-STEP = $(call quote,$(CORPUS)) $(SETTINGS) --out $(call quote,$(RUN)) $(RUN_ARGS)
+STEP = $(call quote,$(CORPUS)) $(SETTINGS) --out $(call quote,$(RUN)) $(call option,--init,$(INIT)) $(RUN_ARGS)
 
-.PHONY: always help install bundle demo corpus graph stage1 stage2 evaluate all tables reproduce bench test lint format
+.PHONY: always help install bundle demo corpus graph pretrain stage1 stage2 evaluate all tables reproduce bench test lint format
 .NOTPARALLEL:
 
 help:
@@ -69,6 +71,8 @@ graph: corpus ## Build the progression graph
 stage1: corpus ## Train Stage 1
 	$(BIN)/recap stage1 $(STEP)
 
+pretrain: stage1 ## Tune the encoder on a set of labels, such as NIH's, for INIT= (docs/stage1.md)
+
 stage2: $(if $(findstring --stage1,$(RUN_ARGS)),corpus,stage1) ## Train Stage 2
 	$(BIN)/recap stage2 $(STEP)
 
@@ -82,7 +86,8 @@ HAS_CORPUS := $(SOURCE)$(call given,CORPUS)$(shell test -f $(call quote,$(CORPUS
 tables: $(if $(HAS_CORPUS),corpus,install) ## Train what is missing, and write the benchmark tables (docs/tables.md)
 	$(BIN)/recap tables $(if $(HAS_CORPUS),$(call quote,$(CORPUS))) \
 		--out $(call quote,$(if $(HAS_CORPUS)$(call given,RUN)$(call given,PRESET),$(RUN),runs/demo)) \
-		$(if $(call given,PRESET),--preset $(call quote,$(PRESET))) $(OVERRIDES) $(call option,--seeds,$(SEEDS)) $(RUN_ARGS)
+		$(if $(call given,PRESET),--preset $(call quote,$(PRESET))) $(OVERRIDES) $(call option,--seeds,$(SEEDS)) \
+		$(call option,--init,$(INIT)) $(RUN_ARGS)
 
 reproduce: install ## The paper's experiment on MIMIC-CXR (docs/mimic.md)
 	@test -n $(call quote,$(SOURCE)) || { echo "Error: give SOURCE=, the MIMIC-CXR-JPG folder." >&2; exit 2; }

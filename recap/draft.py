@@ -33,6 +33,9 @@ class DraftObservation:
     threshold: float | None = None
     progression: str | None = None  # Its own change since the prior, from a model that predicts that.
     corrected: bool = False  # Did the user set its status or progression?
+    # Where it is, if it is present: the patient's "left", "right" or "both". None if the model has not learnt that.
+    side: str | None = None
+    side_probability: float | None = None
 
 
 @dataclass(frozen=True)

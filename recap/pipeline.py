@@ -13,14 +13,17 @@ from recap.core.labellers import Labeller, load_labeller
 from recap.core.labellers.language import is_english
 from recap.core.labellers.rules import mentions
 from recap.core.settings.hcllm import HcllmSettings, Inputs
+from recap.core.settings.loading import at_operating_point
+from recap.core.settings.stored import read_any_settings
 from recap.core.studies.observations import FINDINGS, Observation, observations_of
 from recap.core.text.readable import readable
 from recap.core.text.vocabulary import Vocabulary
 from recap.corrections import parse_corrections
 from recap.draft import Draft, DraftObservation, ImageInput, Prior, Status
 from recap.hub import locate_model
+from recap.intake.checks import refused_unless_forced
 from recap.intake.prior_labeller import PriorLabeller, choose_labeller
-from recap.intake.request import Request, SourcePrior
+from recap.intake.request import Request, SourceImage, SourcePrior
 from recap.intake.single import read_arguments
 from recap.kinds import Model, load_model
 
@@ -66,15 +69,23 @@ class Pipeline:
 
     @classmethod
     def from_pretrained(
-        cls, model: str | os.PathLike[str], *, trust_code: bool = False, labeller: str | None = None
+        cls,
+        model: str | os.PathLike[str],
+        *,
+        trust_code: bool = False,
+        labeller: str | None = None,
+        operating_point: str | None = None,
     ) -> "Pipeline":
         """`model` is a model folder, the run folder that holds it, or hf://OWNER/NAME.
 
         A model that was trained with an encoder from its author's own file imports that only with `trust_code`.
-        `labeller` reads prior reports, in place of the one that the model was trained with.
+        `labeller` reads prior reports, in place of the one that the model was trained with. `operating_point` is
+        "f1", or for each finding a precision or recall, as in "precision=0.5".
         """
         named = None if labeller is None else load_labeller(labeller)
-        return cls(load_model(locate_model(model), trust_code=trust_code), named)
+        folder = locate_model(model)
+        settings = at_operating_point(read_any_settings(folder), operating_point)
+        return cls(load_model(folder, settings, trust_code=trust_code), named)
 
     def report(
         self,
@@ -87,8 +98,9 @@ class Pipeline:
         observations: Mapping[str, str] | None = None,
         progressions: Sequence[str] | Mapping[str, str] | None = None,
         explain: bool = False,
+        force: bool = False,
     ) -> Draft:
-        """Draft the report of the frontal `image`.
+        """Draft the report of the frontal `image`. Without `force`, it must be an upright frontal chest radiograph.
 
         The history is `prior_image` and `prior_report` (its text), or `priors`, the latest first. `observations` maps
         findings to positive, negative or unmentioned, in place of Stage 1's decisions. `progressions` lists the study's
@@ -101,7 +113,7 @@ class Pipeline:
             if priors:
                 raise RecapError("Give the history either as prior_image and prior_report, or as priors.")
             priors = [Prior(image=prior_image, report=prior_report)]
-        request = read_arguments(image, lateral, priors)
+        request = read_arguments(image, lateral, priors, force=force)
         draft = self.draft(request, observations=observations, progressions=progressions, explain=explain)
         for warning in draft.warnings:
             warn(warning)
@@ -109,6 +121,8 @@ class Pipeline:
 
     def as_read(self, request: Request) -> Request:
         """Internal. A checked request without what this model cannot read, which is what exports are to show."""
+        if fault := self._film_fault(request.image):
+            request = refused_unless_forced(request, fault, "Give a PA or AP view of the chest, as it is read.")
         able, lateral, warnings = self.capabilities, request.lateral, list(request.warnings)
         if lateral is not None and able.views < 2:
             lateral = None
@@ -163,6 +177,12 @@ class Pipeline:
             explanation=explanation,
         )
 
+    def _film_fault(self, image: SourceImage) -> str | None:
+        """What the model's own check says against the pixels, in words that complete "The image ..."."""
+        predictor = self._recap.predictor if self._recap else None
+        cause = predictor.film_check.fault(image.pixels) if predictor and predictor.film_check else None
+        return cause and f"is no upright frontal chest radiograph ({cause})"
+
     def _check(self, corrections: "Corrections", *, follow_up: bool) -> None:
         if corrections and not self.capabilities.observations:
             raise RecapError("This model predicts no observations or progressions, so there are none to correct.")
@@ -198,6 +218,9 @@ class Pipeline:
             unread = {Inputs.PRIOR_REPORT: "image", Inputs.PRIOR_IMAGE: "report"}.get(settings.inputs)
             if unread and getattr(prior, unread) is not None:
                 warnings.append(f"This model was trained with inputs={settings.inputs} and ignores the prior {unread}.")
+        if prior.image is not None and (fault := self._film_fault(prior.image)):
+            warnings.append(f"The prior image {fault}, and is left out.")
+            prior = replace(prior, image=None, reduced=True)
         if prior.report is not None and unread != "report" and not self._reads(prior.report, warnings):
             prior = replace(prior, report=None, reduced=True)
         if prior.image is None and prior.report is None:
@@ -262,6 +285,9 @@ class Pipeline:
         for found in written.case.observations:
             statuses[found.finding] = "positive" if found.positive else "negative"
         thresholds, changes = self._recap.predictor.thresholds, dict(written.case.finding_progressions)
+        sides = {
+            each.finding: each for each in written.assessment.sides if statuses.get(each.finding) != "not_assessed"
+        }
         return tuple(
             DraftObservation(
                 name,
@@ -270,6 +296,8 @@ class Pipeline:
                 threshold=threshold if thresholds.rule == "joint" else None,
                 progression=str(changes[name]) if name in changes else None,
                 corrected=name in corrections.observations or name in corrections.finding_progressions,
+                side=sides[name].side if name in sides else None,
+                side_probability=sides[name].probability if name in sides else None,
             )
             for name, probability, threshold in zip(
                 FINDINGS, written.assessment.probabilities, thresholds.positive, strict=True

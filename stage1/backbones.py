@@ -74,14 +74,22 @@ def load_backbone(name: str, *, needs_pooler: bool, exact: bool = False) -> Back
     return model
 
 
-def freeze_all_but(model: Backbone, blocks: int) -> None:
-    """The last `blocks` blocks, and what follows them, stay trainable."""
+def is_plain_vit(model: Backbone) -> bool:
+    """Embeddings, a stack of blocks with unmasked attention, and a layer norm."""
+    return model.config.model_type in ("vit", "dinov2")
 
+
+def blocks_of(model: Backbone) -> list[torch.nn.Module]:
     def holds_blocks(module: torch.nn.Module) -> bool:
         return isinstance(module, torch.nn.ModuleList)
 
     innermost = [each for each in model.modules() if holds_blocks(each) and sum(map(holds_blocks, each.modules())) == 1]
-    found = [block for members in innermost for block in members if list(block.parameters())]
+    return [block for members in innermost for block in members if list(block.parameters())]
+
+
+def freeze_all_but(model: Backbone, blocks: int) -> None:
+    """The last `blocks` blocks, and what follows them, stay trainable."""
+    found = blocks_of(model)
     if blocks > len(found):
         raise RecapError(f"encoder.tuned_layers is {blocks}, but the encoder has {len(found)} blocks. Lower it.")
     first = next(found[-blocks].parameters())
@@ -99,7 +107,7 @@ def use_quick_kernels(model: Backbone) -> None:
     from transformers import AttentionInterface
 
     use_quick_linears(model)
-    if model.config.model_type in ("vit", "dinov2"):  # Their attention is unmasked and has the usual scale.
+    if is_plain_vit(model):
         AttentionInterface.register("recap", _attention)
         model.config._attn_implementation = "recap"
         for module in list(model.modules()) if model.config.hidden_act == "gelu" else ():

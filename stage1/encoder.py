@@ -7,6 +7,7 @@ width, P summary width.
 import math
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import torch
@@ -21,6 +22,7 @@ from recap.core.training.weights import load_weights
 from stage1.backbones import (
     Backbone,
     Normalisation,
+    blocks_of,
     freeze_all_but,
     load_backbone,
     published_normalisation,
@@ -146,6 +148,24 @@ class VisionEncoder(nn.Module):
         has_class_token = _as_tokens(output.last_hidden_state).shape[1] > self.patch_grid**2
         before_last = self.settings.pooling == "pooler" and has_class_token
         return self._features(output), output.hidden_states[-2] if before_last else output.last_hidden_state
+
+    def lower_states(self, pixels: Tensor) -> Tensor:
+        """Of a plain ViT, what enters its first tuned block."""
+        states = self.backbone.embeddings(self.normalise(pixels))
+        for block in blocks_of(self.backbone)[: self._frozen_blocks]:
+            states = block(states)
+        return states
+
+    def from_lower_states(self, states: Tensor) -> ImageFeatures:
+        for block in blocks_of(self.backbone)[self._frozen_blocks :]:
+            states = block(states)
+        states = self.backbone.layernorm(states)
+        pooled = self.backbone.pooler(states) if getattr(self.backbone, "pooler", None) else states[:, 0]
+        return self._features(SimpleNamespace(last_hidden_state=states, pooler_output=pooled))
+
+    @property
+    def _frozen_blocks(self) -> int:
+        return len(blocks_of(self.backbone)) - self.settings.tuned_layers if self.settings.tuned_layers else 0
 
     def patches_of(self, states: Tensor) -> Tensor:
         """Register tokens, where a model has them, stand between the class token and the patches."""

@@ -19,10 +19,10 @@ from torch.nn import functional
 from recap.core.errors import RecapError
 from recap.core.images.loading import load_image
 from recap.core.images.pixels import ImageRef, read_resized
+from recap.core.settings.stored import FILM_CHECK_FILE
 from recap.core.training.weights import load_weights, write_tensors
 from stage1.film_examples import SIDE, diseased, drawn, framed, not_chests, reproduced
 
-FILM_CHECK_FILE = "film_check.safetensors"
 STEPS = 900
 
 LATERAL = "it is a lateral view"

@@ -10,9 +10,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
+from recap.core.labellers.sides import SIDES
 from recap.core.studies.observations import FINDINGS, POSITIVE, PROGRESSIONS, UNCERTAIN
 from recap.core.studies.study import Study
 from stage1.encoder import ImageFeatures, VisionEncoder
+from stage1.locator import Locator
 from stage1.patch_heads import CHANGES, PatchComparison, PatchPooling
 from stage1.standardiser import Standardiser
 
@@ -35,6 +37,8 @@ class HeadLogits:
     classification: Tensor  # [B, 14]: if so, as present?
     progression: Tensor  # [F, 3]
     change: Tensor  # [F, 13, 4], of each finding; [F, 0, 4] without that head.
+    side: Tensor  # [B, 14, 3], or [B, 0, 3] without a locator; NaN for a finding whose side was not learnt.
+    log_map: Tensor  # [B, 14, patches], or [B, 0, 0].
 
 
 @dataclass(frozen=True)
@@ -97,14 +101,19 @@ class ViewReader(nn.Module):
 class ObservationHeads(ViewReader):
     """Reads the frontal view. A lateral one adds to its logits, so a study may lack that."""
 
-    def __init__(self, encoder: VisionEncoder, *, per_finding: bool = False) -> None:
+    findings = FINDINGS
+
+    def __init__(self, encoder: VisionEncoder, *, per_finding: bool = False, sides: bool = False) -> None:
         super().__init__(encoder, bias=True)
         self.progression = nn.Linear(2 * encoder.summary_width, len(PROGRESSIONS))
         self.lateral = ViewReader(encoder, bias=False) if encoder.settings.views > 1 else None
         self.comparison = PatchComparison(encoder.finding_grid**2, encoder.width, DETECTED) if per_finding else None
+        self.locator = Locator(len(FINDINGS), encoder.finding_grid, encoder.width) if sides else None
 
     @torch.no_grad()
-    def start_as_probe(self, frontal: ImageFeatures, lateral: ImageFeatures | None, targets: HeadTargets) -> None:
+    def start_as_probe(
+        self, frontal: ImageFeatures | None, lateral: ImageFeatures | None, targets: HeadTargets
+    ) -> None:
         """Standardise frozen features, and start each head at its label's rate.
 
         A rare label's bias would take longer to learn than its weights take to overfit.
@@ -136,7 +145,14 @@ class ObservationHeads(ViewReader):
                 patches = map(self.standardised, (current, prior))
                 present = map(_present, (frontal_logits[features.follow_ups], self.read(prior)))
                 change = self.comparison(*patches, *present)
-            return HeadLogits(logits[:, :DETECTED], logits[:, DETECTED:], self.progression(pair), change)
+            side, log_map = logits.new_zeros(len(logits), 0, len(SIDES)), logits.new_zeros(len(logits), 0, 0)
+            if self.locator is not None:
+                location = self.locator(features.current.patches)
+                side, log_map = (
+                    location.side.masked_fill(~self.locator.knows_side[:, None], torch.nan),
+                    location.log_map,
+                )
+            return HeadLogits(logits[:, :DETECTED], logits[:, DETECTED:], self.progression(pair), change, side, log_map)
 
 
 def _present(logits: Tensor) -> Tensor:

@@ -19,6 +19,7 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from recap.core.training.devices import autocast, device_of, uses_bfloat16
 from recap.core.training.weights import digest_weights
+from stage1.backbones import is_plain_vit
 from stage1.encoder import ImageFeatures, VisionEncoder
 
 # A generator per image to augment it with, so that the result does not depend on the rest of the batch.
@@ -38,12 +39,30 @@ def image_paths(corpus: Corpus, studies: Iterable[Study], settings: Settings | N
     return list(dict.fromkeys(path for path in paths if path))
 
 
+def _as_tensor(pixels: np.ndarray, *, mirrored: bool) -> Tensor:
+    return torch.from_numpy(pixels).flip(2) if mirrored else torch.from_numpy(pixels)
+
+
+def _recipe(encoder: VisionEncoder, settings: set[str], precision: Precision, *, mirrored: bool) -> dict[str, object]:
+    """All that cached states depend on, but the image."""
+    recipe = {
+        "weights": digest_weights(encoder),
+        "settings": encoder.settings.model_dump(include=settings),
+        "normalisation": asdict(encoder.normalisation),
+        "bfloat16": uses_bfloat16(precision, device_of(encoder)),
+        "mirrored": mirrored,
+    }
+    if is_extension(encoder.settings.name):
+        recipe["code"] = source_digest(encoder.settings.name)
+    return recipe
+
+
 class LiveImages(nn.Module):
     """Runs the encoder, which is trained with whatever holds this module."""
 
-    def __init__(self, encoder: VisionEncoder, augmentation: Augmentation = "none") -> None:
+    def __init__(self, encoder: VisionEncoder, augmentation: Augmentation = "none", *, mirrored: bool = False) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder, self.mirrored = encoder, mirrored
         self.augmentation = augmentation
         self.size = encoder.image_size
         self.caches: dict[bool, PixelCache] = {}  # By whether the images have a margin to crop from.
@@ -62,7 +81,7 @@ class LiveImages(nn.Module):
         if rngs is not None and self.augmentation != "none":
             pairs = zip(pixels, rngs, strict=True)
             pixels = [crop_and_flip(image, self.size, rng) if margin else shift(image, rng) for image, rng in pairs]
-        return self.encoder(torch.from_numpy(np.stack(pixels)))
+        return self.encoder(_as_tensor(np.stack(pixels), mirrored=self.mirrored))
 
 
 class CachedImages(nn.Module):
@@ -70,7 +89,15 @@ class CachedImages(nn.Module):
 
     anchor: Tensor
 
-    def __init__(self, encoder: VisionEncoder, paths: Iterable[str], *, folder: Path, precision: Precision) -> None:
+    def __init__(
+        self,
+        encoder: VisionEncoder,
+        paths: Iterable[str],
+        *,
+        folder: Path,
+        precision: Precision,
+        mirrored: bool = False,
+    ) -> None:
         super().__init__()
         device, size = device_of(encoder), encoder.image_size
         self.width = encoder.width
@@ -80,17 +107,10 @@ class CachedImages(nn.Module):
         @torch.no_grad()
         def compute(batch: Sequence[str]) -> np.ndarray:
             with autocast(precision, device):
-                features = encoder.eval()(torch.from_numpy(read_pixels(batch, size)))
+                features = encoder.eval()(_as_tensor(read_pixels(batch, size), mirrored=mirrored))
             return torch.cat([part.flatten(1) for part in features], dim=1).cpu().numpy()
 
-        recipe = {
-            "weights": digest_weights(encoder),
-            "settings": encoder.settings.model_dump(include={"image_size", "pooling", "token_grid"}),
-            "normalisation": asdict(encoder.normalisation),
-            "bfloat16": uses_bfloat16(precision, device),
-        }
-        if is_extension(encoder.settings.name):
-            recipe["code"] = source_digest(encoder.settings.name)
+        recipe = _recipe(encoder, {"image_size", "pooling", "token_grid"}, precision, mirrored=mirrored)
         shape = (sum(self.sizes),)
         self.cache = ImageCache(
             folder, paths, kind="features", recipe=recipe, shape=shape, dtype=np.float32, compute=compute
@@ -100,6 +120,41 @@ class CachedImages(nn.Module):
         rows = torch.from_numpy(self.cache.read(images)).to(self.anchor.device)
         summary, *grids = rows.split(self.sizes, dim=1)
         return ImageFeatures(summary, *(grid.unflatten(1, (grid.shape[1] // self.width, self.width)) for grid in grids))
+
+
+class CachedLowerBlocks(nn.Module):
+    """Runs a plain ViT's tuned blocks on the states of its frozen ones, which are computed once."""
+
+    def __init__(
+        self,
+        encoder: VisionEncoder,
+        paths: Iterable[str],
+        *,
+        folder: Path,
+        precision: Precision,
+        mirrored: bool = False,
+    ) -> None:
+        super().__init__()
+        self.encoder, size = encoder, encoder.image_size
+
+        @torch.no_grad()
+        def states(pixels: np.ndarray) -> np.ndarray:
+            with autocast(precision, device_of(encoder)):
+                return encoder.eval().lower_states(_as_tensor(pixels, mirrored=mirrored)).float().cpu().numpy()
+
+        self.cache = ImageCache(
+            folder,
+            paths,
+            kind="states",
+            recipe=_recipe(encoder, {"image_size", "tuned_layers"}, precision, mirrored=mirrored),
+            shape=states(np.zeros((1, size, size, 3), np.uint8)).shape[1:],
+            dtype=np.float16,
+            compute=lambda batch: states(read_pixels(batch, size)),
+        )
+
+    def forward(self, images: Sequence[str], rngs: Randomness = None) -> ImageFeatures:
+        states = torch.from_numpy(self.cache.read(images)).to(device_of(self.encoder))
+        return self.encoder.from_lower_states(states.float())
 
 
 class RememberedImages(nn.Module):
@@ -119,7 +174,7 @@ class RememberedImages(nn.Module):
         return self.features[[self.rows[self._key(image)] for image in images]]
 
 
-ImageSource = LiveImages | CachedImages | RememberedImages
+ImageSource = LiveImages | CachedImages | CachedLowerBlocks | RememberedImages
 
 
 def sample_features(images: ImageSource, studies: Sequence[Study], *, lateral: bool = False) -> ImageFeatures | None:
@@ -136,9 +191,12 @@ def training_images(
     folder: Path,
     precision: Precision,
     augmentation: Augmentation = "none",
+    mirrored: bool = False,
 ) -> ImageSource:
     if not tuned:
-        return CachedImages(encoder, paths, folder=folder, precision=precision)
-    images = LiveImages(encoder, augmentation)
+        return CachedImages(encoder, paths, folder=folder, precision=precision, mirrored=mirrored)
+    if augmentation == "none" and encoder.settings.tuned_layers and is_plain_vit(encoder.backbone):
+        return CachedLowerBlocks(encoder, paths, folder=folder, precision=precision, mirrored=mirrored)
+    images = LiveImages(encoder, augmentation, mirrored=mirrored)
     images.cache_pixels(folder, paths)
     return images

@@ -16,16 +16,19 @@ _PLACE_GAIN = 15.0  # A place is one number, and at the weights' learning rate w
 
 
 class PatchPooling(nn.Module):
-    """A soft maximum of each output's scores over the patches, with a learnt liking for some places."""
+    """Log-sum-exp pooling of each output's scores over the patches, with a learnt prior over places."""
 
     def __init__(self, patches: int, outputs: int) -> None:
         super().__init__()
         self.places = nn.Parameter(torch.zeros(patches, outputs))
 
+    def attention_logits(self, scores: Tensor) -> Tensor:
+        """[B, G, outputs]. Their softmax over G is each patch's share in the result."""
+        return _SHARPNESS * scores + (_PLACE_GAIN * self.places).log_softmax(dim=0)
+
     def forward(self, scores: Tensor) -> Tensor:
         """[B, G, outputs] to [B, outputs]"""
-        weights = (_PLACE_GAIN * self.places).log_softmax(dim=0)
-        return (_SHARPNESS * scores + weights).logsumexp(dim=1) / _SHARPNESS
+        return self.attention_logits(scores).logsumexp(dim=1) / _SHARPNESS
 
 
 class PatchComparison(nn.Module):

@@ -1,6 +1,6 @@
 """A trained Stage 1: encoder, heads and thresholds."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,21 +10,35 @@ import torch
 from torch import nn
 
 from recap.core.images.pixels import ImageRef
+from recap.core.labellers.sides import SIDES, SideName
 from recap.core.metrics.observations import score_observations
 from recap.core.processes import map_batches
+from recap.core.settings.operating_point import OperatingPoint
 from recap.core.settings.schema import Settings
+from recap.core.settings.stored import FILM_CHECK_FILE
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import FINDINGS, PROGRESSIONS, Observation, Progression, in_order
 from recap.core.studies.study import Study
-from recap.core.training.weights import load_weights, write_tensors
+from recap.core.training.weights import assign_weights, read_tensors, write_tensors
 from stage1.encoder import ImageFeatures, VisionEncoder
-from stage1.heads import HeadLogits, ObservationHeads, StudyFeatures
+from stage1.film_check import FilmCheck
+from stage1.heads import DETECTED, HeadLogits, ObservationHeads, StudyFeatures
 from stage1.image_sources import ImageSource, Randomness
+from stage1.label_heads import BETTER, WORSE
+from stage1.predictions import FindingPredictions
 from stage1.thresholds import Probabilities, Thresholds
 
 _BATCH_SIZE = 32
 _LATERAL_DROPOUT = 0.15
 _SURELY_SILENT = 0.9  # Reports often leave a change unsaid, so saying none must not win by a mere majority.
+
+
+class FindingSide(NamedTuple):
+    """A finding's likeliest side, as the patient's own left or right."""
+
+    finding: str
+    side: SideName
+    probability: float
 
 
 @dataclass(frozen=True)
@@ -36,6 +50,7 @@ class Assessment:
     probabilities: tuple[float, ...]  # That each of the 14 findings is present.
     finding_progressions: tuple[tuple[str, Progression], ...] = ()
     not_assessed: tuple[str, ...] = ()  # Findings that the model cannot assess. None of them is among `observations`.
+    sides: tuple[FindingSide, ...] = ()  # Of each finding whose side was learnt, should it be present.
 
 
 class Views(NamedTuple):
@@ -57,7 +72,7 @@ def keeps_lateral(rng: np.random.Generator) -> bool:
 
 
 def to_probabilities(batches: Sequence[HeadLogits]) -> Probabilities:
-    detection, classification, progression, change = (
+    detection, classification, progression, change, side, log_map = (
         torch.cat([getattr(logits, head.name) for logits in batches]).cpu().double() for head in fields(HeadLogits)
     )
     return Probabilities(
@@ -65,17 +80,31 @@ def to_probabilities(batches: Sequence[HeadLogits]) -> Probabilities:
         classification.sigmoid().numpy(),
         progression.sigmoid().numpy(),
         change.softmax(dim=-1).numpy() if change.shape[1] else None,
+        side.softmax(dim=-1).numpy() if side.shape[1] else None,
+        log_map.exp().float().numpy() if side.shape[1] else None,
     )
 
 
 def decide(probabilities: Probabilities, thresholds: Thresholds, follow_ups: Sequence[int]) -> list[Assessment]:
     rows = zip(thresholds.observations(probabilities), thresholds.chances(probabilities).tolist(), strict=True)
     assessments = [Assessment(found, (), tuple(chances), (), thresholds.not_assessed) for found, chances in rows]
+    if probabilities.side is not None:
+        assessments = [
+            replace(each, sides=_sides(row)) for each, row in zip(assessments, probabilities.side, strict=True)
+        ]
     for place, (row, overall) in enumerate(zip(follow_ups, thresholds.progressions(probabilities), strict=True)):
         assessments[row] = replace(assessments[row], progressions=overall)
         if probabilities.change is not None:
             assessments[row] = _with_changes(assessments[row], probabilities.change[place])
     return assessments
+
+
+def _sides(probabilities: np.ndarray) -> tuple[FindingSide, ...]:
+    return tuple(
+        FindingSide(finding, SIDES[row.argmax()], float(row.max()))
+        for finding, row in zip(FINDINGS, probabilities, strict=True)
+        if not np.isnan(row).any()
+    )
 
 
 def _with_changes(assessment: Assessment, chances: np.ndarray) -> Assessment:
@@ -88,12 +117,11 @@ def _with_changes(assessment: Assessment, chances: np.ndarray) -> Assessment:
                 changes[finding] = PROGRESSIONS[moved.index(max(moved))]
         elif finding not in assessment.not_assessed and moved[PROGRESSIONS.index(Progression.BETTER)] > 0.5:
             changes[finding], states[finding] = Progression.BETTER, False
-    return Assessment(
-        tuple(Observation(finding, states[finding]) for finding in FINDINGS if finding in states),
-        in_order(changes.values()) or assessment.progressions,
-        assessment.probabilities,
-        tuple(changes.items()),
-        assessment.not_assessed,
+    return replace(
+        assessment,
+        observations=tuple(Observation(finding, states[finding]) for finding in FINDINGS if finding in states),
+        progressions=in_order(changes.values()) or assessment.progressions,
+        finding_progressions=tuple(changes.items()),
     )
 
 
@@ -149,9 +177,24 @@ def score_assessments(assessments: Sequence[Assessment], studies: Sequence[Study
 
 
 class ObservationPredictor(nn.Module):
-    def __init__(self, encoder: VisionEncoder, heads: ObservationHeads, thresholds: Thresholds) -> None:
+    """Stage 1 as a model holds it. One that was imported, or trained on few or drawn films, has no film check."""
+
+    def __init__(
+        self,
+        encoder: VisionEncoder,
+        heads: ObservationHeads,
+        thresholds: Thresholds,
+        film_check: FilmCheck | None = None,
+    ) -> None:
         super().__init__()
-        self.encoder, self.heads, self.thresholds = encoder, heads, thresholds
+        self.encoder, self.heads, self.thresholds, self.film_check = encoder, heads, thresholds, film_check
+
+    def leave_unassessed(self, findings: Collection[str]) -> None:
+        unassessed = tuple(each for each in FINDINGS[:DETECTED] if each in findings or each in self.not_assessed)
+        self.thresholds = replace(self.thresholds, not_assessed=unassessed)
+
+    def choose_operating_point(self, settings: Settings) -> None:
+        self.thresholds = self.thresholds.at(OperatingPoint.parse(settings.generation.operating_point))
 
     @property
     def not_assessed(self) -> tuple[str, ...]:
@@ -166,14 +209,40 @@ class ObservationPredictor(nn.Module):
         probabilities = study_probabilities(self.heads, images, corpus, studies)
         return decide(probabilities, self.thresholds, follow_up_rows(studies))
 
+    def predict(self, images: ImageSource, corpus: Corpus, studies: Sequence[Study]) -> FindingPredictions:
+        probabilities = study_probabilities(self.heads, images, corpus, studies)
+        assessments = decide(probabilities, self.thresholds, follow_up_rows(studies))
+        worsening = None
+        if probabilities.change is not None:
+            log_change = np.log(probabilities.change.clip(min=1e-300))
+            worsening = np.pad(
+                log_change[..., WORSE] - log_change[..., BETTER], ((0, 0), (0, 1)), constant_values=np.nan
+            )
+        return FindingPredictions(
+            findings=FINDINGS,
+            not_assessed=self.not_assessed,
+            probabilities=self.thresholds.chances(probabilities),
+            present=np.array(
+                [[Observation(name, True) in each.observations for name in FINDINGS] for each in assessments]
+            ),
+            sides=probabilities.side,
+            maps=probabilities.maps,
+            worsening=worsening,
+        )
+
     def save(self, folder: Path) -> None:
         self.encoder.save(folder / "encoder")
         write_tensors(folder / "heads.safetensors", self.heads.state_dict())
         self.thresholds.save(folder / "thresholds.json")
+        if self.film_check is not None:
+            self.film_check.save(folder)
 
     @classmethod
     def load(cls, folder: Path, settings: Settings) -> "ObservationPredictor":
         encoder = VisionEncoder.load(folder / "encoder", settings.fitted_encoder)
-        heads = ObservationHeads(encoder, per_finding=settings.stage1.progression_head == "finding")
-        load_weights(heads, folder / "heads.safetensors")
-        return cls(encoder, heads, Thresholds.load(folder / "thresholds.json")).eval()
+        tensors, _ = read_tensors(folder / "heads.safetensors")
+        sides = any(name.startswith("locator.") for name in tensors)
+        heads = ObservationHeads(encoder, per_finding=settings.stage1.progression_head == "finding", sides=sides)
+        assign_weights(heads, tensors, source=folder / "heads.safetensors")
+        film_check = FilmCheck.load(folder) if (folder / FILM_CHECK_FILE).is_file() else None
+        return cls(encoder, heads, Thresholds.load(folder / "thresholds.json"), film_check).eval()

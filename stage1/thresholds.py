@@ -3,20 +3,30 @@
 Shapes: B studies, F follow-ups among them.
 """
 
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
+from recap.core.errors import RecapError
 from recap.core.files import damage_reported, read_versioned, write_versioned
+from recap.core.settings.operating_point import BEST_F1, OperatingPoint
+from recap.core.settings.schema import Stage1Settings
 from recap.core.studies.observations import FINDINGS, PROGRESSIONS, Observation, Progression
 from stage1.calibration import Calibration
 from stage1.heads import DETECTED, HeadTargets
+from stage1.operating_points import (
+    FEWEST_CASES,
+    NEVER,
+    PrecisionRecallCurve,
+    beats_chance,
+    precision_recall_curves,
+    read_curves,
+)
 
 FORMAT_VERSION = 2
-_NEVER = 1.0  # No probability exceeds it.
-_ENOUGH_POSITIVES = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,13 @@ class Probabilities:
     classification: np.ndarray  # [B, 14]
     progression: np.ndarray  # [F, 3]
     change: np.ndarray | None = None  # [F, 13, 4], from a model that compares each finding.
+    side: np.ndarray | None = None  # [B, 14, 3], from a model with a locator; NaN where the side was not learnt.
+    maps: np.ndarray | None = None  # [B, 14, patches], likewise.
+
+    @classmethod
+    def joined(cls, parts: Sequence["Probabilities"]) -> "Probabilities":
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
+        return cls(*(None if column[0] is None else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
 
     @property
     def positive(self) -> np.ndarray:
@@ -46,6 +63,38 @@ class Thresholds:
     progression: tuple[float, ...] = (0.5,) * len(PROGRESSIONS)
     calibration: Calibration | None = None
     not_assessed: tuple[str, ...] = ()  # Findings that are neither asserted nor denied.
+    curves: tuple[PrecisionRecallCurve, ...] = ()  # For each finding, on held-out studies.
+    # A finding is stated as absent only up to here. It keeps the trained threshold where `at` raises that.
+    negative: tuple[float, ...] = (NEVER,) * len(FINDINGS)
+
+    def with_evidence(
+        self, probabilities: Probabilities, held_out: HeadTargets, learnt_before: Collection[str] | None
+    ) -> "Thresholds":
+        """With the curves of `held_out`, and without the findings that it cannot tell from chance.
+
+        Where it has too few cases, a finding must be in `learnt_before`. If that is None, none is tested.
+        """
+        chances, gold = self.chances(probabilities), held_out.positive.cpu().numpy()
+        verdicts = {} if learnt_before is None else beats_chance(chances, gold, FINDINGS)
+        not_assessed = tuple(
+            finding
+            for finding in FINDINGS[:DETECTED]
+            if finding in self.not_assessed
+            or not verdicts.get(finding, learnt_before is None or finding in learnt_before)
+        )
+        return replace(self, curves=precision_recall_curves(chances, gold), not_assessed=not_assessed)
+
+    def at(self, point: OperatingPoint) -> "Thresholds":
+        """The trained thresholds are those of the best F1. No Finding keeps its own."""
+        if point.measure == BEST_F1:
+            return self
+        if not self.curves:
+            raise RecapError(
+                "This model holds no precision-recall curves, so it has one operating point. Leave the option out, "
+                "or train it again."
+            )
+        positive = (*(curve.threshold(point) for curve in self.curves[:DETECTED]), self.positive[DETECTED])
+        return replace(self, rule="joint", positive=positive, negative=(*self.positive[:DETECTED], NEVER))
 
     def chances(self, probabilities: Probabilities) -> np.ndarray:
         """[B, 14], that each finding is present."""
@@ -59,10 +108,11 @@ class Thresholds:
         if self.rule == "per_head":
             positive = probabilities.classification > self.positive
         else:
-            positive = (self.chances(probabilities) > self.positive) & assessed
+            chances = self.chances(probabilities)
+            positive, doubted = (chances > self.positive) & assessed, (chances > self.negative) & assessed
             # No training report has No Finding beside a disease. Devices, next to last, do not count as one.
             positive[:, -1] &= ~positive[:, :-2].any(axis=1)
-            detected |= positive
+            detected = detected & ~doubted | positive
         return [
             tuple(Observation(FINDINGS[index], bool(present[index])) for index in np.flatnonzero(mentioned))
             for mentioned, present in zip(detected, positive, strict=True)
@@ -85,8 +135,22 @@ class Thresholds:
             fitted = stored["calibration"]
             calibration = Calibration(fitted["slope"], fitted["sharing"], tuple(fitted["offsets"])) if fitted else None
             if stored["format_version"] == 1:  # It marked a finding without a training case by its threshold alone.
-                stored["not_assessed"] = [FINDINGS[index] for index in range(DETECTED) if positive[index] == _NEVER]
-            return cls(stored["rule"], detection, positive, progression, calibration, tuple(stored["not_assessed"]))
+                stored["not_assessed"] = [FINDINGS[index] for index in range(DETECTED) if positive[index] == NEVER]
+            curves = read_curves(stored.get("curves", ()))
+            return cls(
+                stored["rule"], detection, positive, progression, calibration, tuple(stored["not_assessed"]), curves
+            )
+
+
+def choose_thresholds(
+    probabilities: Probabilities, held_out: HeadTargets, training: HeadTargets, stage: Stage1Settings
+) -> Thresholds:
+    thresholds = Thresholds()
+    if stage.thresholds != "fixed":
+        choose = match_prevalence if stage.thresholds == "prevalence" else maximise_expected_f1
+        rates = stage.model_dump(include={"mention_rate", "finding_rate"})
+        thresholds = choose(probabilities, held_out, training, **rates)
+    return replace(thresholds, not_assessed=never_seen(training))
 
 
 def never_seen(training: HeadTargets) -> tuple[str, ...]:
@@ -145,7 +209,7 @@ def maximise_expected_f1(
     expected_f1 = descending.cumsum(axis=0) / (np.arange(1, len(descending) + 1)[:, None] + descending.sum(axis=0))
     passing = (expected_f1.argmax(axis=0) + 1) * np.array([finding_rate] * DETECTED + [1])
     columns = zip(descending.T, passing.tolist(), seen.sum(axis=0), strict=True)
-    positive = tuple(_passing(scores, count) if known else _NEVER for scores, count, known in columns)
+    positive = tuple(_passing(scores, count) if known else NEVER for scores, count, known in columns)
     return replace(plain, positive=positive, calibration=calibration)
 
 
@@ -158,9 +222,9 @@ def _passing(scores: np.ndarray, count: float) -> float:
 
 def _threshold(scores: np.ndarray, on_validation: np.ndarray, on_training: np.ndarray, *, factor: float) -> float:
     if not on_training.any():
-        return _NEVER
+        return NEVER
     if not len(scores):
         return 0.5
-    enough = on_validation.sum() >= _ENOUGH_POSITIVES
+    enough = on_validation.sum() >= FEWEST_CASES
     rate = on_validation.mean() if enough else np.concatenate([on_validation, on_training]).mean()
     return _passing(scores, factor * float(rate) * len(scores))

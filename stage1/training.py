@@ -1,22 +1,29 @@
-"""Training Stage 1, and choosing its epoch and thresholds on validation."""
+"""Training Stage 1 on a corpus with reports, and choosing its epoch and thresholds on held-out studies."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+import copy
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from recap.core.console import note
 from recap.core.settings.schema import Settings
 from recap.core.studies.corpus import Corpus
+from recap.core.studies.observations import FINDINGS
+from recap.core.studies.study import Study
 from recap.core.training.checkpoints import TrainingState
 from recap.core.training.devices import autocast, default_device
 from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
 from stage1.encoder import VisionEncoder
+from stage1.film_check import FilmCheck
 from stage1.heads import HeadTargets, ObservationHeads, loss_denominators, loss_sums
 from stage1.image_sources import ImageSource, image_paths, sample_features, training_images
+from stage1.label_predictor import LabelPredictor
+from stage1.locator import Locator
 from stage1.predictor import (
     ObservationPredictor,
     decide,
@@ -25,18 +32,40 @@ from stage1.predictor import (
     study_logits,
     study_probabilities,
 )
-from stage1.thresholds import Probabilities, Thresholds, match_prevalence, maximise_expected_f1, never_seen
+from stage1.side_training import train_sides
+from stage1.thresholds import Probabilities, choose_thresholds
+from stage1.transfer import sources, take_locator, take_presence
+
+_FEWEST_FILMS = 200  # For a check that accepts other patients' films.
+
+
+@dataclass(frozen=True)
+class TrainedStage1:
+    """The outcome of either kind of training."""
+
+    predictor: ObservationPredictor | LabelPredictor
+    state: TrainingState
+    auroc: float | None  # Macro, of the held-out studies on which the thresholds were chosen.
 
 
 class Stage1Task(Task):
+    """The heads, and the encoder if it is tuned, with the studies that they train and are validated on."""
+
     name = "Stage 1"
 
-    def __init__(self, heads: ObservationHeads, images: ImageSource, corpus: Corpus, settings: Settings) -> None:
+    def __init__(
+        self,
+        heads: ObservationHeads,
+        images: ImageSource,
+        corpus: Corpus,
+        settings: Settings,
+        train: Sequence[Study],
+        val: Sequence[Study],
+    ) -> None:
         super().__init__()
         self.heads, self.images, self.corpus, self.settings = heads, images, corpus, settings
-        self.train_studies = corpus.split("train")[: settings.limit]
-        self.val_studies = corpus.split("val")[: settings.limit]
-        self.train_targets = HeadTargets.of(self.train_studies)
+        self.train_studies, self.val_studies = train, val
+        self.train_targets = HeadTargets.of(train)
 
     def lengths(self) -> Sequence[int]:
         return [1] * len(self.train_studies)
@@ -57,34 +86,59 @@ class Stage1Task(Task):
     def encoder_parameters(self) -> list[nn.Parameter]:
         return list(self.images.parameters())
 
-    def choose_thresholds(self) -> tuple[Thresholds, Probabilities]:
-        """Also returns the validation probabilities that they were chosen on."""
-        probabilities = study_probabilities(self.heads, self.images, self.corpus, self.val_studies)
-        if self.settings.stage1.thresholds == "fixed":
-            thresholds = Thresholds()
-        else:
-            rates = self.settings.stage1.model_dump(include={"mention_rate", "finding_rate"})
-            choose = match_prevalence if self.settings.stage1.thresholds == "prevalence" else maximise_expected_f1
-            thresholds = choose(probabilities, HeadTargets.of(self.val_studies), self.train_targets, **rates)
-        return replace(thresholds, not_assessed=never_seen(self.train_targets)), probabilities
+    def validation_probabilities(self) -> Probabilities:
+        return study_probabilities(self.heads, self.images, self.corpus, self.val_studies)
 
     def validate(self) -> Validation:
-        thresholds, probabilities = self.choose_thresholds()
+        probabilities, stage = self.validation_probabilities(), self.settings.stage1
+        thresholds = choose_thresholds(probabilities, HeadTargets.of(self.val_studies), self.train_targets, stage)
         assessments = decide(probabilities, thresholds, follow_up_rows(self.val_studies))
         scores = score_assessments(assessments, self.val_studies, self.corpus)
         shown = {name: scores[name] for name in ("macro_f1", "auroc", "progression_macro_f1")}
-        return Validation(scores[self.settings.stage1.select_by] or 0.0, shown)
+        return Validation(scores[stage.select_by] or 0.0, shown)
+
+
+def patient_folds(studies: Sequence[Study], count: int) -> list[list[Study]]:
+    """The same for every seed. With few patients there are fewer."""
+    patients = np.random.default_rng(0).permutation(sorted({study.patient_id for study in studies})).tolist()
+    fold_of = {patient: place % count for place, patient in enumerate(patients)}
+    folds = [[study for study in studies if fold_of[study.patient_id] == fold] for fold in range(count)]
+    return [fold for fold in folds if fold]
+
+
+def _cross_validate(task: Stage1Task, checkpoints: Path) -> tuple[list[Study], Probabilities]:
+    """Each study of train and val, with what heads that never saw its patient make of it. `task` is yet untrained."""
+    settings, studies = task.settings, [*task.train_studies, *task.val_studies]
+    stage = settings.stage1.model_copy(update={"validate_every": settings.stage1.epochs})  # No fold picks its epoch.
+    folds, parts = patient_folds(studies, settings.stage1.folds), []
+    for number, held_out in enumerate(folds, 1):
+        rest = [study for fold in folds if fold is not held_out for study in fold]
+        fold_task = Stage1Task(copy.deepcopy(task.heads), task.images, task.corpus, settings, rest, held_out)
+        fold_task.name = f"Stage 1, fold {number} of {len(folds)}"
+        folder = checkpoints / f"fold-{number}"
+        Trainer(fold_task, stage, folder=folder, seed=settings.seed, precision=settings.precision).fit()
+        parts.append(fold_task.validation_probabilities())
+    return [study for fold in folds for study in fold], Probabilities.joined(parts)
 
 
 def train_stage1(
-    corpus: Corpus, settings: Settings, *, checkpoints: Path, cache: Path, start: ObservationPredictor | None = None
-) -> tuple[ObservationPredictor, TrainingState]:
-    """`start` is a trained Stage 1 to go on from. Its thresholds are chosen again."""
+    corpus: Corpus,
+    settings: Settings,
+    *,
+    checkpoints: Path,
+    cache: Path,
+    start: ObservationPredictor | LabelPredictor | None = None,
+) -> TrainedStage1:
+    """`start` is a trained or pre-trained Stage 1 to go on from. Its thresholds are chosen again."""
     stage, device = settings.stage1, default_device()
     torch.manual_seed(settings.seed)
     encoder = (start.encoder if start else VisionEncoder.from_settings(settings.fitted_encoder)).to(device)
-    heads = start.heads if start else ObservationHeads(encoder, per_finding=stage.progression_head == "finding")
-    heads.to(device)
+    pretrained = start.to(device) if isinstance(start, LabelPredictor) else None
+    if isinstance(start, ObservationPredictor):
+        heads = start.heads.to(device)
+    else:
+        heads = ObservationHeads(encoder, per_finding=stage.progression_head == "finding").to(device)
+    locator, heads.locator = heads.locator, None  # It is fitted last, to the finished encoder.
     train, val = corpus.split("train")[: settings.limit], corpus.split("val")[: settings.limit]
     images = training_images(
         encoder,
@@ -94,11 +148,41 @@ def train_stage1(
         precision=settings.precision,
         augmentation=stage.augmentation,
     )
-    task = Stage1Task(heads, images, corpus, settings)
-    if not (stage.tune_encoder or start) and (frontal := sample_features(images, train)):
-        lateral = sample_features(images, train, lateral=True) if settings.encoder.views > 1 else None
-        heads.start_as_probe(frontal, lateral, task.train_targets)
+    task = Stage1Task(heads, images, corpus, settings, train, val)
+    if pretrained or not (stage.tune_encoder or start):
+        with torch.no_grad():
+            lateral = sample_features(images, train, lateral=True) if settings.encoder.views > 1 else None
+            heads.start_as_probe(sample_features(images, train), lateral, task.train_targets)
+    if pretrained:
+        take_presence(heads, pretrained)
+
+    cross_validated = _cross_validate(task, checkpoints) if stage.folds > 1 and not stage.tune_encoder else None
     state = Trainer(task, stage, folder=checkpoints, seed=settings.seed, precision=settings.precision).fit()
     with autocast(settings.precision, device):
-        thresholds, _ = task.choose_thresholds()
-    return ObservationPredictor(encoder, heads, thresholds).eval(), state
+        held_out, probabilities = cross_validated or (val, task.validation_probabilities())
+    targets = HeadTargets.of(held_out)
+    thresholds = choose_thresholds(probabilities, targets, task.train_targets, stage)
+    learnt_before = list(sources(pretrained)) if pretrained else _assessed_by(start)
+    thresholds = thresholds.with_evidence(probabilities, targets, learnt_before if stage.chance_test else None)
+
+    if encoder.finding_grid:
+        is_new = locator is None and pretrained is None
+        locator = locator or Locator(len(FINDINGS), encoder.finding_grid, encoder.width).to(device)
+        if pretrained:
+            take_locator(locator, pretrained)
+        train_sides(
+            locator, encoder, train, val, settings, is_new=is_new, checkpoints=checkpoints / "sides", cache=cache
+        )
+        heads.locator = locator
+    scores = score_assessments(decide(probabilities, thresholds, follow_up_rows(held_out)), held_out, corpus)
+    film_check = start.film_check if isinstance(start, ObservationPredictor) else None
+    if len(train) >= _FEWEST_FILMS and not corpus.provenance.synthetic:
+        note("Stage 1: learning to tell an upright frontal chest film from other pictures.")
+        laterals = [study.lateral for study in train if study.lateral]
+        film_check = FilmCheck.fit([study.image for study in train], laterals, seed=settings.seed)
+    predictor = ObservationPredictor(encoder, heads, thresholds, film_check).to(device).eval()
+    return TrainedStage1(predictor, state, scores["auroc"])
+
+
+def _assessed_by(start: ObservationPredictor | LabelPredictor | None) -> Collection[str]:
+    return () if start is None else [finding for finding in FINDINGS if finding not in start.not_assessed]

@@ -123,16 +123,19 @@ class RecapModel:
         settings = settings or read_model_settings(folder)
         require_trust(settings.encoder.name, folder, trust_code=trust_code)
         verify(folder)
-        ablation, device = settings.ablation, default_device()
+        ablation, device, data = settings.ablation, default_device(), TrainingData.load(folder)
         vocabulary = Vocabulary.load(folder / "vocabulary.json")
         graph = ProgressionGraph.load(folder / "graph.json") if ablation.uses_graph else None
         predictor = None
         if ablation.uses_observations:
             predictor = ObservationPredictor.load(folder / "stage1", settings).to(device)
+            predictor.choose_operating_point(settings)
+            if data is not None:  # The first release's fixed thresholds do not show what was never seen.
+                predictor.leave_unassessed([name for name, count in data.positives.items() if not count])
         if predictor is not None and not settings.stage2_tunes_encoder:
             encoder = predictor.encoder
         else:
             encoder = VisionEncoder.load(folder / "stage2" / "encoder", settings.fitted_encoder)
         writer = ReportWriter(encoder, vocabulary, graph, settings)
         load_weights(writer.network, folder / "stage2" / "network.safetensors")
-        return cls(predictor, writer.to(device).eval(), TrainingData.load(folder))
+        return cls(predictor, writer.to(device).eval(), data)

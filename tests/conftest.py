@@ -100,3 +100,10 @@ def _one_java():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("recap.runs.base.stop_meteor", lambda: None)
         yield
+
+
+@pytest.fixture(autouse=True)
+def without_redrafts(request, monkeypatch):
+    """A barely trained model always disagrees with its observations, and would spend most of a test trying again."""
+    if "tiny_run" in request.fixturenames and request.path.name != "test_agreement.py":
+        monkeypatch.setattr("recap.agreement._guided", lambda model, written, constraint: written)

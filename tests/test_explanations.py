@@ -11,12 +11,6 @@ from recap.core.studies.store import load_corpus
 from stage1.image_sources import LiveImages
 from stage2.cases import Case
 from stage2.explaining import token_sources
-from tests.invented.drafts import without_redrafts
-
-
-@pytest.fixture(autouse=True)
-def _quickly(monkeypatch):
-    without_redrafts(monkeypatch)
 
 
 @pytest.fixture(scope="module")

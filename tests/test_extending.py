@@ -93,7 +93,9 @@ def test_a_stand_in_with_two_views_trains_and_generates(name, phantom_corpus, tm
     hf.AutoModel.from_config(config).save_pretrained(tmp_path / "encoder")
     corpus = load_corpus(phantom_corpus)
     studies = [
-        replace(study, images=(*study.images, StudyImage(corpus.studies[-row].image, View.LATERAL))[: 2 - (row == 1)])
+        replace(
+            study, images=(*study.images, StudyImage(corpus.studies[row - 5].image, View.LATERAL))[: 2 - (row == 1)]
+        )
         for row, study in enumerate(corpus.studies)
     ]
     save_corpus(replace(corpus, studies=studies), tmp_path / "corpus")

@@ -62,3 +62,11 @@ def test_make_reproduce_passes_its_inputs_on():
 def test_a_borrowed_stage1_is_not_trained():
     assert [command[0] for command in recipes("stage2")] == ["stage1", "stage2"]
     assert [command[0] for command in recipes("stage2", RUN_ARGS="--stage1 other")] == ["stage2"]
+
+
+def test_make_pretrain_gives_what_init_takes():
+    prepare, pretrain = recipes("pretrain", SOURCE="data/nih")
+    assert prepare[:3] == ["prepare", "nih", "data/nih"]
+    assert pretrain == ["stage1", "runs/cpu-pretrain/corpus", "--preset", "cpu-pretrain", "--out", "runs/cpu-pretrain"]
+    for target in ("all", "stage2", "tables"):
+        assert recipes(target, SOURCE="data/iu", INIT="a run")[-1][-2:] == ["--init", "a run"]

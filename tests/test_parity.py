@@ -177,7 +177,8 @@ def losses(task, ids):
 
 def test_stage1_losses(model, corpus, expected):
     batch = expected["training_batch"]
-    task = Stage1Task(model.predictor.heads, LiveImages(model.predictor.encoder), corpus, model.settings)
+    images = LiveImages(model.predictor.encoder)
+    task = Stage1Task(model.predictor.heads, images, corpus, model.settings, corpus.split("train"), [])
     ours, _ = losses(task, batch["ids"])
     assert ours["detection"] + ours["classification"] == pytest.approx(batch["stage1"]["observation"], abs=1e-4)
     assert ours["progression"] == pytest.approx(batch["stage1"]["progression"], abs=1e-4)

@@ -17,12 +17,6 @@ from recap.core.studies.observations import FINDINGS
 from recap.core.studies.store import load_corpus
 from recap.exports.wording import as_text
 from tests.invented.dicom import BETA, visit, write_image
-from tests.invented.drafts import without_redrafts
-
-
-@pytest.fixture(autouse=True)
-def _quickly(monkeypatch):
-    without_redrafts(monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +163,7 @@ def edit(path, **changes):
     [
         (lambda model: edit(model / "settings.json", format_version=99), "Upgrade recap"),
         (lambda model: edit(model / "settings.json", kind="other"), "newer recap"),
-        (lambda model: edit(model / "vocabulary.json", words=["edema"]), "wrong shape"),
+        (lambda model: edit(model / "vocabulary.json", words=["edema"]), "vocabulary.json is damaged"),
         (lambda model: (model / "settings.json").unlink(), "is not a model"),
         (lambda model: (model / "graph.json").unlink(), "graph.json"),
         (lambda model: (model / "stage2" / "network.safetensors").write_bytes(b"cut"), "network.safetensors"),
@@ -216,3 +210,17 @@ def test_twin_images_give_the_same_report(cli, tiny_run, pair, tmp_path):
         dataset.save_as(tmp_path / f"{name}.dcm", enforce_file_format=True)
     outcomes = [cli("report", tiny_run, path, "--format", "json") for path in (pair[0].image, *tmp_path.iterdir())]
     assert [(outcome.status, outcome.out) for outcome in outcomes] == [(0, outcomes[0].out)] * 4
+
+
+def test_a_finding_whose_side_was_learnt_has_one_in_the_json_and_on_the_page(cli, pipeline, tiny_run, pair):
+    image = pair[0].image
+    found = {each["name"]: each for each in pipeline.report(image).as_dict()["observations"]}
+    side, probability = found["Pleural Effusion"]["side"], found["Pleural Effusion"]["side_probability"]
+    assert side in ("left", "right", "both") and 1 / 3 <= probability <= 1
+    assert found["Cardiomegaly"]["side"] is None and found["Pneumonia"]["side"] is None
+    page = cli("report", tiny_run, image, "--format", "html", "--observation", "Pleural Effusion=positive").out
+    assert f">{side} {probability:.2f}<" in page
+
+
+def test_the_frontal_again_is_no_lateral(pipeline, pair):
+    assert "same picture as the frontal" in pipeline.report(pair[0].image, lateral=pair[0].image).warnings[0]

@@ -5,6 +5,7 @@ import os
 import typer
 
 from graph_builder.cli import graph
+from recap.cli.evaluate import evaluate
 from recap.cli.inspect import inspect
 from recap.cli.label import label
 from recap.cli.models import generate, import_checkpoints
@@ -52,6 +53,7 @@ app.command()(run)
 app.command()(reproduce)
 app.command()(generate)
 app.command()(score)
+app.command()(evaluate)
 app.command()(review)
 app.command()(table)
 app.command()(tables)

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from recap.core.errors import RecapError
-from recap.core.settings.options import CorpusArgument, OverwriteOption, SetOption
+from recap.core.settings.options import CorpusArgument, OperatingPointOption, OverwriteOption, SetOption
 
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A model folder, or the run that holds it.")]
 
@@ -17,6 +17,7 @@ def generate(
     out: Annotated[Path, Option(metavar="FILE.csv", help="Columns: id, hypothesis, reference, follow_up.")],
     split: Annotated[str, Option(metavar="NAME", help="train, val or test.")] = "test",
     overrides: SetOption = None,
+    operating_point: OperatingPointOption = None,
     limit: Annotated[int | None, Option(metavar="N", min=1, help="Only the first N studies.")] = None,
     trust_code: Annotated[bool, Option("--trust-code", help="Let the model run its author's own encoder.")] = False,
     overwrite: OverwriteOption = False,
@@ -27,19 +28,20 @@ def generate(
     from recap.core.files import require_file_name
     from recap.core.outputs import Output
     from recap.core.processes import on_first
-    from recap.core.settings.loading import parse_overrides, updated
+    from recap.core.settings.loading import at_operating_point, parse_overrides, updated
     from recap.core.settings.stored import find_model, read_any_settings
     from recap.core.studies.store import load_corpus
 
     changes = parse_overrides(overrides or ())
     model = find_model(model)
-    settings = updated(read_any_settings(model), changes)
+    settings = at_operating_point(updated(read_any_settings(model), changes), operating_point)
     if fixed := [key for key in changes if not key.startswith("generation.") and key != "precision"]:
         raise RecapError(f"{fixed[0]} was fixed by training. Here --set takes precision and the generation.* settings.")
     require_file_name(out)
     output = Output(out, f"drafts of {split} of {corpus.resolve()} by {model.resolve()}", overwrite)
     output.check()
     loaded = load_corpus(corpus)
+    loaded.require_reports()
 
     from recap.kinds import load_model
     from recap.runs.folder import save_drafts

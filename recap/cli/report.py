@@ -10,7 +10,7 @@ from typer import Argument, Option
 
 from recap.core.console import warn
 from recap.core.errors import RecapError
-from recap.core.settings.options import OverwriteOption
+from recap.core.settings.options import OperatingPointOption, OverwriteOption
 
 
 class ReportFormat(StrEnum):
@@ -52,6 +52,8 @@ def report(
     explain: Annotated[bool, Option("--explain", help="Add each word's sources and heat maps to the JSON.")] = False,
     trust_code: Annotated[bool, Option("--trust-code", help="Let the model import its author's encoder.")] = False,
     labeller: PriorLabellerOption = None,
+    operating_point: OperatingPointOption = None,
+    force: Annotated[bool, Option("--force", help="Draft a picture that is no upright frontal chest film.")] = False,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Draft the report of a study, or of each study in a folder."""
@@ -76,6 +78,8 @@ def report(
             model=model,
             trust_code=trust_code,
             labeller=labeller,
+            operating_point=operating_point,
+            force=force,
             overwrite=overwrite,
             paths=paths,
             prior_image=prior_image,

@@ -37,6 +37,8 @@ class Order:
     model: str
     trust_code: bool
     labeller: str | None
+    operating_point: str | None
+    force: bool
     overwrite: bool
     paths: Sequence[Path]
     prior_image: Path | None
@@ -50,14 +52,16 @@ class Order:
 
     @cached_property
     def pipeline(self) -> Pipeline:
-        return Pipeline.from_pretrained(self.model, trust_code=self.trust_code, labeller=self.labeller)
+        return Pipeline.from_pretrained(
+            self.model, trust_code=self.trust_code, labeller=self.labeller, operating_point=self.operating_point
+        )
 
     @cached_property
     def fingerprint(self) -> str:
         """Of all that a batch's drafts depend on, but their studies."""
         files = sorted(path for path in locate_model(self.model).rglob("*") if path.suffix in (".json", ".safetensors"))
         options = [self.kind or "json", self.explain, self.labeller, model_name(self.model), version("recap-cxr")]
-        return digest([content_digests(files), options])
+        return digest([content_digests(files), options, self.operating_point, self.force])
 
     @property
     def prior_files(self) -> list[Path]:
@@ -86,7 +90,7 @@ def fulfil(order: Order) -> None:
     has_folder = any(path.is_dir() for path in order.paths)
     if not has_folder and _is_one_study(survey):
         images = [order.prior_image] if order.prior_image else []
-        request = read_request(order.paths, prior_images=images, prior_report=order.prior_report)
+        request = read_request(order.paths, prior_images=images, prior_report=order.prior_report, force=order.force)
         _deliver(order, request, outputs, order.out_is_folder)
         return
     if survey.passed_over:
@@ -113,9 +117,9 @@ def fulfil(order: Order) -> None:
     if len(survey.studies) > 1:
         note(f"Drafting the latest of the patient's {len(survey.studies):,} studies.")
     if order.prior_files:
-        request = read_completed(survey, study, order.prior_image, order.prior_report)
+        request = read_completed(survey, study, order.prior_image, order.prior_report, force=order.force)
     else:
-        request = read_found(survey, study, priors=max(1, order.pipeline.capabilities.priors))
+        request = read_found(survey, study, priors=max(1, order.pipeline.capabilities.priors), force=order.force)
     _deliver(order, request, outputs, to_folder)
 
 
@@ -225,7 +229,7 @@ def _drafted(
     order: Order, survey: Survey, study: DicomStudy, depth: int, folder: DraftFolder | None, marks: dict[str, str]
 ) -> Line:
     try:
-        draft, request = order.draft(read_found(survey, study, priors=depth))
+        draft, request = order.draft(read_found(survey, study, priors=depth, force=order.force))
         line = {"priors": [identify_prior(prior) for prior in request.priors], **draft.as_dict(), **marks}
         if folder:
             contents = order.export(order.kind or "json", draft, request)

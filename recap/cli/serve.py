@@ -6,6 +6,7 @@ from typer import Argument, Option
 
 from recap.cli.report import PriorLabellerOption
 from recap.core.errors import RecapError
+from recap.core.settings.options import OperatingPointOption
 
 
 def serve(
@@ -13,6 +14,7 @@ def serve(
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 7860,
     trust_code: Annotated[bool, Option("--trust-code", help="Let the model import its own encoder's code.")] = False,
     labeller: PriorLabellerOption = None,
+    operating_point: OperatingPointOption = None,
 ) -> None:
     """Serve a page and an HTTP API that draft reports, on this machine only."""
     import os
@@ -36,7 +38,9 @@ def serve(
         ) from None
     # Gradio's own folder is shared by all users of a machine, and is never deleted.
     with listener, TemporaryDirectory(prefix="recap-") as for_gradio:
-        pipeline = Pipeline.from_pretrained(model, trust_code=trust_code, labeller=labeller)
+        pipeline = Pipeline.from_pretrained(
+            model, trust_code=trust_code, labeller=labeller, operating_point=operating_point
+        )
         os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=for_gradio)
         from recap.viewer.server import serving
         from recap.viewer.service import Service

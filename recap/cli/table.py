@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from recap.cli.train import DEMO_PATIENTS, LimitOption, OutOption, RedoOption, any_settings, open_any_run
+from recap.cli.train import DEMO_PATIENTS, InitOption, LimitOption, OutOption, RedoOption, any_settings, open_any_run
 from recap.core.settings.options import OverwriteOption, SetOption
 
 
@@ -68,6 +68,7 @@ def tables(
     ] = None,
     limit: LimitOption = None,
     redo: RedoOption = False,
+    init: InitOption = None,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Train what is missing, and write the papers' tables and plots to RUN/tables."""
@@ -87,7 +88,9 @@ def tables(
             any_settings(preset or "demo", overrides, limit)  # A misspelling should not wait for the drawing.
             ensure_phantom(out, patients=DEMO_PATIENTS, overwrite=overwrite)
     preset = preset or ("demo" if load_corpus(corpus).provenance.synthetic else "cpu")
-    with open_any_run(corpus, any_settings(preset, overrides, limit), out, redo, overwrite=overwrite) as base:
+    with open_any_run(
+        corpus, any_settings(preset, overrides, limit), out, redo, None, init, overrides, overwrite=overwrite
+    ) as base:
         if isinstance(base, HcllmRun):
             results = make_hcllm_tables(base, output, seeds=seeds, ablations=ablations, systems=system or ())
         else:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from recap.core.errors import RecapError
-from recap.core.files import damage_reported, read_text, read_versioned, write_text, write_versioned
-from recap.core.settings.stored import read_any_settings
+from recap.core.files import damage_reported, read_json, read_text, read_versioned, write_text, write_versioned
+from recap.core.settings.stored import FILM_CHECK_FILE, read_any_settings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import FINDINGS, POSITIVE, UNCERTAIN
 from recap.core.text.readable import NOTICE
@@ -30,6 +30,7 @@ _FIGURES = {
 }
 _SCORE_LINE = re.compile(
     r"Not scored\. `recap run`.*here\.|A trial on a few studies: do not quote it\.|Not a clean test: .* in training\."
+    r"|The references themselves score a clinical macro F1 of [\d.]+"
     r"|On [\d,]+ test studies, with [\d,]+ distinct drafts\.|\| Metric \| Score \| 95% interval \||(\|---)+\|"
     r"|\| Finding \| Precision \| Recall \| Test positives \||Compare only with scores of the same signature: .*|"
     rf"|\| ({'|'.join([*_FIGURES.values(), *FINDINGS])}) (\| [\d.,to ]* )+\|"
@@ -117,19 +118,26 @@ def _score_lines(metrics: Mapping[str, Any] | None) -> list[str]:
         if metrics.get(key) is not None:
             interval = " to ".join(f"{bound:.3f}" for bound in (metrics.get("intervals") or {}).get(key) or ())
             lines.append(f"| {title} | {metrics[key]:.3f} | {interval} |")
+    if ceiling := metrics.get("ceiling"):
+        lines += ["", f"The references themselves score a clinical macro F1 of {ceiling['ce_macro_f1']:.3f}."]
     lines += ["", "| Finding | Precision | Recall | Test positives |", "|---|---|---|---|"]
     for finding, row in metrics["per_finding"].items():
         lines.append(f"| {finding} | {row['precision']:.2f} | {row['recall']:.2f} | {row['support']:,} |")
     return [*lines, "", f"Compare only with scores of the same signature: {_plain(metrics['signature'])}"]
 
 
-def _limits(data: TrainingData | None) -> list[str]:
+def _limits(model: Path, data: TrainingData | None) -> list[str]:
     limits = [
         "It misses findings and invents others, in fluent words. Sides, sizes and measurements are the least reliable.",
         "It has not been validated clinically. Its scores do not carry over to other sites, devices or patients.",
-        "It takes any image for a chest radiograph, and writes in the language and style of its training reports.",
+        "It writes in the language and style of its training reports."
+        if (model / "stage1" / FILM_CHECK_FILE).is_file()
+        else "It takes any image for a chest radiograph, and writes in the language and style of its training reports.",
         "Its vocabulary and weights can reveal wording of the training reports. Treat it as you treat them.",
     ]
+    thresholds = model / "stage1" / "thresholds.json"
+    if not_assessed := thresholds.is_file() and read_json(thresholds).get("not_assessed"):
+        limits.append(f"Not assessed, and so neither asserted nor denied: {_plain(', '.join(not_assessed))}.")
     if data is None:
         return limits
     if data.synthetic:
@@ -155,7 +163,7 @@ def _card(model: Path, description: str, scores: Sequence[str]) -> list[str]:
         ["```", "recap report MODEL chest.dcm", "```"],
         ["## Training data", "", *_data_lines(data)],
         ["## Scores", "", *scores],
-        ["## Limits", "", *(f"- {limit}" for limit in _limits(data))],
+        ["## Limits", "", *(f"- {limit}" for limit in _limits(model, data))],
     ]
     return "\n\n".join("\n".join(lines) for lines in sections).split("\n")
 

@@ -20,7 +20,10 @@ def image_id(image: SourceImage, *context: object) -> UUID:
 def draft_id(draft: Draft, request: Request, model_name: str) -> UUID:
     """The same for the same images, model name and draft, wherever the files lie."""
     images = (request.image, request.lateral, *(prior.image for prior in request.priors))
-    observations = tuple(replace(each, probability=round(each.probability, _DIGITS)) for each in draft.observations)
+    observations = tuple(
+        replace(each, probability=round(each.probability, _DIGITS), side_probability=None)
+        for each in draft.observations
+    )
     content = replace(draft, observations=observations, explanation=None).as_dict()
     return _id_of([image and image_id(image) for image in images], content, model_name)
 

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
 from recap.core.studies.corpus import Corpus
-from recap.core.studies.observations import OBSERVATIONS, PROGRESSIONS, observations_of
+from recap.core.studies.observations import NEGATIVE, OBSERVATIONS, POSITIVE, PROGRESSIONS, UNCERTAIN, observations_of
 from recap.core.studies.store import split_counts
 from recap.core.studies.study import SPLITS
 from recap.inspection.published import Published, published_for
@@ -25,9 +25,11 @@ def describe(corpus: Corpus) -> str:
     progressions.append(_line("share of samples", list(shares)))
     if published:
         splits.append(f"Published: {published.source}.")
+    if not corpus.provenance.has_reports:
+        observations = []
     notes = corpus.provenance.details.get("notes", {})
     counted = ["Counted", *(f"  {description}: {count:,}" for description, count in notes.items())] if notes else []
-    blocks = (_origins(corpus), splits, observations, progressions, _exclusions(corpus), counted)
+    blocks = (_origins(corpus), splits, observations, _labels(corpus), progressions, _exclusions(corpus), counted)
     return "\n\n".join("\n".join(block) for block in blocks if block)
 
 
@@ -42,6 +44,19 @@ def count_rows(corpus: Corpus) -> dict[str, list[int]]:
             for row in (*observations_of(labels), *progressions):
                 rows[str(row)][index] += size
     return rows
+
+
+def _labels(corpus: Corpus) -> list[str]:
+    """A label table's own findings."""
+    splits = [Counter(pair for study in corpus.split(name) for pair in study.finding_labels.items()) for name in SPLITS]
+    states = {"present": POSITIVE, "uncertain": UNCERTAIN, "absent": NEGATIVE}
+    counts = {
+        f"{finding}, {state}": row
+        for finding in sorted({finding for split in splits for finding, _ in split})
+        for state, label in states.items()
+        if any(row := [split[finding, label] for split in splits])
+    }
+    return _table("Labels (all others are unknown)", list(counts), counts, None) if counts else []
 
 
 def _origins(corpus: Corpus) -> list[str]:

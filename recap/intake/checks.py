@@ -30,13 +30,15 @@ class _Wrong(RecapError):
         self.cause = cause
 
 
-def checked(request: Request) -> Request:
+def checked(request: Request, *, force: bool) -> Request:
     """The request without its doubtful parts, and with each prior report as the model is to read it."""
-    _check_picture(request.image)
+    request = replace(request, force=force)
+    if fault := picture_fault(request.image):
+        request = refused_unless_forced(request, *fault)
     lateral, warnings = request.lateral, list(request.warnings)
-    if lateral is not None and (fault := picture_fault(lateral, frontal=False)):
+    if lateral is not None and (cause := _lateral_fault(lateral, request.image)):
         lateral = None
-        warnings.append(f"The lateral image {fault[0]}, and is left out.")
+        warnings.append(f"The lateral image {cause}, and is left out.")
     priors: list[SourcePrior] = []
     for given in request.priors:
         try:
@@ -53,6 +55,13 @@ def checked(request: Request) -> Request:
     if days != sorted(days):
         raise RecapError("The priors are out of order. Give the latest prior first.")
     return replace(request, lateral=lateral, priors=tuple(priors), warnings=tuple(dict.fromkeys(warnings)))
+
+
+def refused_unless_forced(request: Request, cause: str, cure: str) -> Request:
+    """`cause` completes "The image ...", of the current one."""
+    if not request.force:
+        raise _Wrong(request.image.facts, cause, f"{cure} To draft it even so, pass --force (in Python, force=True).")
+    return replace(request, warnings=(f"Forced: the image {cause}. The draft may mean nothing.", *request.warnings))
 
 
 def check_one_study(one: Header, other: Header) -> None:
@@ -81,6 +90,12 @@ def describes(report: Header, heading: Heading, image: Header) -> bool | None:
 def _check_picture(image: SourceImage) -> None:
     if fault := picture_fault(image):
         raise _Wrong(image.facts, *fault)
+
+
+def _lateral_fault(lateral: SourceImage, frontal: SourceImage) -> str | None:
+    if fault := picture_fault(lateral, frontal=False):
+        return fault[0]
+    return "is the same picture as the frontal one" if is_same_picture(lateral, frontal) else None
 
 
 def _checked_prior(

@@ -13,16 +13,18 @@ from recap.intake.sources import radiograph_header, read_image, read_report
 from recap.intake.survey import Survey
 
 
-def read_found(survey: Survey, study: DicomStudy, *, priors: int) -> Request:
+def read_found(survey: Survey, study: DicomStudy, *, priors: int, force: bool = False) -> Request:
     """Raises RecapError if the study's own frontal view cannot be used. A faulty prior is left out."""
     request = read_views(study.images)
     earlier, doubt = survey.priors_of(study, priors)
     warnings = [*request.warnings, *filter(None, [doubt])]
     found = tuple(replace(_read_prior(prior, warnings), caveat=survey.gaps.caveat) for prior in earlier)
-    return checked(replace(request, priors=found, warnings=tuple(warnings)))
+    return checked(replace(request, priors=found, warnings=tuple(warnings)), force=force)
 
 
-def read_completed(survey: Survey, study: DicomStudy, prior_image: Path | None, prior_report: Path | None) -> Request:
+def read_completed(
+    survey: Survey, study: DicomStudy, prior_image: Path | None, prior_report: Path | None, *, force: bool = False
+) -> Request:
     """The user names the prior, or half of it. The other half comes from the survey, if it is there."""
     request, earlier = read_views(study.images), survey.histories[study].priors
     images = [] if prior_image is None else [radiograph_header(prior_image)]
@@ -43,7 +45,7 @@ def read_completed(survey: Survey, study: DicomStudy, prior_image: Path | None, 
             own = [each for each in latest if matches.get(each) is None]
         images = own[0].images if own else []
     priors = tuple(replace(prior, reduced=bool(doubt)) for prior in named_priors(images, prior_report))
-    return checked(replace(request, priors=priors, warnings=(*request.warnings, *filter(None, [doubt]))))
+    return checked(replace(request, priors=priors, warnings=(*request.warnings, *filter(None, [doubt]))), force=force)
 
 
 def _read_prior(study: DicomStudy, warnings: list[str]) -> SourcePrior:

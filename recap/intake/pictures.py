@@ -29,8 +29,11 @@ def picture_fault(image: SourceImage, *, frontal: bool = True) -> tuple[str, str
 
 
 def is_same_picture(one: SourceImage, other: SourceImage) -> bool:
-    """Whatever its format, size, brightness or contrast. Neither may be blank."""
-    return bool(np.corrcoef([_thumbnail(image).mean(axis=2).ravel() for image in (one, other)])[0, 1] > _SAME_PICTURE)
+    """Whatever its format, size, brightness or contrast. A blank one is like no other."""
+    with np.errstate(invalid="ignore"):
+        return bool(
+            np.corrcoef([_thumbnail(image).mean(axis=2).ravel() for image in (one, other)])[0, 1] > _SAME_PICTURE
+        )
 
 
 def _thumbnail(image: SourceImage) -> np.ndarray:

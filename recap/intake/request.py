@@ -38,3 +38,4 @@ class Request:
     lateral: SourceImage | None = None
     priors: tuple[SourcePrior, ...] = ()  # The latest first.
     warnings: tuple[str, ...] = ()  # They hold no patient name and no report text.
+    force: bool = False  # Draft even a picture that is refused as no frontal chest radiograph.

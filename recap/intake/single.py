@@ -22,6 +22,7 @@ def read_request(
     prior_images: Sequence[Path] = (),
     prior_report: Path | None = None,
     prior_text: str | None = None,
+    force: bool = False,
 ) -> Request:
     """Where nothing states the views, the first image is the frontal and the second the lateral.
 
@@ -33,10 +34,10 @@ def read_request(
     if prior_report is not None and text is not None:
         raise RecapError("The prior report is given twice, as a file and as text. Give one of them.")
     request = read_views(_one_study(images), views_named=True)
-    return checked(replace(request, priors=named_priors(_one_study(prior_images), prior_report, text)))
+    return checked(replace(request, priors=named_priors(_one_study(prior_images), prior_report, text)), force=force)
 
 
-def read_arguments(image: ImageInput, lateral: ImageInput | None, priors: Sequence[Prior]) -> Request:
+def read_arguments(image: ImageInput, lateral: ImageInput | None, priors: Sequence[Prior], *, force: bool) -> Request:
     """As `read_request`, for the arguments of `Pipeline.report`."""
     views = [radiograph_header(image)]
     if lateral is not None:
@@ -44,7 +45,7 @@ def read_arguments(image: ImageInput, lateral: ImageInput | None, priors: Sequen
     for one, other in combinations(views, 2):
         check_one_study(one, other)
     request = read_views(frontal_first(views), views_named=True)
-    return checked(replace(request, priors=tuple(map(_given_prior, priors))))
+    return checked(replace(request, priors=tuple(map(_given_prior, priors))), force=force)
 
 
 def read_views(views: Sequence[Header], *, views_named: bool = False) -> Request:

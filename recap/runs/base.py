@@ -323,6 +323,7 @@ class BaseRun(ABC, Generic[KindSettings]):
 
     def complete(self, *, controls: bool = False) -> dict[str, Any]:
         """Every step not yet done. Returns the content of metrics.json."""
+        self.corpus.require_reports()
         if not self.corpus.split("test"):
             cure = "Use `recap stage1` and `recap stage2`" if self.settings.kind == "recap" else "Give it a test split"
             raise RecapError(f"{self.corpus_path} has no test studies to score. {cure}.")

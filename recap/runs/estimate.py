@@ -110,7 +110,8 @@ class Costs:
         stage = self.settings.stage1
         seen, overhead, validations = self._epochs(stage, "stage1")
         tuning = seen * (3 + self.priors) * self.encode + validations * self.val * self.encode
-        return Cost(1, overhead + tuning * stage.tune_encoder, self.encoder_bytes)
+        trainings = 1 + stage.folds * (stage.folds > 1 and not stage.tune_encoder)
+        return Cost(1, trainings * overhead + tuning * stage.tune_encoder, self.encoder_bytes)
 
     def borrowed_stage1(self) -> Cost:
         return Cost(disk=self.encoder_bytes)

@@ -1,4 +1,4 @@
-"""The saved model that `--init` starts a run from."""
+"""The saved model, or the Stage 1 alone, that `--init` starts a run from."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -18,19 +18,21 @@ from recap.core.studies.corpus import Corpus
 from recap.core.text.vocabulary import Vocabulary
 from recap.hub import locate_model
 from recap.runs.overlap import seen_in_training, was_trained_on
+from recap.runs.saved_stage1 import SavedStage1
 
 if TYPE_CHECKING:
-    from stage2.model import RecapModel
+    from stage1.label_predictor import LabelPredictor
+    from stage1.predictor import ObservationPredictor
+    from stage2.writer import ReportWriter
 
 # They give the weights their shapes or their meaning. How to train, clean and decode stays the preset's.
 _STAGE2 = ("width", "heads", "feed_forward_width", "encoder_layers", "decoder_layers", "graph_layers", "positions")
+_PRETRAINED = ("encoder.name", "encoder.image_size", "encoder.finding_grid", "encoder.scratch.")
+_STAGE1 = (*_PRETRAINED, "encoder.views", "encoder.pooling", "stage1.progression_head")
 _ARCHITECTURE = (
-    *(
-        f"encoder.{name}"
-        for name in ("name", "image_size", "views", "finding_grid", "pooling", "token_grid", "scratch.")
-    ),
+    *_STAGE1,
     *(f"stage2.{name}" for name in (*_STAGE2, "neighbour_weight", "reasoning_scale", "tune_encoder")),
-    *("ablation", "stage1.progression_head", "history.priors", "history.elapsed"),
+    *("encoder.token_grid", "ablation", "history.priors", "history.elapsed"),
 )
 
 
@@ -38,7 +40,8 @@ class StartingModel:
     """It gives a run its architecture, words, nodes and first weights."""
 
     def __init__(self, model: Path) -> None:
-        self.folder = locate_model(model)
+        self.stage1 = SavedStage1.alone_in(model)  # None for a whole model.
+        self.folder = self.stage1.folder if self.stage1 else locate_model(model)
         settings = read_any_settings(self.folder)
         if not isinstance(settings, Settings):
             raise RecapError(f"{model} is a model of the kind {settings.kind}. --init takes a RECAP model.")
@@ -61,7 +64,7 @@ class StartingModel:
     def adapt(self, settings: Settings, explicit: Collection[str]) -> Settings:
         """`settings` with this model's architecture. The user gave the keys in `explicit`, so those must agree."""
         own, given = as_flat(self.settings), as_flat(settings)
-        fixed = {key: value for key, value in own.items() if key.startswith(_ARCHITECTURE)}
+        fixed = {key: value for key, value in own.items() if key.startswith(self._fixed_keys)}
         name = own["encoder.name"]
         if without_folders("encoder.name", given["encoder.name"]) == without_folders("encoder.name", name):
             fixed["encoder.name"] = given["encoder.name"]
@@ -72,17 +75,30 @@ class StartingModel:
         for key in explicit:
             if key in fixed and given[key] != fixed[key]:
                 raise RecapError(f"The model in {self.folder} has {key}={fixed[key]}, which --init cannot change.")
-        if own["encoder.token_grid"] is None:  # The grid that fitted its positions must stay, whatever max_length is.
+        if self.stage1 is not None and not settings.ablation.uses_observations:
+            raise RecapError(f"{self.folder} holds only Stage 1, which ablation={settings.ablation} leaves out.")
+        if self.stage1 is None and own["encoder.token_grid"] is None:
+            # The grid that fitted its positions must stay, whatever max_length is.
             fixed["encoder.token_grid"] = self.settings.fitted_encoder.token_grid
         return updated(settings, fixed)
 
+    @property
+    def _fixed_keys(self) -> tuple[str, ...]:
+        if self.stage1 is None:
+            return _ARCHITECTURE
+        return _PRETRAINED if self.stage1.is_pretrained else _STAGE1
+
     def widen_vocabulary(self, new: Vocabulary) -> Vocabulary:
+        if self.stage1 is not None:
+            return new
         return Vocabulary(sorted({*new.words, *Vocabulary.load(self.folder / "vocabulary.json").words}), new.cleaner)
 
     def widen_graph(self, new: ProgressionGraph) -> ProgressionGraph:
-        return new.joined(ProgressionGraph.load(self.folder / "graph.json"))
+        return new if self.stage1 else new.joined(ProgressionGraph.load(self.folder / "graph.json"))
 
     def inherit(self, data: TrainingData) -> TrainingData:
+        if self.stage1 is not None:  # Its Stage 2 starts afresh, and knows only this corpus's views and follow-ups.
+            return replace(data, started_from=self.hash)
         earlier = TrainingData.load(self.folder)
         return replace(
             data,
@@ -91,9 +107,19 @@ class StartingModel:
             reads_lateral=data.reads_lateral or (earlier is not None and earlier.reads_lateral),
         )
 
-    def load(self, settings: Settings) -> "RecapModel":
+    def load_stage1(self, settings: Settings) -> "ObservationPredictor | LabelPredictor":
         """`settings` have passed `adapt`, and so any code of the model's is trusted."""
+        if self.stage1 is not None:
+            return self.stage1.load(settings, trust_code=True)
+        return SavedStage1.find(self.folder).load(self._own_settings(settings), trust_code=True)
+
+    def load_writer(self, settings: Settings) -> "ReportWriter | None":
         from stage2.model import RecapModel
 
+        return (
+            None if self.stage1 else RecapModel.load(self.folder, self._own_settings(settings), trust_code=True).writer
+        )
+
+    def _own_settings(self, settings: Settings) -> Settings:
         tuned = {"encoder.tuned_layers": settings.encoder.tuned_layers, "encoder.name": settings.encoder.name}
-        return RecapModel.load(self.folder, updated(self.settings, tuned), trust_code=True)
+        return updated(self.settings, tuned)

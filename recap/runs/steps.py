@@ -17,11 +17,11 @@ from recap.core.outputs import Output
 from recap.core.processes import on_first
 from recap.core.settings.loading import updated
 from recap.core.settings.schema import Settings
-from recap.core.settings.stored import EARLIER_BEHAVIOUR
+from recap.core.settings.stored import EARLIER_BEHAVIOUR, write_model_settings
 from recap.core.text.vocabulary import Vocabulary
 from recap.runs.base import BaseRun, training_results
 from recap.runs.folder import RunFolder, StepRecord, differences
-from recap.runs.overlap import read_fingerprints
+from recap.runs.overlap import fingerprints_of, read_fingerprints, write_fingerprints
 from recap.runs.start import StartingModel
 
 _SHARED = ("seed", "compatibility", "precision", "limit", "encoder.")
@@ -42,7 +42,7 @@ class Run(BaseRun[Settings]):
     def start_from(self, model: Path, explicit: Collection[str] = ()) -> None:
         """Fine-tune `model`, and take its architecture. `explicit` are the settings that the user gave."""
         self.start = StartingModel(model)
-        if self.start.folder.resolve() == self.folder.model.resolve():
+        if self.start.folder.resolve() in (self.folder.model.resolve(), self.folder.stage1.resolve()):
             raise RecapError(f"{self.folder.path} holds the model that --init names. Name another --out.")
         self.settings = self.start.adapt(self.settings, explicit)
         self.start.require_unseen(self.corpus, self.settings.limit, self.cache)
@@ -118,17 +118,37 @@ class Run(BaseRun[Settings]):
             write(scratch)
             write_checksums(scratch)
 
+    def _training_data(self) -> TrainingData:
+        data = TrainingData.of(self.corpus, self.settings.limit)
+        return self.start.inherit(data) if self.start else data
+
+    def _inherited_fingerprints(self) -> set[str]:
+        return read_fingerprints(self.start.folder) if self.start else set()
+
     def stage1(self) -> None:
         def work() -> dict[str, Any]:
+            from stage1.pretraining import pretrain_stage1
             from stage1.training import train_stage1
 
-            checkpoints = self.folder.checkpoints("stage1")
-            start = self.start.load(self.settings).predictor if self.start else None
-            predictor, state = train_stage1(
-                self.corpus, self.settings, checkpoints=checkpoints, cache=self.cache, start=start
+            def write(folder: Path) -> None:
+                """With what `--init` and `recap evaluate` need of a Stage 1 alone."""
+                trained.predictor.save(folder)
+                write_model_settings(folder, self.settings)
+                self._training_data().save(folder)
+                studies = self.contents.studies("train", self.settings.limit, 1)
+                write_fingerprints(folder, {*fingerprints_of(studies, self.cache), *self._inherited_fingerprints()})
+
+            train = train_stage1 if self.corpus.provenance.has_reports else pretrain_stage1
+            start = self.start.load_stage1(self.settings) if self.start else None
+            trained = train(
+                self.corpus, self.settings, checkpoints=self.folder.checkpoints("stage1"), cache=self.cache, start=start
             )
-            on_first(lambda: self._write_stage1(predictor.save))
-            return {"weights": self._stage1_files(self.folder), **training_results(state)}
+            on_first(lambda: self._write_stage1(write))
+            auroc = "not available" if trained.auroc is None else f"{trained.auroc:.3f}"
+            not_assessed = ", ".join(trained.predictor.not_assessed) or "none"
+            note(f"Stage 1: macro AUROC {auroc} on held-out studies. Not assessed: {not_assessed}.")
+            results = {"weights": self._stage1_files(self.folder), "held_out_auroc": trained.auroc}
+            return results | training_results(trained.state)
 
         if not self.settings.ablation.uses_observations:
             note(f"Stage 1: not used under ablation={self.settings.ablation}.")
@@ -178,14 +198,13 @@ class Run(BaseRun[Settings]):
                 predictor=predictor,
                 checkpoints=self.folder.checkpoints("stage2"),
                 cache=self.cache,
-                start=self.start.load(self.settings).writer if self.start else None,
+                start=self.start.load_writer(self.settings) if self.start else None,
             )
-            data = TrainingData.of(self.corpus, self.settings.limit)
-            model = RecapModel(predictor, writer, self.start.inherit(data) if self.start else data)
-            self.save(model, read_fingerprints(self.start.folder) if self.start else ())
+            self.save(RecapModel(predictor, writer, self._training_data()), self._inherited_fingerprints())
             parameters = sum(parameter.numel() for parameter in writer.parameters())
             return {"parameters": parameters, "vocabulary": len(self.vocabulary), **training_results(state)}
 
+        self.corpus.require_reports()
         if self.settings.ablation.uses_observations:
             self._guard("stage1", self.folder.stage1)
             if not self.is_done("stage1", self.folder.stage1):

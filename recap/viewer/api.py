@@ -15,7 +15,7 @@ from recap.exports import check_kind
 from recap.viewer.service import MAX_FILES, Service, Upload
 
 _FILE_FIELDS = ("image", "prior_image", "prior_report")
-_TEXT_FIELDS = ("prior_text", "observation", "progression", "format", "explain")
+_TEXT_FIELDS = ("prior_text", "observation", "progression", "format", "explain", "force")
 _MEDIA_TYPES = {
     ".txt": "text/plain",
     ".json": "application/json",
@@ -51,13 +51,13 @@ def routes(service: Service) -> list[Route]:
 
 def _report(service: Service, files: Files, texts: Texts) -> Response:
     _check_fields(files, texts)
-    kind, explain = (_single(texts, name).strip().lower() for name in ("format", "explain"))
-    check_kind(kind := kind or "json")
-    if explain not in ("", "true", "false"):
-        raise RecapError("The field explain is true or false.")
+    check_kind(kind := _single(texts, "format").strip().lower() or "json")
+    explain, force = _flag(texts, "explain"), _flag(texts, "force")
     observations, progressions = split_observations(texts["observation"]), split_progressions(texts["progression"])
-    request = service.read(files["image"], files["prior_image"], files["prior_report"], _single(texts, "prior_text"))
-    draft = service.draft(request, observations, progressions, explain=explain == "true" or kind == "html")
+    request = service.read(
+        files["image"], files["prior_image"], files["prior_report"], _single(texts, "prior_text"), force=force
+    )
+    draft = service.draft(request, observations, progressions, explain=explain or kind == "html")
     return _file(*service.pack(kind, draft, request))
 
 
@@ -69,6 +69,12 @@ def _check_fields(files: Files, texts: Texts) -> None:
             raise RecapError(f"The field {name} takes a file, not text. With curl: -F {name}=@FILE")
         if name in _TEXT_FIELDS and name in files:
             raise RecapError(f"The field {name} takes text, not a file.")
+
+
+def _flag(texts: Texts, name: str) -> bool:
+    if (value := _single(texts, name).strip().lower()) not in ("", "true", "false"):
+        raise RecapError(f"The field {name} is true or false.")
+    return value == "true"
 
 
 def _single(texts: Texts, name: str) -> str:

@@ -98,13 +98,19 @@ class Service:
         return await asyncio.get_running_loop().run_in_executor(self._worker, work, *arguments)
 
     def read(
-        self, images: Sequence[Upload], prior_images: Sequence[Upload], reports: Sequence[Upload], text: str | None
+        self,
+        images: Sequence[Upload],
+        prior_images: Sequence[Upload],
+        reports: Sequence[Upload],
+        text: str | None,
+        *,
+        force: bool = False,
     ) -> Request:
         if len(reports) > 1:
             raise RecapError("There is more than one prior report. Give the latest.")
         with _on_disk(images, prior_images, reports) as (current, earlier, report):
             request = read_request(
-                current, prior_images=earlier, prior_report=next(iter(report), None), prior_text=text
+                current, prior_images=earlier, prior_report=next(iter(report), None), prior_text=text, force=force
             )
         return self.pipeline.as_read(request)
 

@@ -26,6 +26,7 @@ WRITERS = {
     "reproduce": ("out/test/reproduction.txt", "{source} --redo --out {out}"),
     "generate": ("out", "{run} {corpus} --out {out}"),
     "score": ("out/metrics.json", "{drafts} --out {out}"),
+    "evaluate": ("out", "{run} {corpus} --out {out}"),
     "review": ("out/index.html", "{run} --out {out}"),
     "table": ("out", "{run} --out {out}"),
     "tables": ("out/tables/results.json", "{corpus} {tiny} --out {out}"),

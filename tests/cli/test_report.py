@@ -10,7 +10,6 @@ from pydicom import uid
 
 from recap import Pipeline
 from tests.invented.dicom import BETA, visit, write_image, write_report
-from tests.invented.drafts import without_redrafts
 
 PRIOR_TEXT = "Small left pleural effusion."
 NOW, THEN = visit(2, "20240301"), visit(1, "20240131")
@@ -25,7 +24,6 @@ def pipeline(tiny_run):
 def report(cli, tiny_run, pipeline, monkeypatch):
     """The command, with the model loaded only once."""
     monkeypatch.setattr(Pipeline, "from_pretrained", lambda *_, **__: pipeline)
-    without_redrafts(monkeypatch)
     return lambda *arguments: cli("report", tiny_run, *arguments)
 
 

@@ -89,8 +89,3 @@ def dsrdump(path):
     done = subprocess.run(["dsrdump", "+Pc", "+Pl", "+Pu", path], capture_output=True, encoding="utf-8", check=True)
     assert [line for line in done.stderr.splitlines() if "does not support this Specific Character" not in line] == []
     return done.stdout
-
-
-def without_redrafts(monkeypatch):
-    """A barely trained model always disagrees with its observations, and would spend most of a test trying again."""
-    monkeypatch.setattr("recap.agreement._guided", lambda model, written, constraint: written)

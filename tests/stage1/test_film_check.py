@@ -1,14 +1,21 @@
+import json
+import shutil
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image, ImageOps
 
 from benchmarks.film_check import noise, print_refusals
+from recap import Pipeline
+from recap.core.checksums import write_checksums
 from recap.core.errors import RecapError
 from recap.core.images.loading import load_image
-from recap.core.studies.store import load_corpus
+from recap.core.studies.store import load_corpus, save_corpus
 from recap.core.training.weights import digest_weights
 from stage1.film_check import INVERTED, LATERAL, NOT_A_CHEST, ON_ITS_SIDE, UPSIDE_DOWN, FilmCheck
+from tests.tiny import tiny_options
 
 
 def side_view(film):
@@ -86,3 +93,41 @@ def test_a_check_that_has_learned_little_lets_good_films_pass(frontals, unseen):
 def test_there_must_be_a_film_to_learn_from():
     with pytest.raises(RecapError, match="no frontal radiograph"):
         FilmCheck.fit([], [], seed=0)
+
+
+@pytest.fixture(scope="module")
+def checking_model(check, tiny_run, tmp_path_factory):
+    model = shutil.copytree(tiny_run / "model", tmp_path_factory.mktemp("checking") / "model")
+    check.save(model / "stage1")
+    write_checksums(model)
+    return model
+
+
+def test_a_turned_film_is_refused_unless_forced(cli, checking_model, tiny_run, unseen, tmp_path):
+    unseen[0].rotate(90).save(turned := tmp_path / "turned.png")
+    refused = cli("report", checking_model, turned)
+    assert refused.status == 2 and ON_ITS_SIDE in refused.err and "--force" in refused.err and not refused.out
+    for kind in ("text", "json", "html", "fhir"):
+        assert ON_ITS_SIDE in cli("report", checking_model, turned, "--force", "--format", kind).out
+    assert json.loads(cli("report", tiny_run, turned, "--format", "json").out)["report"]  # It has no check.
+
+
+def test_the_pipeline_checks_the_prior_too_and_force_passes_a_photograph(checking_model, unseen):
+    pipeline = Pipeline.from_pretrained(checking_model)
+    draft = pipeline.report(unseen[0], prior_image=ImageOps.invert(unseen[5]), prior_report="Small left effusion.")
+    assert not draft.follow_up and INVERTED in draft.warnings[0]
+    sunset = ImageOps.colorize(Image.linear_gradient("L"), "red", "yellow")
+    with pytest.raises(RecapError, match="in colour"):
+        pipeline.report(sunset)
+    assert any("Forced: the image is in colour" in each for each in pipeline.report(sunset, force=True).warnings)
+
+
+def test_training_on_real_films_fits_and_saves_the_check(cli, check, phantom_corpus, tmp_path, monkeypatch):
+    corpus = load_corpus(phantom_corpus)
+    save_corpus(replace(corpus, provenance=replace(corpus.provenance, synthetic=False)), tmp_path / "corpus")
+    given = []
+    monkeypatch.setattr("stage1.training._FEWEST_FILMS", 10)
+    monkeypatch.setattr(FilmCheck, "fit", lambda frontals, laterals, seed: given.extend(frontals) or check)
+    assert cli("stage1", tmp_path / "corpus", *tiny_options("stage1.max_steps=1"), "--out", tmp_path).status == 0
+    assert given == [study.image for study in corpus.split("train")]
+    assert digest_weights(FilmCheck.load(tmp_path / "stage1")) == digest_weights(check)

@@ -67,6 +67,12 @@ def updated(settings: KindSettings, changes: Mapping[str, Any]) -> KindSettings:
         ) from None
 
 
+def at_operating_point(settings: KindSettings, point: str | None) -> KindSettings:
+    if point is not None and not isinstance(settings, Settings):
+        raise RecapError("HC-LLM has no Stage 1, and so no operating point. Leave the option out.")
+    return settings if point is None else updated(settings, {"generation.operating_point": point})
+
+
 def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
     """Values stay text, for the schema to convert. `null` clears an optional setting."""
     optional = {key for schema in _SCHEMAS.values() for key, value in as_flat(schema()).items() if value is None}

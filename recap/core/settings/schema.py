@@ -16,9 +16,11 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 
+from recap.core.settings.operating_point import BEST_F1, OperatingPoint
 from recap.core.studies.observations import FINDINGS
 from recap.core.text.cleaners import CleanerName
 
@@ -108,6 +110,8 @@ class Stage1Settings(TrainingSettings):
     finding_rate: PositiveFloat = 1.0  # Above 1, more findings are called present: recall for precision.
     progression_head: Literal["study", "finding"] = "study"  # `finding` compares the two images' patches.
     select_by: Literal["macro_f1", "auroc"] = "macro_f1"
+    folds: Annotated[int, Field(ge=1, le=20)] = 1  # Above 1, a frozen encoder's heads are cross-validated.
+    chance_test: bool = True  # A finding that held-out studies cannot tell from chance is not assessed.
 
 
 class ConstraintSettings(Section):
@@ -171,6 +175,13 @@ class GenerationSettings(Section):
     compose: bool = False  # Put the draft together from their sentences (stage2/composing.py).
     agreement_weight: NonNegativeFloat = 0.3  # What each disagreement with Stage 1 costs a candidate.
     batch_size: PositiveInt = 16
+    operating_point: str = BEST_F1  # Or precision=P or recall=R, of each finding (docs/stage1.md).
+
+    @field_validator("operating_point")
+    @classmethod
+    def _is_operating_point(cls, text: str) -> str:
+        OperatingPoint.parse(text)
+        return text
 
 
 class Settings(Section):

@@ -14,13 +14,15 @@ from recap.core.settings.schema import Settings
 FORMAT_VERSION = 1  # Of the whole model folder.
 SETTINGS_FILE = "settings.json"
 RUN_FILE = "run.json"
+FILM_CHECK_FILE = "film_check.safetensors"
+LABELS_FILE = "findings.json"  # Marks a Stage 1 that was trained on labels alone.
 _MAY_BE_PATHS = ("encoder.name", "language_model.name", "stage2.extra_loss", "graph.triples", "labeller")
 _WEIGHTS_FILES = {"recap": "stage2/network.safetensors", "hcllm": "trained.safetensors"}
 
 # By kind, each setting that is younger than the first release, with the value that gives the behaviour before it came.
 # Stored models, runs and step records that lack the setting get that value, whatever its default is.
 EARLIER_BEHAVIOUR: dict[str, dict[str, Any]] = {
-    "recap": {},
+    "recap": {"stage1.folds": 1, "stage1.chance_test": False, "generation.operating_point": "f1"},
     "hcllm": {"generation.ban_false_priors": False},
 }
 
@@ -28,8 +30,13 @@ EARLIER_BEHAVIOUR: dict[str, dict[str, Any]] = {
 def find_model(path: Path) -> Path:
     """`path` is a model folder, or a run folder that holds one."""
     for folder in (path, path / "model"):
-        if (folder / SETTINGS_FILE).is_file():
+        if (folder / SETTINGS_FILE).is_file() and not (folder / "encoder").is_dir():
             return folder
+    if (path / "stage1" / "encoder").is_dir() or (path / "encoder").is_dir():
+        raise RecapError(
+            f"{path} holds only Stage 1, which writes no reports. Score it with `recap evaluate`, or go on with "
+            "`recap run` on a corpus with reports."
+        )
     if not path.exists():
         raise RecapError(f"The model folder {path} does not exist. Check the path.")
     if (path / "stage2" / "pytorch_model.bin").exists():

@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass, field
 from functools import cached_property
 from typing import Any
 
-from recap.core.errors import unknown_name
+from recap.core.errors import RecapError, unknown_name
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import SPLITS, Study
 
@@ -68,8 +68,16 @@ class Corpus:
         prior = self.prior_of(study) if most else None
         return [] if prior is None else [prior, *self.history(prior, most - 1)]
 
+    def require_reports(self) -> None:
+        if not self.provenance.has_reports:
+            raise RecapError(
+                "The corpus has labels and no reports, so it serves Stage 1 alone. Pre-train on it with `recap stage1 "
+                "CORPUS --preset cpu-pretrain`, or score a model on it with `recap evaluate`."
+            )
+
     def training_reports(self) -> list[str]:
         """All that a vocabulary may be counted on."""
+        self.require_reports()
         return [study.report for study in self.split("train")] + list(self.imageless_training_reports.values())
 
     @cached_property

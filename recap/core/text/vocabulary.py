@@ -44,6 +44,7 @@ class Vocabulary:
     @classmethod
     def of(cls, corpus: Corpus, settings: Settings) -> "Vocabulary":
         """The words of `min_count` training patients or more, so that one patient's name stays out of the model."""
+        corpus.require_reports()
         if settings.compatibility:
             return cls.build(corpus.training_reports(), cleaner=settings.cleaner, min_count=settings.min_count)
         reports = defaultdict(set)

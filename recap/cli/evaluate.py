@@ -1,0 +1,76 @@
+"""`recap evaluate`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from recap.core.errors import unknown_name
+from recap.core.settings.options import CorpusArgument, OperatingPointOption, OverwriteOption
+
+_SPLITS = ("test", "val", "train", "all")
+
+
+def evaluate(
+    model: Annotated[Path, Argument(metavar="MODEL", help="A model, or a run that has at least Stage 1.")],
+    corpus: CorpusArgument,
+    split: Annotated[str, Option(metavar="NAME", help="test, val, train or all.")] = "test",
+    operating_point: OperatingPointOption = None,
+    as_json: Annotated[bool, Option("--json", help="Print JSON.")] = False,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write each study's probabilities, and the plot beside them.")
+    ] = None,
+    plot: Annotated[
+        Path | None, Option(metavar="FILE.png", help="Draw the ROC, precision-recall and reliability curves.")
+    ] = None,
+    trust_code: Annotated[bool, Option("--trust-code", help="Let the model run its author's own encoder.")] = False,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """Score Stage 1 on any corpus, one of labels alone too: findings, sides, boxes and changes."""
+    import json
+    import os
+
+    from recap.core.files import require_file_name
+    from recap.core.outputs import Output
+    from recap.core.settings.loading import at_operating_point
+    from recap.core.studies.store import load_corpus
+    from recap.runs.saved_stage1 import SavedStage1
+
+    if split not in _SPLITS:
+        raise unknown_name("split", split, _SPLITS)
+    saved = SavedStage1.find(model)
+    settings = at_operating_point(saved.settings, operating_point)
+    subject = f"evaluation of {saved.folder.resolve()} on {split} of {corpus.resolve()}"
+    table = out and Output(out, f"probabilities in the {subject}", overwrite)
+    plot = plot or (out and out.with_name(f"{out.name.removesuffix('.csv')}.png"))
+    picture = plot and Output(plot, f"plot of the {subject}", overwrite)
+    for output in filter(None, (table, picture)):
+        require_file_name(output.path)
+        output.check()
+    loaded = load_corpus(corpus)
+
+    from recap.core.metrics.classification_text import describe_evaluation
+    from recap.runs.evaluation import predict, probabilities_csv, studies_to_evaluate
+    from stage1.evaluation import evaluate_predictions
+    from stage1.label_heads import gold_labels
+
+    cache = corpus / "cache" if os.access(corpus, os.W_OK) else None
+    studies = studies_to_evaluate(saved, loaded, split, cache)
+    predictions = predict(saved, settings, loaded, studies, cache, trust_code=trust_code)
+    scores = evaluate_predictions(predictions, loaded, studies)
+    if table:
+        table.write_text(probabilities_csv(predictions, studies))
+    if picture:
+        from recap.core.metrics.classification_plot import plot_evaluation
+
+        gold = gold_labels(loaded, studies, predictions.findings)
+        picture.write_bytes(plot_evaluation(scores, predictions.probabilities, gold))
+    point, not_assessed = settings.generation.operating_point, predictions.not_assessed
+    if as_json:
+        about = {"split": split, "operating_point": point, "not_assessed": not_assessed}
+        print(json.dumps(scores.as_dict() | about | {"synthetic": loaded.provenance.synthetic}, indent=1))
+        return
+    print(describe_evaluation(scores))
+    print(f"Operating point: {point}. Not assessed: {', '.join(not_assessed) or 'none'}.")
+    if loaded.provenance.synthetic:
+        print("The corpus is synthetic.")

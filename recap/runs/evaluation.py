@@ -1,0 +1,92 @@
+"""A saved Stage 1 on any corpus."""
+
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from recap.core.cards import TrainingData
+from recap.core.console import note
+from recap.core.errors import RecapError, some_of
+from recap.core.labellers.sides import SIDES
+from recap.core.metrics.predictions import as_spreadsheet_text
+from recap.core.settings.schema import Settings
+from recap.core.studies.corpus import Corpus
+from recap.core.studies.study import SPLITS, Study
+from recap.core.training.devices import default_device
+from recap.runs.generation import studies_of, unseen_studies
+from recap.runs.overlap import was_trained_on
+from recap.runs.saved_stage1 import SavedStage1
+from stage1.image_sources import CachedImages, ImageSource, LiveImages, image_paths
+from stage1.label_predictor import LabelPredictor
+from stage1.predictions import FindingPredictions
+
+
+def studies_to_evaluate(saved: SavedStage1, corpus: Corpus, split: str, cache: Path | None) -> list[Study]:
+    """Only `train`, asked for by name, may hold patients that the model was trained on."""
+    if split != "all":
+        studies = studies_of(corpus, split, None)
+    elif was_trained_on(saved.home, corpus):
+        note("This is the model's own corpus, so its train split is left out.")
+        studies = [*corpus.split("val"), *corpus.split("test")]
+    else:
+        studies = [study for name in SPLITS for study in corpus.split(name)]
+    return studies if split == "train" else unseen_studies(saved.home, corpus, studies, cache)
+
+
+def predict(
+    saved: SavedStage1,
+    settings: Settings,
+    corpus: Corpus,
+    studies: Sequence[Study],
+    cache: Path | None,
+    *,
+    trust_code: bool,
+) -> FindingPredictions:
+    """Of the findings that both the model and the corpus know."""
+    predictor = saved.load(settings, trust_code=trust_code).to(default_device())
+    predictor.choose_operating_point(settings)
+    own = predictor.heads.findings
+    labelled = {*corpus.provenance.findings, *(name for study in studies for name in study.finding_labels)}
+    if not (shared := [finding for finding in own if finding in labelled]):
+        raise RecapError(f"The corpus labels {some_of(sorted(labelled))}, and the model knows only {some_of(own)}.")
+    if unknown := sorted(labelled - set(own)):
+        note(f"The model has no output for: {', '.join(unknown)}.")
+    images: ImageSource = LiveImages(predictor.encoder)
+    if cache is not None:
+        paths = image_paths(corpus, studies, None if isinstance(predictor, LabelPredictor) else settings)
+        images = CachedImages(predictor.encoder, paths, folder=cache, precision=settings.precision)
+    predictions = predictor.predict(images, corpus, studies)
+    data = TrainingData.load(saved.home)
+    untrained = data is not None and not data.knows_follow_ups
+    if (predictions.worsening is None or untrained) and (
+        priors := [each for each in map(corpus.prior_of, studies) if each]
+    ):
+        # Without a trained head for each finding's change, the difference of the two studies' logits.
+        now = predictions.probabilities[[study.prior_id is not None for study in studies]]
+        before = predictor.predict(images, corpus, [replace(each, prior_id=None) for each in priors]).probabilities
+        predictions = replace(predictions, worsening=_logit(now) - _logit(before))
+    return predictions.of(shared)
+
+
+def _logit(probabilities: np.ndarray) -> np.ndarray:
+    from scipy.special import logit
+
+    return logit(probabilities.clip(1e-12, 1 - 1e-12))
+
+
+def probabilities_csv(predictions: FindingPredictions, studies: Sequence[Study]) -> str:
+    """A column for each finding, and three more for each whose side the model gives."""
+    columns = dict(zip(predictions.findings, predictions.probabilities.T, strict=True))
+    if predictions.sides is not None:
+        for finding, sides in zip(predictions.findings, predictions.sides.transpose(1, 2, 0), strict=True):
+            if not np.isnan(sides).any():
+                columns |= {f"{finding}: {side}": column for side, column in zip(SIDES, sides, strict=True)}
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    writer.writerow(["id", "patient_id", *map(as_spreadsheet_text, columns)])
+    for study, *values in zip(studies, *columns.values(), strict=True):
+        writer.writerow([*map(as_spreadsheet_text, (study.id, study.patient_id)), *(f"{each:.6g}" for each in values)])
+    return text.getvalue()

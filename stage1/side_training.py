@@ -1,0 +1,90 @@
+"""Fitting the locator of a trained Stage 1 to the sides that reports state, on its finished encoder's features."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+from torch import Tensor, nn
+
+from recap.core.labellers.sides import study_sides
+from recap.core.settings.schema import Settings, TrainingSettings
+from recap.core.studies.observations import FINDINGS
+from recap.core.studies.study import Study
+from recap.core.training.loop import Trainer
+from recap.core.training.task import Task, Validation
+from stage1.encoder import VisionEncoder
+from stage1.image_sources import CachedImages, sample_features
+from stage1.locator import LocationTargets, Locator
+
+_MOST_STUDIES = 4000  # Plenty for one linear layer; each costs the encoding of its mirror image.
+_TRAINING = TrainingSettings(epochs=8, validate_every=8, batch_size=32, learning_rate=1e-3, weight_decay=1.0)
+
+
+class SideTask(Task):
+    """Each study is seen as it is, and mirrored with its sides swapped."""
+
+    name = "Stage 1's sides"
+
+    def __init__(
+        self, locator: Locator, images: CachedImages, mirrored: CachedImages, train: list[Study], val: list[Study]
+    ) -> None:
+        super().__init__()
+        self.locator, self.images, self.mirrored = locator, images, mirrored
+        self.train_studies, self.val_studies = train, val
+
+    def lengths(self) -> Sequence[int]:
+        return [1] * len(self.train_studies)
+
+    def _targets(self, studies: Sequence[Study], *, mirrored: bool) -> LocationTargets:
+        return LocationTargets.of(studies, [mirrored] * len(studies), FINDINGS, self.locator.grid)
+
+    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
+        batch = [self.train_studies[index] for index in studies]
+        plain, mirrored = (
+            self._targets(batch, mirrored=flag).loss_sums(self.locator(images([each.image for each in batch]).patches))
+            for images, flag in ((self.images, False), (self.mirrored, True))
+        )
+        return {"side": plain["side"] + mirrored["side"]}
+
+    def denominators(self, studies: Sequence[int]) -> dict[str, float]:
+        return {"side": 2 * len(studies)}
+
+    def encoder_parameters(self) -> list[nn.Parameter]:
+        return []
+
+    def validate(self) -> Validation:
+        if not self.val_studies:
+            return Validation(0.0, {"accuracy": None})
+        stated = self._targets(self.val_studies, mirrored=False).side
+        given = self.locator(self.images([study.image for study in self.val_studies]).patches).side.argmax(-1).cpu()
+        accuracy = float((given == stated).sum() / (stated >= 0).sum())
+        return Validation(accuracy, {"accuracy": accuracy})
+
+
+def train_sides(
+    locator: Locator,
+    encoder: VisionEncoder,
+    train: Sequence[Study],
+    val: Sequence[Study],
+    settings: Settings,
+    *,
+    is_new: bool,
+    checkpoints: Path,
+    cache: Path,
+) -> None:
+    """A locator that `is_new` has no standardisation yet."""
+    train, val = ([study for study in split if study_sides(study)][:_MOST_STUDIES] for split in (train, val))
+    locator.note_sides(train, FINDINGS)
+    images, mirrored = (
+        CachedImages(
+            encoder, [each.image for each in studies], folder=cache, precision=settings.precision, mirrored=flag
+        )
+        for studies, flag in (([*train, *val], False), (train, True))
+    )
+    if (sample := sample_features(images, train)) is None:
+        return
+    if is_new:
+        locator.standardiser.fit(sample.patches)
+    torch.manual_seed(settings.seed)
+    task = SideTask(locator, images, mirrored, train, val)
+    Trainer(task, _TRAINING, folder=checkpoints, seed=settings.seed, precision="fp32").fit()
