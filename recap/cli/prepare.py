@@ -54,10 +54,10 @@ def prepare(
     from recap.core.readers.forgetting import forget_images, forget_studies
     from recap.core.readers.formats import format_named
     from recap.core.readers.hospital.private_files import (
+        erase_header_cache,
         header_cache_for,
         key_file,
         number_exclusions,
-        settle_header_cache,
     )
     from recap.core.readers.options import ReaderOptions, parse_section_names
     from recap.core.readers.preparing import prepare_corpus
@@ -87,7 +87,7 @@ def prepare(
         corpus, left_out = number_exclusions(corpus)
         forget_studies(out, corpus, contact_sheet=out / CONTACT_SHEET)
         replace_corpus(corpus, out, unpacked=unpacked, documents=key_file(left_out), overwrite=overwrite)
-    settle_header_cache(out, corpus.provenance.format)
+    erase_header_cache(out)
     forget_images(out)
     print(summarise(corpus))
     if left_out:

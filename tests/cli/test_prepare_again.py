@@ -88,11 +88,8 @@ def test_a_removed_patient_leaves_every_cache(cli, tmp_path, monkeypatch):
     (folder / "contact_sheet.png").write_text("both patients")
     paths[1].unlink()
     assert cli(*arguments).status == 0
-    headers = (folder / "headers.jsonl").read_text()
     cached = b"".join(path.read_bytes() for path in (folder / "cache").rglob("*") if path.is_file())
-    assert [(path.name in headers, rows[str(path)].tobytes() in cached) for path in paths] == [
-        (True, True),
-        (False, False),
-    ]
+    assert [rows[str(path)].tobytes() in cached for path in paths] == [True, False]
+    assert not list(tmp_path.rglob("*headers.jsonl"))
     assert list(LabelCache("test").read(reports)) == reports[:1] and not (folder / "contact_sheet.png").exists()
     assert not any(path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir(), *tmp_path.glob("home/*/*")))

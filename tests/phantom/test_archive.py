@@ -99,7 +99,7 @@ def text_of(path):
 
 @pytest.mark.parametrize(
     ("flaw", "warning"),
-    [("blank-id", "PatientID is blank"), ("constant-id", "is a constant"), ("constant-date", "the same date")],
+    [("blank-id", "PatientID is blank"), ("constant-date", "the same date")],
 )
 def test_a_flawed_archive_is_no_source_of_priors(cli, prepare, tmp_path, flaw, warning):
     cli("phantom-archive", "--out", tmp_path / "a", "--patients", 4, "--flaw", flaw)
@@ -107,7 +107,14 @@ def test_a_flawed_archive_is_no_source_of_priors(cli, prepare, tmp_path, flaw, w
     assert any(visit.prior_id for visit in visits)
     assert [study.prior_id for study in corpus.studies] == [None] * len(visits)
     assert warning in outcome.err
-    assert len({study.patient_id for study in corpus.studies}) == (len(visits) if flaw == "constant-id" else 4)
+    assert len({study.patient_id for study in corpus.studies}) == 4
+
+
+def test_an_archive_of_unknown_patients_is_refused(cli, tmp_path):
+    cli("phantom-archive", "--out", tmp_path / "a", "--patients", 4, "--flaw", "constant-id")
+    reports = ("--reports", tmp_path / "a" / "reports.csv")
+    outcome = cli("prepare", "dicom", tmp_path / "a" / "images", *reports, "--out", tmp_path / "c")
+    assert outcome.status == 2 and "is a constant" in outcome.err and "pseudonymous patient ids" in outcome.err
 
 
 def test_another_language_gets_no_labels(cli, tmp_path):

@@ -17,6 +17,7 @@ _WORD = re.compile(r"[^\W\d_]+")
 _SIGNED_NAME = re.compile(r"\b(?:Dr|DR|Prof|Mr|Mrs|Ms)\b\.?(?: (?:(?:d[aeiu]|der|del|l[ae]|v[ao]n) )*[A-ZÀ-Þ]\w*){1,3}")
 _REDACTION = re.compile(r"x+")
 _FEWEST_UNKNOWN_TO_JUDGE = 4  # Fewer may be abbreviations, eponyms or slips of the keyboard.
+_LONGEST_ABBREVIATION = 4
 _MOST_UNKNOWN_PER_ENGLISH = 5
 _LEAST_ENGLISH_PER_FOREIGN = 2
 
@@ -34,6 +35,9 @@ def is_english(text: str) -> bool:
     counts = Counter(map(_origin, words))
     english, unknown = counts[_Origin.ENGLISH], counts[_Origin.UNKNOWN]
     if counts[_Origin.FOREIGN] * _LEAST_ENGLISH_PER_FOREIGN > english:
+        return False
+    # Finding names are international, so beside them one strange word may be a denial: "Pneumothorax wykluczona."
+    if not english and any(len(word) > _LONGEST_ABBREVIATION and _origin(word) is _Origin.UNKNOWN for word in words):
         return False
     return unknown < _FEWEST_UNKNOWN_TO_JUDGE or unknown <= english * _MOST_UNKNOWN_PER_ENGLISH
 

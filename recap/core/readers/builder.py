@@ -1,7 +1,7 @@
 """From any format's records to a corpus. Whatever a step leaves out becomes an Exclusion."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import fields, replace
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ from recap.core.errors import RecapError
 from recap.core.labellers import load_labeller
 from recap.core.labellers.comparisons import read_progressions
 from recap.core.labellers.language import is_english
-from recap.core.readers.doubts import count_overruled_dates, count_unrecognised
+from recap.core.readers.doubts import check_reports_describe, count_overruled_dates
 from recap.core.readers.findings import changes_between
 from recap.core.readers.history import link_priors
 from recap.core.readers.labelling import label_reports, settle_labels_alone, take_label_file, unreadable_reports
@@ -81,14 +81,15 @@ def build_corpus(
     records, notes = roster.records, dict(source.notes)
     # Before any study goes, so that one left out of the middle of a history does not split its patient in two.
     cut_links = list(cut_impossible_links(records))
+    anonymous = {record.id for record in records.values() if source.users_own and not record.patient_id}
     name_patients(records)
 
     labelled_by, findings = source.labels, source.findings
     if source.has_reports:
         roster.demote(filter(None, map(report_fault, records.values())))
     if labels is not None:
-        findings, unused = take_label_file(records.values(), labels, source.sections)
-        labelled_by, notes = f"file:{labels.name}", notes | unused
+        labelled_by, findings, unused = take_label_file(records.values(), labels, source.sections)
+        notes |= unused
         # So that all references have one labeller. A mere prior is none.
         roster.demote(Exclusion(r.id, "not in the label file", labels.name) for r in roster.targets() if not r.labels)
     if source.has_reports:
@@ -102,11 +103,19 @@ def build_corpus(
 
     copies = find_copies(records.values())
     published = {} if source.users_own else {record.id: record.split for record in records.values()}
-    notes |= _settle_splits(roster, copies, seed=seed, from_training=source.completes_splits)
+    notes |= _settle_splits(roster, copies, anonymous, seed=seed, from_training=source.completes_splits)
     published_leaks = _stop_leaks(roster, copies, published)
+    if anonymous and not {"val", "test"} <= {record.split for record in roster.targets()}:
+        raise RecapError(
+            f"{source.path}: the patient of {len(anonymous):,} studies is unknown, so they can only be trained on, and "
+            "too few others remain to fill val and test. Export the images with true or pseudonymous patient ids."
+        )
     if source.priors in ("time", "order"):
         linkable = (record for record in records.values() if record.has_history)
-        notes |= link_priors(linkable, roster.removed.values(), by=source.priors)
+        # A report compares with the latest study, whether we have it or not. Published sets keep their authors' rule.
+        older_serves = not (source.users_own and source.has_reports)
+        lost = [*roster.removed.values(), *source.lost_visits]
+        notes |= link_priors(linkable, lost, by=source.priors, older_serves=older_serves)
     cut_links += cut_dangling_links(records, {exclusion.id for exclusion in roster.exclusions})
     if not source.has_reports:
         cut_links += cut_copied_priors(records, copies)
@@ -115,7 +124,7 @@ def build_corpus(
     notes |= drop_identifying_columns(records.values(), keep_columns)
     if source.has_reports:
         if source.users_own:
-            notes |= count_unrecognised([record.report for record in roster.targets() if record.labels is None])
+            notes |= check_reports_describe([r.report for r in roster.targets() if r.labels is None], source.path)
         labelled_by, completed = label_reports(records.values(), reader, given_by=labelled_by, given=findings)
         notes |= completed
     provenance = Provenance(
@@ -145,9 +154,16 @@ def build_corpus(
     )
 
 
-def _settle_splits(roster: _Roster, copies: Mapping[str, str], *, seed: int, from_training: bool) -> dict[str, int]:
-    """Put all of each patient's records, removed ones too, in one split. Returns notes."""
-    targets = roster.targets()
+def _settle_splits(
+    roster: _Roster, copies: Mapping[str, str], anonymous: Set[str], *, seed: int, from_training: bool
+) -> dict[str, int]:
+    """Put all of each patient's records, removed ones too, in one split. Returns notes.
+
+    An `anonymous` study may be anyone's, so it is never held out.
+    """
+    held_out = [r for r in roster.records.values() if r.id in anonymous and r.split in ("val", "test")]
+    roster.remove(Exclusion(r.id, f"in {r.split}, but its patient is unknown", r.origin) for r in held_out)
+    targets = [record for record in roster.targets() if record.id not in anonymous]
     stated = stated_splits((record.patient, record.split) for record in targets)
     strays = [
         (record, stated[record.patient]) for record in targets if record.split not in (None, stated[record.patient])
@@ -166,6 +182,7 @@ def _settle_splits(roster: _Roster, copies: Mapping[str, str], *, seed: int, fro
     notes["patients who share an image, or an id spelt otherwise, with another (they share no history)"] = sum(
         size for size in Counter(leaders.values()).values() if size > 1
     )
+    notes["studies of an unknown patient (kept to train)"] = len(anonymous & roster.records.keys())
     moves = Counter(
         f"training patients moved to {split}, which the source lacks (seed {seed})"
         if stated[patient]

@@ -1,14 +1,22 @@
-"""What the user may have meant, but more often is a mistake. Nothing is changed: it is counted, with a warning."""
+"""What the user may have meant, but more often is a mistake."""
 
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from recap.core.console import warn
-from recap.core.errors import some_of
+from recap.core.errors import RecapError, some_of
 from recap.core.labellers.rules import mentions
 from recap.core.readers.dates import is_later
 from recap.core.readers.records import Record
 
 _FEWEST_TO_JUDGE = 5
+# How a radiologist sums up a film without naming one of the 14 findings.
+_VERDICT = re.compile(
+    r"\b(?:normal|unremarkable|clear|negative|nad|wnl|unchanged|stable|(?:nil|nothing) (?:acute|abnormal|focal)"
+    r"|(?:no|without)\b[^.]*\b(?:acute|active|abnormalit\w+|disease|process|findings?|changes?|pathology))\b",
+    re.IGNORECASE,
+)
 
 
 def count_overruled_dates(records: Mapping[str, Record]) -> dict[str, int]:
@@ -20,10 +28,13 @@ def count_overruled_dates(records: Mapping[str, Record]) -> dict[str, int]:
     return {description: len(origins)}
 
 
-def count_unrecognised(reports: Sequence[str]) -> dict[str, int]:
-    """Text that names no finding and no organ is seldom a report of the chest."""
-    count = sum(not mentions(report) for report in reports)
-    if len(reports) < _FEWEST_TO_JUDGE or 2 * count <= len(reports):
-        return {}
-    warn(f"{count:,} of {len(reports):,} reports affirm or deny no finding. Check the column of the reports.")
-    return {"reports that affirm or deny no finding": count}
+def check_reports_describe(reports: Sequence[str], source: Path) -> dict[str, int]:
+    """The labeller calls any text without a finding normal, be it the indication. Returns notes."""
+    count = sum(not (_VERDICT.search(report) or mentions(report)) for report in reports)
+    if len(reports) >= _FEWEST_TO_JUDGE and 2 * count > len(reports):
+        raise RecapError(
+            f"{source}: {count:,} of {len(reports):,} reports neither name a finding nor call the chest normal, and "
+            "would be labelled No Finding. Name the column of the reports with --column report=HEADER. "
+            "If these are the reports, give their labels with --labels."
+        )
+    return {"reports that neither name a finding nor call the chest normal": count}

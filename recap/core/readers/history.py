@@ -15,6 +15,7 @@ UNDATED = "studies without a date or order (they have no prior and are none)"
 SIMULTANEOUS = "studies tied in time with another of the patient's (neither is the other's prior)"
 TIED_PRIORS = "follow-ups whose prior was chosen among tied studies"
 PASSED_OVER = "studies whose latest earlier study is unusable (an older one serves, if any)"
+PRIOR_LOST = "studies without a prior, as their latest earlier study was left out"
 NOT_FRONTAL = "follow-ups whose prior has no image known to be frontal"
 
 _Span = tuple[Any, Any]  # First and last moment: both times or both orders.
@@ -31,7 +32,9 @@ class _Visit:
         return min(self.samples, key=_preference)
 
 
-def link_priors(usable: Iterable[Record], unusable: Iterable[Record], *, by: str) -> Counter[str]:
+def link_priors(
+    usable: Iterable[Record], unusable: Iterable[Record], *, by: str, older_serves: bool = True
+) -> Counter[str]:
     """Set `prior_id` by "time" or by "order". Returns how many studies met each special rule."""
     span_of = _time_span if by == "time" else _order_span
     counts: Counter[str] = Counter()
@@ -44,7 +47,10 @@ def link_priors(usable: Iterable[Record], unusable: Iterable[Record], *, by: str
             if not targets:
                 continue
             gap = latest_lost[visit]
-            counts[PASSED_OVER] += gap is not None and (prior is None or prior.end < gap.start)
+            if gap is not None and (prior is None or prior.end < gap.start):
+                counts[PASSED_OVER if older_serves else PRIOR_LOST] += 1
+                if not older_serves:
+                    continue
             if prior is not None:
                 face = prior.face()
                 counts[TIED_PRIORS] += tied

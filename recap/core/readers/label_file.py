@@ -26,21 +26,29 @@ class _Join:
     section: str | None = None  # Of a join on text.
 
 
-def match_labels(table: LabelTable, records: Collection[Record], *, sections: str) -> dict[str, Mapping[str, int]]:
-    """The labels by record id, for the records that the file covers. `sections` is the target, as in `Source`."""
+def match_labels(
+    table: LabelTable, records: Collection[Record], *, sections: str
+) -> tuple[dict[str, Mapping[str, int]], str | None]:
+    """The labels by record id, and the section that they appear to describe if it is not the target, `sections`."""
     path = table.path
     if not records:
-        return {}
+        return {}, None
     by_text = _text_join(table, records, sections)
     for join in filter(None, [*_name_joins(table), by_text]):
         if labels := _apply(join, table, records):
-            described = by_text.section if by_text else _described_section(table)
-            if described not in (None, sections):
-                warn(
-                    f"The labels in {path} appear to describe the {described}, but the target is the {sections}. "
-                    "Leave --labels out to have the target itself labelled."
+            if by_text and by_text.section != sections:
+                raise RecapError(
+                    f"{path} holds and labels the {by_text.section} of each report, but the target is the {sections}. "
+                    f"Give --sections {by_text.section}, or leave --labels out to have the target itself labelled."
                 )
-            return labels
+            described = None if by_text or sections == "none" else _described_section(table)
+            if described in (None, sections):
+                return labels, None
+            warn(
+                f"The labels in {path} appear to describe the {described}, but the target is the {sections}. "
+                "Every score's signature will say so. Leave --labels out to have the target itself labelled."
+            )
+            return labels, described
     ids = next((table.columns[join.column] for join in _name_joins(table)), None)
     found = (
         "It has no column id, study_id or Path, and no column of text matches half of the reports"

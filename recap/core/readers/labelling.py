@@ -16,16 +16,19 @@ from recap.core.studies.observations import FINDINGS, NO_FINDING, POSITIVE, UNCE
 NOT_ENGLISH = "report not in English, which the labeller cannot read (translate it, or give --labels)"
 
 
-def take_label_file(records: Collection[Record], path: Path, sections: str) -> tuple[tuple[str, ...], dict[str, int]]:
-    """Replace the records' labels by the file's. Returns the findings that it labels, and notes."""
+def take_label_file(
+    records: Collection[Record], path: Path, sections: str
+) -> tuple[str, tuple[str, ...], dict[str, int]]:
+    """Replace the records' labels by the file's. Returns its name for signatures, its findings, and notes."""
     table = read_label_table(path)
-    stated = match_labels(table, records, sections=sections)
+    stated, other_section = match_labels(table, records, sections=sections)
     for record in records:
         record.finding_labels = stated.get(record.id, {})
         # A row of blanks is what `recap label` writes for a report that it cannot read.
         is_labelled = record.id in stated and (record.finding_labels or is_english(record.report))
         record.labels = chexpert_labels(record.finding_labels) if is_labelled else None
-    return table.findings, table.notes
+    name = f"file:{path.name}({other_section})" if other_section else f"file:{path.name}"
+    return name, table.findings, table.notes
 
 
 def unreadable_reports(records: Iterable[Record]) -> list[Exclusion]:

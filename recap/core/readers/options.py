@@ -30,7 +30,7 @@ class ReaderOptions:
     # These three are not the user's, so no format needs to accept them.
     seed: int = 0  # Of the split by patient.
     unpack_to: Path | None = None  # For images that come in an archive; `replace_corpus` moves them into the corpus.
-    header_cache: Path | None = None  # Keeps the DICOM headers that have been read, for the next run.
+    header_cache: Path | None = None  # Keeps the DICOM headers that have been read, to resume an interrupted run.
 
     def given(self) -> list[str]:
         """The fields that the user set, and that a format must therefore accept."""

@@ -1,6 +1,6 @@
 """What a format's reader hands to the builder."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -48,6 +48,7 @@ class Source:
     path: Path
     image_folder: Path  # Named when no image is found.
     records: Iterable[Record | Exclusion]  # In the source's order; read once.
+    lost_visits: Sequence[Record] = ()  # Behind its exclusions: the patient and time of studies that took place.
     sections: str = "findings"  # "none" for a source of labels alone.
     unit: str = "study"
     labels: str | None = None  # Who labelled the records, if they come with labels.

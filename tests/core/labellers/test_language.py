@@ -9,6 +9,14 @@ Normal.
 NAD
 No pneumothorax
 Cardiomegaly.
+Pneumothorax excluded.
+Pneumothorax persists.
+Pneumothorax absent.
+Tiny apical pneumothorax.
+Normal study.
+Hiatal hernia.
+Tension pneumothorax.
+No acute process.
 Dextroscoliosis.
 ET TUBE OK. LE EDEMA.
 s/p CABG, AICD, LLL atx, sm L eff
@@ -22,6 +30,16 @@ Kein Pneumothorax
 KEIN PNEUMOTHORAX.
 Pneumothorax rechts.
 Normalbefund
+Pneumothorax ausgeschlossen.
+Ausschluss Pneumothorax.
+Spannungspneumothorax unveraendert.
+Pneumothorax ruecklaeufig.
+Pneumothorax exclu.
+Pneumothorax uitgesloten.
+Pneumothorax udelukket.
+Pneumothorax poissuljettu.
+Pneumonia wykluczona.
+Bronchopneumonie.
 FINDINGS: Kein Erguss. IMPRESSION: Normal.
 Herz normal gross. Keine Stauung, kein Infiltrat.
 Pas de pneumothorax.

@@ -42,7 +42,7 @@ def write(path, columns):
 
 
 def match(path, sections="findings"):
-    matched = match_labels(read_label_table(path), RECORDS, sections=sections)
+    matched, _ = match_labels(read_label_table(path), RECORDS, sections=sections)
     return {name: tuple(map(labels.get, FINDINGS)) for name, labels in matched.items()}
 
 
@@ -52,7 +52,6 @@ def match(path, sections="findings"):
         ("id2tag.csv", {"": range(3), "Id": list(EXPECTED)}, False),
         ("labeled_reports.csv", {"Report Impression": [" ".join(text.split()) for text in REPORTS]}, False),
         ("labeled_reports.csv", {"Reports": [f'"{text.lower()}"' for text in REPORTS]}, False),
-        ("labeled_reports.csv", {"Reports": [record.sections["impression"] for record in RECORDS]}, True),
         ("a.csv.gz", {"subject_id": range(3), "study_id": [f"5000000{n}.0" for n in range(3)]}, True),
         ("a_findings.csv", {"subject_id": range(3), "study_id": [f"s5000000{n}" for n in range(3)]}, False),
         ("train.csv", {"Path": [f"CheXpert-v1.0/{path}" for path in PATHS], "Frontal/Lateral": "FFF"}, True),
@@ -85,6 +84,7 @@ def test_our_own_output_is_joined_on_its_text(tmp_path):
     [
         ({"Reports": [REPORTS[0], REPORTS[1], REPORTS[1]]}, "line 3: the same report has other labels on line 2"),
         ({"Reports": ["Another text.", "And another.", REPORTS[2]]}, "no column of text matches half"),
+        ({"Reports": [record.sections["impression"] for record in RECORDS]}, "Give --sections impression"),
         ({"": range(3)}, "has no column id"),
         ({"id": "abc"}, "labels none of the studies. Its ids: c, b"),
         ({"id": ["sample0", "sample1", "sample1"]}, "sample1 has other labels"),

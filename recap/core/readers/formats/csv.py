@@ -78,7 +78,9 @@ def read(source: Path, options: ReaderOptions) -> Source:
             extra=table.other_cells(row) | {table.headers[index]: row.cells[index] for index in kept},
         )
 
-    records = list(merge_rows((entry for row in table.rows for entry in entries(row)), options.unit))
+    rows = [entry for row in table.rows for entry in entries(row)]
+    records = list(merge_rows(rows, options.unit))
+    merged = {record.study_id or record.id for record in records if isinstance(record, Record)}
     for record in records:
         if isinstance(record, Record) and not record.finding_labels.keys().isdisjoint(FINDINGS):
             record.labels = chexpert_labels(record.finding_labels)  # A labeller always sets one, so all blank is none.
@@ -91,6 +93,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
         path=path,
         image_folder=folder,
         records=[*ragged_rows(table), *doubts, *records],
+        lost_visits=[row for row in rows if isinstance(row, Record) and row.id not in merged],
         sections="+".join(names) if has_headers[True] else "report" if has_reports else "none",
         unit=options.unit or "study",
         labels=f"file:{path.name}" if label_columns else None,

@@ -10,14 +10,13 @@ from recap.core.dicom.kinds import Kind
 from recap.core.dicom.studies import group_studies, without_copies
 from recap.core.errors import RecapError
 from recap.core.readers.hospital.assembling import assemble
-from recap.core.readers.hospital.header_cache import keep_only
 from recap.core.readers.hospital.joining import LOST_ZEROS, OTHER_PATIENT, Join, join_reports
 from recap.core.readers.hospital.report_files import is_report_file, read_report_files
 from recap.core.readers.hospital.report_table import read_report_table
-from recap.core.readers.hospital.scanning import scan
+from recap.core.readers.hospital.scanning import LostRadiograph, scan
 from recap.core.readers.hospital.versions import Version
 from recap.core.readers.options import ReaderOptions
-from recap.core.readers.records import Source
+from recap.core.readers.records import Record, Source
 from recap.core.studies.corpus import Exclusion
 
 ACCEPTS = frozenset({"reports", "columns", "sections", "unit", "date_order"})
@@ -38,7 +37,6 @@ def read(source: Path, options: ReaderOptions) -> Source:
         raise RecapError(f"{place} holds no report. Name a table, or a folder of tables, .txt, .rtf or DICOM SR files.")
     if not folder.is_relative_to(place):
         files += scan(folder, options.header_cache)
-    keep_only(options.header_cache, (each.path for each in files if isinstance(each, Header)))
     taken = {str(place), *(header.path for header in report_files)}
     files = [each for name, each in {_path(each): each for each in files}.items() if name not in taken]
 
@@ -57,6 +55,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
         path=folder,
         image_folder=folder,
         records=[*strays, *(each for each in reports if isinstance(each, Exclusion)), *join.unmatched, *records],
+        lost_visits=list(_lost_visits(files, radiographs)),
         sections="+".join(options.sections or ("findings",)),
         unit=options.unit or "study",
         priors="time",
@@ -90,13 +89,22 @@ def _strays(files: Sequence[Header | Exclusion], radiographs: Sequence[Header]) 
     kept = {header.path for header in radiographs}
     for entry in files:
         if isinstance(entry, Exclusion):
-            yield entry
+            yield Exclusion(entry.id, entry.reason, entry.detail)  # Without a lost radiograph's header.
         elif not entry.is_dicom:
             yield Exclusion(entry.path, "file that is not DICOM")
         elif entry.kind is not Kind.RADIOGRAPH:
             yield Exclusion(entry.path, f"file that is {entry.kind}", entry.evidence)
         elif entry.path not in kept:
             yield Exclusion(entry.path, "file that repeats a SOPInstanceUID")
+
+
+def _lost_visits(files: Sequence[Header | Exclusion], radiographs: Sequence[Header]) -> Iterator[Record]:
+    """The studies that have only damaged images."""
+    kept = {(header.study_uid, header.accession) for header in radiographs}
+    for header in (entry.header for entry in files if isinstance(entry, LostRadiograph)):
+        if (header.study_uid, header.accession) not in kept:
+            patient, time = header.patient.id, header.time or None
+            yield Record(id=header.path, origin="", split=None, images=(), report="", patient_id=patient, time=time)
 
 
 def _check_join(join: Join, studies: int, folder: Path, reports: Path) -> None:

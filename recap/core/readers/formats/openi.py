@@ -10,8 +10,10 @@ from recap.core.readers.archives import files_in
 from recap.core.readers.options import ReaderOptions, target_of
 from recap.core.readers.records import Record, Source
 from recap.core.readers.rows import samples_of
+from recap.core.readers.tables import read_table
+from recap.core.readers.views import frontal_first, parse_view
 from recap.core.studies.corpus import Exclusion
-from recap.core.studies.study import StudyImage
+from recap.core.studies.study import StudyImage, View
 
 ACCEPTS = frozenset({"images", "sections", "unit"})
 
@@ -32,8 +34,8 @@ def read(source: Path, options: ReaderOptions) -> Source:
     documents = sorted(_documents(reports))
     if not documents:
         raise RecapError(f"{reports} has no XML reports. Name NLMCXR_reports.tgz, or the folder that holds it.")
-    files = _image_files(images, options.unpack_to)
-    entries = sorted((_record(*document, files, images, names) for document in documents), key=lambda entry: entry.id)
+    files, views = _image_files(images, options.unpack_to), _views(home)
+    entries = sorted((_record(*each, files, views, images, names) for each in documents), key=lambda entry: entry.id)
     return Source(
         format="openi",
         path=reports,
@@ -66,6 +68,13 @@ def _image_key(name: str) -> str:
     return name.partition(".")[0].removeprefix("CXR")
 
 
+def _views(home: Path) -> dict[str, View]:
+    """Open-i names none, but Kaggle's table of them may lie beside it."""
+    path = _first_in(home, ("indiana_projections.csv",))
+    rows = read_table(path, required=("filename", "projection")).rows if path else ()
+    return {_image_key(row["filename"]): parse_view(row["projection"]) for row in rows}
+
+
 def _image_files(images: Path, unpack_to: Path | None) -> dict[str, str]:
     if images.is_file():
         if unpack_to is None:
@@ -80,7 +89,7 @@ def _image_files(images: Path, unpack_to: Path | None) -> dict[str, str]:
 
 
 def _record(
-    name: str, content: bytes, files: Mapping[str, str], images: Path, names: tuple[str, ...]
+    name: str, content: bytes, files: Mapping[str, str], views: Mapping[str, View], images: Path, names: tuple[str, ...]
 ) -> Record | Exclusion:
     if len(content) > MAX_XML_BYTES:
         return Exclusion(name, f"XML file over {MAX_XML_BYTES >> 20} MiB")
@@ -94,13 +103,16 @@ def _record(
     texts = {part.get("Label", "").lower(): "".join(part.itertext()).strip() for part in root.iter("AbstractText")}
     sections = {label: text for label, text in texts.items() if text}
     stems = [element.get("id", "") for element in root.iter("parentImage")]
+    listed = tuple(
+        StudyImage(files.get(key, f"{images}/{Path(stem).name}.png"), views.get(key, View.UNKNOWN))
+        for stem, key in zip(stems, map(_image_key, stems), strict=True)
+    )
     return Record(
         id=study_id,
         patient_id=study_id,  # The collection has one study a patient.
         origin=name,
         split=None,
-        # Open-i names no views, so its own order stays.
-        images=tuple(StudyImage(files.get(_image_key(stem), f"{images}/{Path(stem).name}.png")) for stem in stems),
+        images=frontal_first(listed) if views else listed,
         report=target_of(sections, names),
         sections=sections,
         extra={"MeSH": ";".join(term.text or "" for term in root.iterfind("MeSH/major"))},

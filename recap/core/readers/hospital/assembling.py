@@ -94,8 +94,6 @@ def _identifiers(case: _Case) -> Identifiers:
 def _warn_of_doubts(cases: Sequence[_Case]) -> None:
     for doubt, count in Counter(case.owner.doubt for case in cases if case.owner.doubt).items():
         warn(f"Studies refused a prior, each because {doubt}: {count:,}. Export true or pseudonymous ids and dates.")
-    if unknown := sum(_patient_id(case) is None for case in cases):
-        warn(f"Studies that count as patients of their own: {unknown:,}. One person may then be in two splits.")
 
 
 def _patient_id(case: _Case) -> str | None:

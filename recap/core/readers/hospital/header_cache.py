@@ -1,7 +1,7 @@
 """The headers that have been read, a JSON line each. Lines are appended, so an interrupted run keeps its work."""
 
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import fields
 from pathlib import Path
@@ -10,7 +10,7 @@ from recap.core.dicom.header import Header
 from recap.core.dicom.kinds import Kind
 from recap.core.dicom.patients import Patient
 from recap.core.errors import RecapError
-from recap.core.files import atomic_file, make_folder
+from recap.core.files import make_folder
 from recap.core.readers.personal.identifiers import Identifiers
 from recap.core.studies.study import View
 
@@ -54,22 +54,6 @@ def open_cache(path: Path | None) -> Iterator[tuple[dict[Stamp, Header], Callabl
             stream.truncate(0)
             stream.write(_FIRST_LINE)
         yield known, lambda stamp, header: stream.write(json.dumps([stamp, header], default=_values) + "\n")
-
-
-def keep_only(path: Path | None, files: Iterable[str]) -> None:
-    """Erase the headers of all other files, and each one that a later line supersedes."""
-    if path is None or not path.is_file():
-        return
-    wanted = set(files)
-    with path.open(encoding="ascii", errors="replace") as stream, atomic_file(path) as scratch:
-        lines = {"": stream.readline()}
-        for line in stream:
-            with suppress(ValueError):  # A line that a crash cut short.
-                name, _ = json.JSONDecoder().raw_decode(line, len("[["))
-                if name in wanted:
-                    lines[name] = line
-        with scratch.open("w", encoding="ascii", errors="replace") as kept:
-            kept.writelines(lines.values())
 
 
 def erase_cache(path: Path) -> None:

@@ -1,4 +1,4 @@
-"""The two files of an archive's corpus that hold paths and names, so that its manifest and the logs need not."""
+"""The two files of `prepare dicom` that hold paths and names, so that its manifest and the logs need not."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -28,12 +28,8 @@ def key_file(left_out: dict[str, Exclusion]) -> dict[str, Mapping[str, object]]:
     return {LEFT_OUT: {"cases": {number: asdict(case) for number, case in left_out.items()}}} if left_out else {}
 
 
-def settle_header_cache(corpus: Path, format_name: str) -> None:
-    """Call it once the corpus is written."""
-    if format_name == "dicom":
-        if _waiting_cache(corpus).is_file():
-            _waiting_cache(corpus).replace(corpus / HEADERS)
-        return
+def erase_header_cache(corpus: Path) -> None:
+    """Call it once the corpus is written. The cache holds names and birth dates, and only serves to resume a run."""
     for path in filter(Path.is_file, (corpus / HEADERS, _waiting_cache(corpus))):
         from recap.core.readers.hospital.header_cache import erase_cache
 

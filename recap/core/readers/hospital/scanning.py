@@ -1,5 +1,6 @@
 """Reads the header of every file under a folder, in several processes, and decodes no pixels."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 from recap.core.console import note, progress
@@ -14,6 +15,13 @@ from recap.core.studies.corpus import Exclusion
 
 _FILES_A_PROCESS = 500  # Fewer would not repay its start.
 _FILES_A_TASK = 64
+
+
+@dataclass(frozen=True, kw_only=True)
+class LostRadiograph(Exclusion):
+    """Its pixels are damaged, but its header still tells of a visit."""
+
+    header: Header
 
 
 def scan(folder: Path, cache: Path | None) -> list[Header | Exclusion]:
@@ -38,6 +46,7 @@ def scan(folder: Path, cache: Path | None) -> list[Header | Exclusion]:
 
 def _read(name: str) -> Header | Exclusion:
     path, reason = Path(name), "file empty or unreadable"
+    radiograph: Header | None = None
     try:
         if not is_dicom(path):
             return Header(path=name)
@@ -45,8 +54,10 @@ def _read(name: str) -> Header | Exclusion:
         with open_to_pixels(path) as (dataset, stream):
             header = header_from(dataset, path)
             if header.kind is Kind.RADIOGRAPH:
-                reason = "radiograph cut short or unreadable"
+                radiograph = header
                 check_pixels(dataset, stream, path)
     except RecapError as error:
+        if radiograph:
+            return LostRadiograph(name, "radiograph cut short or unreadable", str(error), header=radiograph)
         return Exclusion(name, reason, str(error))
     return header

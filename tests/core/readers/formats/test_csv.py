@@ -1,6 +1,7 @@
 import pytest
 from PIL import Image
 
+from recap.core.readers.history import PRIOR_LOST
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.store import load_corpus
 
@@ -85,7 +86,7 @@ def test_earlier_studies_that_are_no_targets(prepare):
         "d,7,x/f.png,Clear.,4",
         "e,7,x/f.png,IMPRESSION: Normal.,5",
     )
-    assert priors(corpus) == {"a": None, "b": "a", "d": "b"}
+    assert priors(corpus) == {"a": None, "b": "a", "d": None}
     assert (corpus.by_id["a"].prior_only, corpus.by_id["a"].report) == (True, "Small effusion.")
     assert reasons(corpus) == {
         "a": "empty target section (see --sections) (study kept as a prior only)",
@@ -111,6 +112,34 @@ def test_a_patient_in_two_splits_stays_in_the_held_out_one(prepare):
     ]
     assert reasons(corpus)["c"] == "in val, but its patient is in test"
     assert corpus.training_reports() == ["Clear."]
+
+
+@pytest.mark.parametrize(
+    "lost", [["b,7,x/gone.png,Mass.,2"], ["b,7,x/a.png,,2"], ["b,7,x/a.png,Mass.,2", "b,7,x/l.png,Clear.,2"]]
+)
+def test_no_older_study_stands_in_for_a_lost_prior(prepare, lost):
+    corpus = prepare(f"{HEADER},order", "a,7,x/f.png,Clear.,1", *lost, "c,7,x/b.png,The mass is smaller.,3")
+    assert priors(corpus) == {"a": None, "c": None}
+    assert corpus.provenance.details["notes"][PRIOR_LOST] == 1
+
+
+def test_text_that_is_no_report_is_refused_unless_a_table_labels_it(run):
+    def rows(*texts):
+        return [f"s{n},7,x/f.png,{text}" for n, text in enumerate(texts * 5)]
+
+    indications = rows("Routine pre-op check for the patient", "Chest pain and cough")
+    outcome = run(HEADER, *indications)
+    assert outcome.status == 2 and "--column report=HEADER" in outcome.err
+    assert run(f"{HEADER},Edema", *(f"{row},1" for row in indications)).status == 0
+    for normal in ("Normal chest.", "No acute process.", "No active cardiopulmonary disease.", "NAD"):
+        assert run(HEADER, *rows(normal)).status == 0
+
+
+def test_labels_of_another_section_are_named_so(prepare, tmp_path):
+    (labels := tmp_path / "l.csv").write_text(f"subject_id,study_id,{','.join(FINDINGS)}\n7,a{',1' * 14}")
+    lines = (HEADER, "a,7,x/f.png,FINDINGS: Clear. IMPRESSION: Edema.")
+    assert prepare(*lines, options=("--labels", labels)).provenance.labels == "file:l.csv(impression)"
+    assert prepare(*lines, options=("--labels", labels, "--sections", "impression")).provenance.labels == "file:l.csv"
 
 
 def test_bad_rows_are_named(prepare):

@@ -131,6 +131,28 @@ def test_one_id_for_two_people_gives_no_prior(add, prepare):
     assert [study.patient_id for study in prepare(HEADER, *ROWS).studies] == ["East/A1", "West/A1", "B2"]
 
 
+def test_no_older_study_stands_in_for_a_lost_prior(add, prepare):
+    between = add(4, "20240115")
+    assert priors(prepare(HEADER, *ROWS)) == {}
+    assert priors(prepare(HEADER, *ROWS, "004,A1,Mass.")) == {"004": "001", "002": "004"}
+    between.write_bytes(between.read_bytes()[:-20])
+    corpus = prepare(HEADER, *ROWS, "004,A1,Mass.")
+    assert (priors(corpus), reasons(corpus)["radiograph cut short or unreadable"]) == ({}, 1)
+
+
+def test_a_study_of_an_unknown_patient_is_never_held_out(add, run, prepare):
+    for number in range(10, 30):
+        add(number, f"202405{number}", {"PatientID": ""})
+    unknown = [f"00{number},,Mass." for number in range(10, 30)]
+    outcome = run(HEADER, *ROWS, *unknown)
+    assert outcome.status == 2 and "too few others remain" in outcome.err
+    add(4, "20240401", {"PatientID": "C3"})
+    lines = [f"{row}," for row in (*ROWS, "004,C3,Edema.", *unknown)]
+    corpus = prepare(f"{HEADER},split", *lines[:-1], f"{lines[-1]}test")
+    assert [study.split for study in corpus.studies if study.report == "Mass."] == ["train"] * 19
+    assert reasons(corpus)["in test, but its patient is unknown"] == 1
+
+
 def test_a_preliminary_report_serves_only_as_a_prior(prepare):
     corpus = prepare(f"{HEADER},status", f"{ROWS[0]},P", f"{ROWS[1]},F")
     assert [(study.id, study.prior_only) for study in corpus.studies] == [("001", True), ("002", False)]
@@ -173,9 +195,12 @@ def test_an_interrupted_run_resumes_and_a_changed_file_is_read_again(add, run, p
         cache.write('[["a line cut short')
     resumed = prepare(HEADER, *ROWS)
     assert (names[3:], texts(resumed), resumed.by_id["002"].extra["age"]) == (["IM3"], TEXTS, "63")
-    assert not (tmp_path / "c.headers.jsonl").exists()
+    assert not list(tmp_path.rglob("*headers.jsonl"))
+    names.clear()
+    assert run(HEADER, *ROWS).status == 130
     os.utime(add(1, "20240215"), (1, 1))
-    assert (priors(prepare(HEADER, *ROWS)), names[4:]) == ({"001": "002"}, ["IM1"])
+    assert (priors(prepare(HEADER, *ROWS)), names[3:]) == ({"001": "002"}, ["IM1", "IM3"])
+    assert not list(tmp_path.rglob("*headers.jsonl"))
 
 
 def test_several_processes_read_what_one_does(add, tmp_path, monkeypatch):

@@ -29,6 +29,16 @@ def test_each_download_gives_its_visits_in_three_splits(name, tmp_path):
     assert sorted(study.report for study in by_image.studies) == sorted(2 * [v.impression for v in visits.values()])
 
 
+def test_kaggles_projections_give_openi_its_views(tmp_path):
+    source = write_download("openi", tmp_path, patients=1)
+    first, second = (image.path for image in prepare_corpus("openi", source, ReaderOptions()).studies[0].images)
+    names = [Path(path).stem.removeprefix("CXR") for path in (first, second)]
+    table = f"uid,filename,projection\n1,{names[0]}.dcm.png,Lateral\n1,{names[1]}.dcm.png,Frontal"
+    (source / "indiana_projections.csv").write_text(table)
+    images = prepare_corpus("openi", source, ReaderOptions()).studies[0].images
+    assert [(image.path, image.view) for image in images] == [(second, "frontal"), (first, "lateral")]
+
+
 def test_chexpert_plus_is_tested_on_its_validation_patients(tmp_path):
     corpus = prepare_corpus("chexpert-plus", write_download("chexpert-plus", tmp_path), ReaderOptions())
     assert {study.patient_id for study in corpus.split("test")} == {"patient00001", "patient00002"}
