@@ -218,7 +218,6 @@ def _deliver_each(order: Order, survey: Survey, outputs: Outputs, to_folder: boo
 def _marks(order: Order, survey: Survey, study: DicomStudy, depth: int) -> dict[str, str]:
     """Hashes by which a later run knows the study's image, and all that its draft was made from."""
     priors, doubt = survey.priors_of(study, depth)
-    doubt = doubt or (survey.gaps.caveat if priors else None)
     files = [header.path for header in study.images]
     files += [header.path for prior in priors for header in (*prior.images[:1], *prior.reports)]
     contents = content_digests(list(map(Path, files)))

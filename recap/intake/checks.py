@@ -20,6 +20,7 @@ from recap.intake.sections import without_context
 from recap.intake.sources import MAX_REPORT_CHARACTERS
 
 _DAYS_TO_REPORT = 3  # The date of a text may be that of its writing.
+_DOUBTFUL_DATE = "has a date that may not be before the study's"
 
 
 class _Wrong(RecapError):
@@ -108,6 +109,9 @@ def _checked_prior(
             _check_patient(header, other)
         _check_order(header, study)
     image, report = prior.image, prior.report
+    if image is not None and _may_not_be_earlier(image.facts, study, headers):
+        warnings.append(f"The prior study {_DOUBTFUL_DATE}, and is left out.")
+        return SourcePrior()
     if image is not None and prior.found and (fault := picture_fault(image)):
         image = None
         warnings.append(f"The prior image {fault[0]}, and is left out.")
@@ -181,8 +185,14 @@ def _report_doubt(report: str, heading: Heading, source: Header, study: Header, 
     # The prior image's date settles a day that can be read in two ways, or that is also the study's.
     settled = image is not None and any(moment[:10] == image.time[:10] for moment in heading.examined)
     if study.time and not settled and not all(is_before(moment, study.time) for moment in heading.examined):
-        return "has a date that may not be before the study's"
-    return None
+        return _DOUBTFUL_DATE
+    return _DOUBTFUL_DATE if _may_not_be_earlier(source, study, [image] if image else []) else None
+
+
+def _may_not_be_earlier(prior: Header, study: Header, others: Sequence[Header]) -> bool:
+    """Both are dated, and neither its own time nor that of another file of its study puts it first."""
+    own = [prior, *(other for other in others if _shares_a_key(prior, other))]
+    return bool(prior.time and study.time) and not any(is_before(each.time, study.time) for each in own)
 
 
 def _unconfirmed(prior: Header, study: Header) -> list[str]:
@@ -193,7 +203,7 @@ def _unconfirmed(prior: Header, study: Header) -> list[str]:
         "Without a PatientID in both, nothing shows that the prior is the same patient's.": not (
             prior.patient.has_id and study.patient.has_id
         ),
-        "Dates and times do not show that the prior is the earlier study.": not is_before(prior.time, study.time),
+        "Without a date in both, nothing shows that the prior is the earlier study.": not (prior.time and study.time),
     }
     return [note for note, applies in notes.items() if applies]
 

@@ -18,7 +18,7 @@ def read_found(survey: Survey, study: DicomStudy, *, priors: int, force: bool = 
     request = read_views(study.images)
     earlier, doubt = survey.priors_of(study, priors)
     warnings = [*request.warnings, *filter(None, [doubt])]
-    found = tuple(replace(_read_prior(prior, warnings), caveat=survey.gaps.caveat) for prior in earlier)
+    found = tuple(_read_prior(prior, warnings) for prior in earlier)
     return checked(replace(request, priors=found, warnings=tuple(warnings)), force=force)
 
 

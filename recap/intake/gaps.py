@@ -1,5 +1,6 @@
 """Files that may hold a radiograph and cannot be used. No other study may take the place of theirs."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -13,13 +14,21 @@ from recap.core.dicom.times import is_before
 from recap.core.errors import RecapError
 from recap.core.images.loading import open_file, starts_as_dicom
 
-_IMAGE_SUFFIXES = (".dcm", ".dicom", ".ima", ".png", ".jpg", ".jpeg")
-_TEXT_SUFFIXES = (".txt", ".rtf", ".md", ".log", ".csv", ".json", ".jsonl", ".xml", ".htm", ".html", ".ini", ".inf")
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+_IMAGE_SUFFIXES = (".dcm", ".dicom", ".ima", *_PICTURE_SUFFIXES)
+# Documents, a viewer's files, and the marks that copying and operating systems leave.
+_OTHER_NAME = re.compile(
+    r"\..*|_?(?:readme|licen[cs]e|version|lockfile|success|done)|.*\.(?:txt|rtf|md|log|csv|tsv|jsonl?|xml|html?|ya?ml|"
+    r"ini|inf|cfg|pdf|docx?|xlsx?|db|lock|done|md5|sha\d+|exe|dll|bat|sh|js|css|ico|chm)",
+    re.IGNORECASE,
+)
 _PREAMBLE_BYTES = 128
 
 
 def may_be_radiograph(path: Path) -> bool:
     """Of a file that cannot be read as an image. An export also carries reports, indexes and a viewer's files."""
+    if path.name.upper() == "DICOMDIR" or path.name.startswith("._"):  # The latter is macOS's note on a file.
+        return False
     suffix = path.suffix.lower()
     try:
         with open_file(path) as stream:
@@ -29,13 +38,13 @@ def may_be_radiograph(path: Path) -> bool:
     if is_dicom or suffix in _IMAGE_SUFFIXES:
         return True
     if not any(start):
-        return not (suffix in _TEXT_SUFFIXES or path.name.startswith("."))
+        return not _OTHER_NAME.fullmatch(path.name)
     is_text = all(byte >= ord(" ") or chr(byte).isspace() for byte in start)
     return not is_text and not any(map(str.isalpha, suffix))  # A PACS names its files by number or by UID.
 
 
 class Gaps:
-    """A gap that names no patient is taken for that of the one patient whose files lie nearest to it."""
+    """A gap that names no patient counts against every patient whose files lie nearest to it."""
 
     def __init__(self, unusable: Iterable[Header], studies: Sequence[DicomStudy]) -> None:
         images = [image for study in studies for image in study.images]
@@ -46,7 +55,6 @@ class Gaps:
             for folder in Path(image.path).absolute().parents:
                 owners[folder].add(_owner(image))
         self._by_owner: dict[str, list[Header]] = defaultdict(list)
-        self.caveat: str | None = None  # For every prior, if a gap lies among several patients' files.
         for gap in unusable:
             if gap.kind is Kind.NO_IMAGE and not gap.study_uid:  # The cut may have gone through the id or the time.
                 if (gap.instance_uid, gap.time[:10]) in instances:
@@ -56,10 +64,10 @@ class Gaps:
                 continue
             folders = Path(gap.path).absolute().parents
             near = {gap.patient.id} if gap.patient.has_id else next(filter(None, map(owners.get, folders)), set())
-            if len(near) == 1:
-                self._by_owner[min(near)].append(gap)
-            else:
-                self.caveat = "Some files cannot be read, nor tied to a patient. A more recent prior may be among them."
+            if len(near) > 1 and not gap.is_dicom and gap.path.lower().endswith(_PICTURE_SUFFIXES):
+                continue  # A PNG or JPEG names no patient, and so would have been nobody's prior.
+            for owner in near:
+                self._by_owner[owner].append(gap)
 
     def after(self, study: Header) -> Header | None:
         """One that is not shown to be earlier than the study."""

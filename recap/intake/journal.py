@@ -3,6 +3,7 @@
 import json
 from typing import Any
 
+from recap.core.dicom.patients import Patient
 from recap.core.outputs import Output
 
 Line = dict[str, Any]
@@ -28,7 +29,13 @@ class Journal:
             self._output.append_line(json.dumps(line))
 
     def close(self) -> None:
-        """Leaves one line a study. Those of studies that have since left the folder stay, and come first."""
-        redone = {line.get(key) for line in self._added for key in ("file", "source")} - {None}
-        kept = [line for line in self.earlier if redone.isdisjoint((line.get("file"), line["source"]))]
+        """Leaves one draft a study. Those that this run did not draft again stay, and come first."""
+        redone = {key for line in self._added if "source" in line for key in _study_keys(line)}
+        kept = [line for line in self.earlier if redone.isdisjoint(_study_keys(line))]
         self._output.write_text("".join(f"{json.dumps(line)}\n" for line in (*kept, *self._added)))
+
+
+def _study_keys(line: Line) -> list[tuple[str, ...]]:
+    """Not its file, whose name may be reused. The day counts, since an anonymiser may give all studies one UID."""
+    patient, uid, day = line.get("patient_id") or "", line.get("study_uid"), (line.get("time") or "")[:10]
+    return [(line["source"],), *([(patient, uid, day)] if uid and Patient(id=patient).has_id else [])]

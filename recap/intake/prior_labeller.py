@@ -21,7 +21,8 @@ class PriorLabeller:
 def choose_labeller(trained_on: str | None, named: Labeller | None) -> PriorLabeller:
     """`trained_on` is the origin of the training labels, which an imported model does not record.
 
-    Labels from a file have no labeller that could be run again, so there the rules stand in.
+    Labels from a file have no labeller that could be run again, so there the rules stand in. No labels would be
+    worse: the graph, and a correction's change, take a missing one to mean that the prior did not have the finding.
     """
     by_chexbert = trained_on is not None and trained_on.startswith("chexbert-")
     if named is None and by_chexbert:

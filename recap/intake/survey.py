@@ -65,7 +65,8 @@ class Survey:
         for position, prior in enumerate([*priors, None][:depth]):
             if self.gaps.between(prior and prior.header, study.header):
                 return priors[:position], (
-                    "A file that cannot be used may hold the prior study, so no older study is taken in its place."
+                    "A file that cannot be used may hold the prior study, so no older study is taken in its place. "
+                    "Repair or remove that file (--format json lists it), or name the prior."
                 )
         return priors, None
 

@@ -68,11 +68,11 @@ def test_many_studies_give_a_line_each_past_bad_files(report, folder):
     cut = write_image(folder / "cut", **visit(6, "20240501", patient=BETA))
     cut.write_bytes(cut.read_bytes()[:-100])
     (folder / "0").write_bytes((folder / "a/2").read_bytes()[:-100])
-    (folder / "junk.dcm").write_text("not an image")
+    (folder / "junk.txt").write_text("not an image")
     outcome = report(folder)
     lines = {name.removeprefix(f"{folder}/"): line for name, line in lines_of(outcome.out).items()}
     assert outcome.status == 0 and "PHANTOM" not in outcome.out + outcome.err and "presentation state" in outcome.err
-    assert {name for name, line in lines.items() if "error" in line} == {"0", "ct", "cut", "junk.dcm"}
+    assert {name for name, line in lines.items() if "error" in line} == {"0", "ct", "cut", "junk.txt"}
     follow_ups = {name: line["follow_up"] for name, line in lines.items() if "report" in line}
     assert follow_ups == {"a/2": True, "b/3": False, "beta1": False, "beta2": False}
     assert [(prior["study_uid"], prior["days_before"]) for prior in lines["a/2"]["priors"]] == [("1.2.3.1", 30)]
@@ -260,3 +260,19 @@ def test_an_interrupted_batch_keeps_its_drafts_and_redoes_only_what_changed(
     write_image(folder / "beta", **visit(3, "20240201", patient=BETA))
     lines = report(folder, *options).out or first.read_text()
     assert [json.loads(line)["follow_up"] for line in lines.splitlines()] == [False, True, False] and len(calls) == 5
+
+
+def test_only_a_new_draft_of_the_same_study_replaces_a_line(report, tmp_path):
+    inbox, out = tmp_path / "inbox", tmp_path / "drafts.jsonl"
+
+    def drafted():
+        report(inbox, "--format", "json", "--out", out)
+        return [line["study_uid"] for line in map(json.loads, out.read_text().splitlines()) if "report" in line]
+
+    write_image(inbox / "IM1", **THEN)
+    assert drafted() == ["1.2.3.1"]
+    write_image(inbox / "IM1", **visit(3, "20240201", patient=BETA))
+    assert drafted() == ["1.2.3.1", "1.2.3.3"]
+    (inbox / "IM1").write_bytes(b"")
+    write_image(inbox / "IM2", **THEN, ViewPosition="AP")
+    assert drafted() == ["1.2.3.3", "1.2.3.1"]

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from random import Random
 
 import numpy as np
+import pytest
 
 from recap.core.errors import RecapError
 from recap.intake.found import read_found
 from recap.intake.survey import survey_files
-from tests.invented.dicom import visit, write_image, write_report
+from tests.invented.dicom import BETA, visit, write_image, write_report
 
 PEOPLE = [
     {"PatientName": "PHANTOM^ALPHA", "PatientSex": "F", "PatientBirthDate": "19500102"},
@@ -104,3 +105,22 @@ def test_a_lateral_that_was_ordered_apart_joins_its_frontal(tmp_path):
     lateral = write_image(tmp_path / "side", **visit(3, "20240101", "0930"), ViewPosition="LL")
     _, request = requests_of(survey_files([tmp_path]))
     assert (request.lateral.path, request.priors[0].image.path, request.warnings) == (lateral, prior, ())
+
+
+@pytest.mark.parametrize(
+    ("name", "keeps_prior"),
+    [
+        *((name, False) for name in ("IM3", "2023.dcm", "IM3.dcm.part", "lost/IM3")),
+        *((name, True) for name in ("Thumbs.db", "export.lock", "_SUCCESS", "DICOMDIR", "._IM1.dcm", "logo.png")),
+        ("beta/IM3", True),
+    ],
+)
+def test_an_empty_file_among_several_patients_may_be_anyones_prior(tmp_path, name, keeps_prior):
+    write_image(tmp_path / "IM1", **visit(1, "20150101"))
+    current = write_image(tmp_path / "IM2", **visit(2, "20240101"))
+    write_image(tmp_path / "beta" / "IM1", **visit(3, "20240101", patient=BETA))
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).touch()
+    request = next(each for each in requests_of(survey_files([tmp_path])) if each.image.path == current)
+    assert len(request.priors) == keeps_prior
+    assert ["Repair or remove" in warning for warning in request.warnings] == [True] * (not keeps_prior)

@@ -140,6 +140,16 @@ def test_a_prior_that_headers_cannot_confirm_is_said_so(tmp_path, current):
     assert "same patient" in patient and "earlier study" in order
 
 
+@pytest.mark.parametrize(("clock", "kept"), [("", False), ("0930", False), ("0800", True)])
+def test_a_dated_prior_that_may_not_be_earlier_is_left_out(tmp_path, clock, kept):
+    current, then = write_image(tmp_path / "current", **visit(2, "20240301", "0930")), visit(1, "20240301", clock)
+    image, report = write_image(tmp_path / "prior", **then), write_report(tmp_path / "SR", "Edema.", **then)
+    for prior in ({"prior_images": [image], "prior_text": "Edema."}, {"prior_report": report}):
+        request = read_request([current], **prior)
+        assert len(request.priors) == kept
+        assert ["may not be before" in warning for warning in request.warnings] == [True] * (not kept)
+
+
 def test_a_full_report_is_read_from_its_findings_on(current):
     text = "PHANTOM^A\r\nINDICATION: Pneumonia?\r\nFindings: No edema.\r\nLUNGS: Clear.\r\nIMPRESSION: Normal."
     assert read_request([current], prior_text=text).priors[0].report == "No edema. LUNGS: Clear. Normal."
