@@ -8,17 +8,35 @@ from recap.core.studies.observations import FINDINGS, NEGATIVE, NO_FINDING, POSI
 from recap.core.training.devices import autocast, device_of
 from stage1.image_sources import LiveImages
 from stage2.cases import Case
+from stage2.contradictions import without_contradictions
 from stage2.corrections import Corrections
 from stage2.model import RecapModel, Written
 
 _STRONGEST_GUIDANCE = 2.0
 
 
-def write_in_agreement(model: RecapModel, case: Case, corrections: Corrections) -> Written:
+def write_in_agreement(model: RecapModel, case: Case, corrections: Corrections) -> tuple[Written, list[str]]:
+    """A text that contradicts nothing, and warnings of what was taken out of it and of what it omits."""
+    written = _closest(model, case, corrections)
+    if written.assessment is None:
+        return written, []
+    if not is_english(written.text):
+        return written, ["The text is not in English, so nothing checked it against the observations."]
+    text, contradicted = without_contradictions(written.text, written.case, corrections)
+    written, unmet = replace(written, text=text), corrections.unmet(text)
+    omitted = [name for name, label in _disagreements(written).items() if label != POSITIVE and name not in unmet]
+    listed = {
+        "The draft does not seem to follow the correction of": unmet,
+        "The text omits what the observations show": omitted,
+        "The text contradicted the observations or a correction, and has lost those statements about": contradicted,
+    }
+    return written, [f"{what}: {', '.join(names)}." for what, names in listed.items() if names]
+
+
+def _closest(model: RecapModel, case: Case, corrections: Corrections) -> Written:
     """A text that disagrees is written again, held to the observations as it would be to a user's corrections."""
     written = model.redraft(case, corrections) if corrections else model.draft([case])[0]
-    wrong = {finding for findings in _disagreements(written).values() for finding in findings}
-    wrong -= {*corrections.observations, *written.case.not_assessed}
+    wrong = _disagreements(written).keys() - {*corrections.observations, *written.case.not_assessed}
     if not wrong or not is_english(written.text):
         return written
     states = {each.finding: each.positive for each in written.case.observations}
@@ -26,7 +44,7 @@ def write_in_agreement(model: RecapModel, case: Case, corrections: Corrections) 
     constraint = replace(corrections, observations=held | dict(corrections.observations))
 
     def faults(each: Written) -> tuple[int, bool, int]:
-        return len(corrections.unmet(each.text)), not each.text, sum(map(len, _disagreements(each).values()))
+        return len(corrections.unmet(each.text)), not each.text, len(_disagreements(each))
 
     # Redrafting costs ten drafts, and is in vain where even the strongest guidance mends nothing.
     probe = _guided(model, written, constraint)
@@ -44,30 +62,13 @@ def _guided(model: RecapModel, written: Written, constraint: Corrections) -> Wri
     return replace(written, text=text)
 
 
-def disagreement_warnings(written: Written, corrections: Corrections) -> list[str]:
-    """What the text still leaves out or contradicts."""
-    if not is_english(written.text):
-        checkable = written.assessment is not None
-        return ["The text is not in English, so nothing checked it against the observations."] if checkable else []
-    unmet = corrections.unmet(written.text)
-    listed = {"The draft does not seem to follow the correction of": unmet}
-    listed |= {what: [name for name in names if name not in unmet] for what, names in _disagreements(written).items()}
-    return [f"{what}: {', '.join(names)}." for what, names in listed.items() if names]
-
-
-def _disagreements(written: Written) -> dict[str, list[str]]:
-    """By the built-in labeller. A finding that the text only suspects agrees with any status."""
+def _disagreements(written: Written) -> dict[str, int | None]:
+    """The built-in labeller's label of each finding that the text omits, denies or invents. A suspicion is none."""
     if written.assessment is None:
         return {}
     present = {each.finding for each in written.case.observations if each.positive}
-    stated = dict(zip(FINDINGS, RuleLabeller().label([written.text])[0], strict=True))
-    del stated[NO_FINDING]
-    kinds = {
-        "The text omits what the observations show": (None, True),
-        "The text denies what the observations show": (NEGATIVE, True),
-        "The text states what the observations do not show": (POSITIVE, False),
-    }
     return {
-        what: [finding for finding, label in stated.items() if (label, finding in present) == kind]
-        for what, kind in kinds.items()
+        finding: label
+        for finding, label in zip(FINDINGS, RuleLabeller().label([written.text])[0], strict=True)
+        if finding != NO_FINDING and label in ((None, NEGATIVE) if finding in present else (POSITIVE,))
     }

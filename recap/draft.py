@@ -75,6 +75,7 @@ class Draft:
     notice: str = NOTICE
     warnings: tuple[str, ...] = ()  # What was left out, cut or not achieved. They hold no patient data.
     explanation: Explanation | None = None  # Only on request.
+    not_assessed: tuple[str, ...] = ()  # Findings that the model never learnt, and so neither asserts nor denies.
 
     def __str__(self) -> str:
         return self.report

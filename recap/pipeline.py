@@ -136,7 +136,6 @@ class Pipeline:
             if (prior := self._readable_part(given, warnings)) is None:
                 break  # Older ones go too: "new since the prior" must not skip a study.
             priors.append(prior)
-            warnings += filter(None, [prior.caveat])
         return replace(request, lateral=lateral, priors=tuple(priors), warnings=tuple(dict.fromkeys(warnings)))
 
     def draft(
@@ -148,7 +147,7 @@ class Pipeline:
         explain: bool = False,
     ) -> Draft:
         """Internal. As `report`, for a checked request. It prints no warning."""
-        from recap.agreement import disagreement_warnings, write_in_agreement
+        from recap.agreement import write_in_agreement
         from stage2.cases import Case
 
         request = self.as_read(request)
@@ -158,7 +157,9 @@ class Pipeline:
             case = Case(request.image.pixels, lateral=request.lateral.pixels if request.lateral else None)
             case = case.with_priors([self._record(prior) for prior in request.priors])
             recap, explanation = self._recap, None
-            written = write_in_agreement(recap, case, corrections) if recap else self._model.draft([case])[0]
+            written, notes = (
+                write_in_agreement(recap, case, corrections) if recap else (self._model.draft([case])[0], [])
+            )
             if explain and recap is None:
                 warnings.append("HC-LLM has no observations, graph or heat maps, so the draft has no explanation.")
             elif explain and recap is not None:
@@ -166,15 +167,16 @@ class Pipeline:
 
                 explanation = explain_draft(recap, written.case, written.text)
         if not (text := readable(written.text)):
-            warnings.append("The model wrote no text, which does not mean that the study is normal.")
+            warnings.append("The draft has no text, which does not mean that the study is normal.")
         return Draft(
             report=text,
             raw_report=written.text,
             observations=self._observations(written, corrections),
             progressions=tuple(map(str, written.case.progressions)),
             follow_up=written.case.prior is not None,
-            warnings=(*warnings, *disagreement_warnings(written, corrections)),
+            warnings=(*warnings, *notes),
             explanation=explanation,
+            not_assessed=written.case.not_assessed,
         )
 
     def _film_fault(self, image: SourceImage) -> str | None:

@@ -20,6 +20,7 @@ from stage1.image_sources import ImageSource, LiveImages, RememberedImages
 from stage1.predictor import Assessment, ObservationPredictor
 from stage2.cases import Case
 from stage2.corrections import Corrections
+from stage2.withholding import never_learnt
 from stage2.writer import ReportWriter
 
 _CORRECTING_STRENGTHS = (0.5, 1.0, 2.0)
@@ -67,7 +68,7 @@ class RecapModel:
             images or LiveImages(self.writer.encoder), [each for each in needed if each is not None]
         )
         if self.predictor is None:
-            return [Written("", None, case) for case in cases], features
+            return [Written("", None, replace(case, not_assessed=never_learnt(self.data))) for case in cases], features
         own = features if self.has_one_encoder else LiveImages(self.predictor.encoder)
         assessments = self.predictor.assess(own, [case.views for case in cases])
         return [
@@ -130,8 +131,8 @@ class RecapModel:
         if ablation.uses_observations:
             predictor = ObservationPredictor.load(folder / "stage1", settings).to(device)
             predictor.choose_operating_point(settings)
-            if data is not None:  # The first release's fixed thresholds do not show what was never seen.
-                predictor.leave_unassessed([name for name, count in data.positives.items() if not count])
+            # The first release's fixed thresholds do not show what was never seen.
+            predictor.leave_unassessed(never_learnt(data))
         if predictor is not None and not settings.stage2_tunes_encoder:
             encoder = predictor.encoder
         else:

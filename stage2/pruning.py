@@ -11,6 +11,7 @@ from itertools import pairwise
 from recap.core.labellers.first_visits import plainly, stated_findings
 from recap.core.labellers.lexicon import Term, find_terms
 from recap.core.labellers.reading import Mention, read_sentence
+from recap.core.studies.observations import FINDINGS, NO_FINDING, SUPPORT_DEVICES
 from stage2.splicing import DENIALS
 
 Words = list[str]
@@ -21,6 +22,15 @@ _FINDINGS_OF_PARTS = {
     re.compile(r"\bvascula(?:rity|ture)\b"): {"Edema"},
 }
 _IS_WELL = re.compile(r"\b(?:no|without|clear|intact|normal|sharp|unremarkable)\b")
+_HEDGES = r"(?: (?:evidence|signs?|of|for|radiographic|xxxx|acute|active|significant|definite|focal|any|or))*"
+_EXAMINATION = r"(?:chest|exam\w*|study|radiographs?|x-\w+)"
+_ALL_IS_WELL = re.compile(
+    rf"\b(?:no|without|negative for){_HEDGES} (?:cardio-?pulmonary|cardiothoracic|intrathoracic|acute$|"
+    r"(?:(?:chest|thoracic|cardiac|or|pulmonary|lung) )*(?:abnormalit\w+|disease|process|findings?|pathology)\b"
+    r"(?! (?:of|for|to|suggest\w+|consistent) (?!the chest)))"
+    rf"|\b(?:normal|negative|unremarkable) {_EXAMINATION}\b(?! wall| tube)"
+    rf"|^(?:the )?(?:{_EXAMINATION} )*(?:is |appears )?(?:normal|negative|unremarkable|within normal limits)$"
+)
 
 _CONJUNCTIONS = ("and", "or", "nor")
 _SINGULAR = {"are": "is", "appear": "appears", "remain": "remains", "have": "has", "were": "was"}
@@ -60,12 +70,29 @@ def _mentions(words: Words) -> list[Mention]:
     return list(read_sentence(" ".join(words)).mentions)
 
 
-def speaks_of(sentence: str, findings: Set[str]) -> bool:
-    """By name, or as "the bones are intact" does: by calling normal a part whose every finding is among `findings`."""
+def speaks_of(sentence: str, findings: Set[str], present: Set[str] = frozenset()) -> bool:
+    """By name, or as "the bones are intact" does: by calling normal a part whose every finding is among `findings`.
+
+    Of the findings that are `present`, one is enough.
+    """
     if any(mention.finding in findings for mention in read_sentence(sentence).mentions):
         return True
     parts = (part for part, shown in _FINDINGS_OF_PARTS.items() if shown <= findings)
-    return any(part.search(sentence) for part in parts) and _IS_WELL.search(sentence) is not None
+    calls_normal = any(part.search(sentence) for part in parts) and _IS_WELL.search(sentence) is not None
+    return calls_normal or bool(denied_unnamed(sentence, present))
+
+
+def denied_unnamed(sentence: str, findings: Set[str]) -> set[str]:
+    """Those that it denies by calling their part normal, or the whole chest."""
+    denied: set[str] = set()
+    for clause in map(" ".join, _clauses(sentence.lower().rstrip(".").split()) if findings else []):
+        if _ALL_IS_WELL.search(clause):
+            denied |= set(FINDINGS) - {NO_FINDING, SUPPORT_DEVICES}
+        if _IS_WELL.search(clause):
+            denied.update(*(shown for part, shown in _FINDINGS_OF_PARTS.items() if part.search(clause)))
+        if DENIALS["Lung Opacity"].search(clause):
+            denied |= {"Pleural Effusion", "Pneumothorax"}  # Readers take clear lungs to exclude these too.
+    return {finding for finding in findings if finding in denied}
 
 
 def _names(words: Words) -> list[Term]:
@@ -100,13 +127,13 @@ def _items(words: Words) -> list[Words]:
     return [words[start:end] for start, end in pairwise(sorted(cuts)) if words[start] not in _CONJUNCTIONS]
 
 
-def _without_items(words: Words, findings: Set[str]) -> Words:
+def _without_items(words: Words, findings: Set[str], present: Set[str]) -> Words:
     """Of a clause with one list. Empty if no item is left."""
     first_end = next((end for end in range(1, len(words) + 1) if _ends_name(words, end)), len(words))
     lead = found[0].split() if (found := _LEAD.match(" ".join(words[:first_end]))) else []
     stop = next((end for end in range(first_end, len(words)) if _TAIL.match(" ".join(words[end:]))), len(words))
     listed, tail = words[len(lead) : stop], words[stop:]
-    kept = [item for item in _items(listed) if not speaks_of(" ".join([*lead, *item, *tail]), findings)]
+    kept = [item for item in _items(listed) if not speaks_of(" ".join([*lead, *item, *tail]), findings, present)]
     if not kept:
         return []
     *others, last = kept
@@ -135,13 +162,13 @@ def _standing_alone(clause: Words) -> Words:
     return clause if is_statement and not explains else []
 
 
-def _edited(words: Words, findings: Set[str]) -> list[Words]:
+def _edited(words: Words, findings: Set[str], present: Set[str]) -> list[Words]:
     sentences: list[Words] = []
     follows_on = True
     for clause in _clauses(words):
-        if speaks_of(" ".join(clause), findings):
+        if speaks_of(" ".join(clause), findings, present):
             # A finding that is present comes with a place and a size, which no rule can share out among the items.
-            clause = [] if stated_findings(" ".join(clause)) else _without_items(clause, findings)
+            clause = [] if stated_findings(" ".join(clause)) else _without_items(clause, findings, present)
         if not follows_on:
             clause = _standing_alone(clause)
         if follows_on and sentences:
@@ -153,13 +180,13 @@ def _edited(words: Words, findings: Set[str]) -> list[Words]:
 
 
 @lru_cache(maxsize=1 << 14)
-def pruned(sentence: str, findings: frozenset[str]) -> tuple[str, ...]:
+def pruned(sentence: str, findings: frozenset[str], present: frozenset[str] = frozenset()) -> tuple[str, ...]:
     """The edited sentence, if the labeller reads in it all that it read of other findings, and no more.
 
     Otherwise just the names of those that are present. A denial is then left out: its "large" or "new" would be lost.
     """
     words = _SHARED_NOUN.sub(r"\1 \3 and \2 \3", sentence).split()
-    edited = _edited(words, findings)
+    edited = _edited(words, findings, present)
     wanted = [mention for mention in _mentions(words) if mention.finding not in findings]
     if [mention for each in edited for mention in _mentions(each)] == wanted:
         return tuple(map(" ".join, edited))

@@ -7,6 +7,7 @@ import pytest
 import torch
 
 from recap import Pipeline, Prior, RecapError
+from recap.core.checksums import write_checksums
 from recap.core.studies.store import load_corpus
 from stage1.image_sources import LiveImages
 from stage2.cases import Case
@@ -95,6 +96,7 @@ def test_a_model_that_saw_no_follow_up_ignores_the_prior(tiny_run, study, prior,
     model = shutil.copytree(tiny_run / "model", tmp_path / "model")
     data = json.loads((model / "training.json").read_text())
     (model / "training.json").write_text(json.dumps(data | {"follow_ups": 0}))
+    write_checksums(model)
     pipeline = Pipeline.from_pretrained(model)
     draft = pipeline.report(study.image, priors=[prior])
     assert (draft.report, draft.follow_up) == (pipeline.report(study.image).report, False)

@@ -36,7 +36,8 @@ def pair(corpus):
     return study, corpus.prior_of(study)
 
 
-def test_a_moved_model_gives_each_study_the_runs_draft(pipeline, corpus, tiny_run):
+def test_a_moved_model_gives_each_study_the_runs_draft(pipeline, corpus, tiny_run, monkeypatch):
+    monkeypatch.setattr("recap.agreement.without_contradictions", lambda text, *_: (text, []))  # As in `generate`.
     for prediction in read_predictions(tiny_run / "test" / "predictions.csv"):
         study = corpus.by_id[prediction.id]
         prior = corpus.prior_of(study)
@@ -103,8 +104,18 @@ def test_headers_and_pictures_are_checked_as_by_the_command(pipeline, tmp_path):
 
 def test_a_finding_without_a_training_case_is_not_assessed(pipeline, pair):
     unseen = {finding for finding, count in pipeline._model.data.positives.items() if not count}
-    observations = pipeline.report(pair[0].image).observations
-    assert {each.name for each in observations if each.status == "not_assessed"} == unseen >= {"Pneumonia"}
+    draft = pipeline.report(pair[0].image)
+    assert {each.name for each in draft.observations if each.status == "not_assessed"} == unseen >= {"Pneumonia"}
+    assert set(draft.not_assessed) == unseen
+
+
+def test_a_model_without_stage_1_is_silent_on_what_it_never_saw(pipeline, pair, monkeypatch):
+    model = pipeline._model
+    monkeypatch.setattr(model, "predictor", None)
+    monkeypatch.setattr(model.writer.vocabulary, "decode", lambda _: "no effusion or pneumonia .")
+    monkeypatch.setattr(model.writer, "candidates", lambda cases, *_, **__: [[model.writer._decode(cases[0], [])]])
+    draft = Pipeline(model).report(pair[0].image)
+    assert (draft.report, draft.observations) == ("No effusion.", ()) and "Pneumonia" in draft.not_assessed
 
 
 @pytest.fixture

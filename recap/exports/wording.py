@@ -21,7 +21,7 @@ def plain(text: str) -> str:
 
 def caveats(draft: "Draft") -> list[str]:
     """What a reader of the text alone must also be told."""
-    unassessed = ", ".join(found.name for found in draft.observations if found.status == "not_assessed")
+    unassessed = ", ".join(draft.not_assessed)
     warnings = [f"Warning: {warning}" for warning in draft.warnings]
     return [*warnings, f"Not assessed: {unassessed}."] if unassessed else warnings
 

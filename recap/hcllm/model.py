@@ -22,7 +22,7 @@ from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages
 from stage2.cases import Case, PriorRecord
 from stage2.model import Written
-from stage2.withholding import supported
+from stage2.withholding import never_learnt, supported
 
 _ENCODER_FOLDER = "encoder"
 
@@ -118,6 +118,7 @@ class HcllmModel:
     def draft(self, cases: Sequence[Case], images: ImageSource | None = None) -> list[Written]:
         """`images` may supply the encoder's features."""
         cases = [self.visible(case if self.priors else replace(case, prior=None)) for case in cases]
+        cases = [replace(case, not_assessed=never_learnt(self.data)) for case in cases]
         texts = self.write(cases, images or LiveImages(self.encoder))
         return [Written(text, None, case) for text, case in zip(texts, cases, strict=True)]
 

@@ -29,7 +29,6 @@ class SourcePrior:
     report_facts: Header = Header(path="The prior report")  # noqa: RUF009 (it is frozen)
     found: bool = False  # By its date, not named by the user. If it is wrong, it is left out and not refused.
     reduced: bool = False  # A doubtful half is gone. If the model needs both, the other goes too.
-    caveat: str | None = None  # A warning for a draft that is written with this prior.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -91,6 +91,7 @@ def test_a_heat_map_spans_the_image_row_by_row():
 
 def test_every_format_gives_the_warnings_and_what_was_not_assessed():
     unassessed = bare_draft(observations=(replace(draft().observations[8], status="not_assessed", corrected=False),))
+    unassessed = replace(unassessed, not_assessed=("Pneumothorax",))
     text, as_json, html, sr, fhir = (
         next(iter(export(kind, unassessed, request(), model_name="m").values()))
         for kind in ("text", "json", "html", "sr", "fhir")
@@ -121,3 +122,9 @@ def test_the_same_study_and_draft_get_the_same_ids_and_no_other_does(dataset):
 
 def test_the_page_names_its_patient_and_date():
     assert "PHANTOM ALPHA · ID P1 · 2020-03-01" in text_of(page(bare_draft(), request(image(header()))))
+
+
+@pytest.mark.parametrize("kind", ["text", "json", "html", "sr", "fhir"])
+def test_a_draft_without_observations_also_says_what_was_not_assessed(kind):
+    content, *_ = export(kind, bare_draft(not_assessed=("Pneumothorax",)), request(), model_name="m").values()
+    assert b"Pneumothorax" in content and (b"not_assessed" if kind == "json" else b"Not assessed") in content

@@ -153,6 +153,13 @@ def test_a_draft_compares_only_if_the_prompt_holds_the_prior_image(
     assert [draft.text for draft in drafts] == [texts[first_visit], texts[follow_up]]
 
 
+def test_a_draft_is_silent_on_a_finding_without_a_training_case(build, cases, monkeypatch):
+    task = build()
+    monkeypatch.setattr(task.model.language, "write", lambda *_: ["No effusion or pneumonia."])
+    (draft,) = task.model.draft(cases[:1], task.images)
+    assert draft.text == "no effusion ." and "Pneumonia" in draft.case.not_assessed
+
+
 def test_a_batch_gives_one_gradient_however_it_is_divided(build):
     task = build()
     whole, parts = task([0, 1, 2, 3, 4], 0), [task([0, 1], 0), task([2], 0), task([3, 4], 0)]
