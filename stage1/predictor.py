@@ -95,7 +95,7 @@ def decide(probabilities: Probabilities, thresholds: Thresholds, follow_ups: Seq
     for place, (row, overall) in enumerate(zip(follow_ups, thresholds.progressions(probabilities), strict=True)):
         assessments[row] = replace(assessments[row], progressions=overall)
         if probabilities.change is not None:
-            assessments[row] = _with_changes(assessments[row], probabilities.change[place])
+            assessments[row] = _with_changes(assessments[row], probabilities.change[place], thresholds)
     return assessments
 
 
@@ -107,15 +107,19 @@ def _sides(probabilities: np.ndarray) -> tuple[FindingSide, ...]:
     )
 
 
-def _with_changes(assessment: Assessment, chances: np.ndarray) -> Assessment:
+def _with_changes(assessment: Assessment, chances: np.ndarray, thresholds: Thresholds) -> Assessment:
     """A present finding takes its likeliest progression. An absent one can only have resolved, and is then stated."""
     states = {each.finding: each.positive for each in assessment.observations}
     changes = {}
-    for finding, (*moved, silent) in zip(FINDINGS, chances.tolist(), strict=False):
+    for index, (*moved, silent) in enumerate(chances.tolist()):
+        finding = FINDINGS[index]
+        absent = (
+            finding not in assessment.not_assessed and assessment.probabilities[index] <= thresholds.negative[index]
+        )
         if states.get(finding):
             if silent < _SURELY_SILENT:
                 changes[finding] = PROGRESSIONS[moved.index(max(moved))]
-        elif finding not in assessment.not_assessed and moved[PROGRESSIONS.index(Progression.BETTER)] > 0.5:
+        elif absent and moved[PROGRESSIONS.index(Progression.BETTER)] > 0.5:
             changes[finding], states[finding] = Progression.BETTER, False
     return replace(
         assessment,

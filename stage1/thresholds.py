@@ -111,7 +111,7 @@ class Thresholds:
             chances = self.chances(probabilities)
             positive, doubted = (chances > self.positive) & assessed, (chances > self.negative) & assessed
             # No training report has No Finding beside a disease. Devices, next to last, do not count as one.
-            positive[:, -1] &= ~positive[:, :-2].any(axis=1)
+            positive[:, -1] &= ~(positive | doubted)[:, :-2].any(axis=1)
             detected = detected & ~doubted | positive
         return [
             tuple(Observation(FINDINGS[index], bool(present[index])) for index in np.flatnonzero(mentioned))

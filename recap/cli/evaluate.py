@@ -55,7 +55,7 @@ def evaluate(
     from stage1.label_heads import gold_labels
 
     cache = corpus / "cache" if os.access(corpus, os.W_OK) else None
-    studies = studies_to_evaluate(saved, loaded, split, cache)
+    studies, warnings = studies_to_evaluate(saved, loaded, split, cache)
     predictions = predict(saved, settings, loaded, studies, cache, trust_code=trust_code)
     scores = evaluate_predictions(predictions, loaded, studies)
     if table:
@@ -64,13 +64,13 @@ def evaluate(
         from recap.core.metrics.classification_plot import plot_evaluation
 
         gold = gold_labels(loaded, studies, predictions.findings)
-        picture.write_bytes(plot_evaluation(scores, predictions.probabilities, gold))
+        picture.write_bytes(plot_evaluation(scores, predictions.probabilities, gold, title=" ".join(warnings)))
     point, not_assessed = settings.generation.operating_point, predictions.not_assessed
     if as_json:
-        about = {"split": split, "operating_point": point, "not_assessed": not_assessed}
+        about = {"split": split, "operating_point": point, "not_assessed": not_assessed, "warnings": warnings}
         print(json.dumps(scores.as_dict() | about | {"synthetic": loaded.provenance.synthetic}, indent=1))
         return
-    print(describe_evaluation(scores))
+    print(*warnings, describe_evaluation(scores), sep="\n")
     print(f"Operating point: {point}. Not assessed: {', '.join(not_assessed) or 'none'}.")
     if loaded.provenance.synthetic:
         print("The corpus is synthetic.")

@@ -13,28 +13,41 @@ from recap.core.console import note
 from recap.core.errors import RecapError, some_of
 from recap.core.labellers.sides import SIDES
 from recap.core.metrics.predictions import as_spreadsheet_text
+from recap.core.metrics.summary import describe_overlap
 from recap.core.settings.schema import Settings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import SPLITS, Study
 from recap.core.training.devices import default_device
-from recap.runs.generation import studies_of, unseen_studies
-from recap.runs.overlap import was_trained_on
+from recap.runs.generation import unseen_studies
+from recap.runs.overlap import read_fingerprints, seen_in_training, was_trained_on
 from recap.runs.saved_stage1 import SavedStage1
 from stage1.image_sources import CachedImages, ImageSource, LiveImages, image_paths
 from stage1.label_predictor import LabelPredictor
 from stage1.predictions import FindingPredictions
 
 
-def studies_to_evaluate(saved: SavedStage1, corpus: Corpus, split: str, cache: Path | None) -> list[Study]:
-    """Only `train`, asked for by name, may hold patients that the model was trained on."""
-    if split != "all":
-        studies = studies_of(corpus, split, None)
-    elif was_trained_on(saved.home, corpus):
-        note("This is the model's own corpus, so its train split is left out.")
-        studies = [*corpus.split("val"), *corpus.split("test")]
-    else:
-        studies = [study for name in SPLITS for study in corpus.split(name)]
-    return studies if split == "train" else unseen_studies(saved.home, corpus, studies, cache)
+def studies_to_evaluate(
+    saved: SavedStage1, corpus: Corpus, split: str, cache: Path | None
+) -> tuple[list[Study], list[str]]:
+    """Also what a reader of their scores must know. Only a split that is asked for by name can be an unclean test."""
+    own, warnings = was_trained_on(saved.home, corpus), []
+    if own and split == "all":
+        split = "test"
+        warnings.append("Train and val are left out: the model was trained on this corpus, and chosen on it.")
+    names = SPLITS if split == "all" else (split,)
+    if not (studies := [study for name in names for study in corpus.split(name)]):
+        raise RecapError(f"The corpus has no studies in the split {split!r}. Give another, or --split all.")
+    if own and split != "test":
+        return studies, [f"NOT A CLEAN TEST: the model's weights or thresholds were fitted on the split {split}."]
+    if own:
+        seen = seen_in_training(saved.home, corpus, studies, cache)
+        return studies, warnings + [describe_overlap(len(seen))] * bool(seen)
+    if not read_fingerprints(saved.home):
+        return studies, ["The model has no record of its training studies, so these patients may not be new to it."]
+    unseen = unseen_studies(saved.home, corpus, studies, cache)
+    if left_out := len(studies) - len(unseen):
+        warnings.append(f"{left_out:,} studies are left out, since the model was trained on their patients.")
+    return unseen, warnings
 
 
 def predict(
@@ -55,19 +68,18 @@ def predict(
         raise RecapError(f"The corpus labels {some_of(sorted(labelled))}, and the model knows only {some_of(own)}.")
     if unknown := sorted(labelled - set(own)):
         note(f"The model has no output for: {', '.join(unknown)}.")
+    priors = [replace(prior, prior_id=None) for prior in map(corpus.prior_of, studies) if prior]
     images: ImageSource = LiveImages(predictor.encoder)
     if cache is not None:
-        paths = image_paths(corpus, studies, None if isinstance(predictor, LabelPredictor) else settings)
+        paths = image_paths(corpus, [*studies, *priors], None if isinstance(predictor, LabelPredictor) else settings)
         images = CachedImages(predictor.encoder, paths, folder=cache, precision=settings.precision)
     predictions = predictor.predict(images, corpus, studies)
     data = TrainingData.load(saved.home)
     untrained = data is not None and not data.knows_follow_ups
-    if (predictions.worsening is None or untrained) and (
-        priors := [each for each in map(corpus.prior_of, studies) if each]
-    ):
+    if (predictions.worsening is None or untrained) and priors:
         # Without a trained head for each finding's change, the difference of the two studies' logits.
         now = predictions.probabilities[[study.prior_id is not None for study in studies]]
-        before = predictor.predict(images, corpus, [replace(each, prior_id=None) for each in priors]).probabilities
+        before = predictor.predict(images, corpus, priors).probabilities
         predictions = replace(predictions, worsening=_logit(now) - _logit(before))
     return predictions.of(shared)
 

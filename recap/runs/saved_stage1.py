@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from recap.core.checksums import verify
 from recap.core.errors import RecapError
 from recap.core.extensions import require_trust
+from recap.core.files import content_digests
 from recap.core.settings.schema import Settings
 from recap.core.settings.stored import LABELS_FILE, SETTINGS_FILE, read_model_settings
 from recap.hub import locate_model
@@ -27,7 +28,14 @@ class SavedStage1:
     @classmethod
     def alone_in(cls, path: Path) -> "SavedStage1 | None":
         """That of a run without a model, or of a run's stage1 folder."""
-        for folder in () if (path / "model").is_dir() else (path / "stage1", path):
+        if (path / "model").is_dir():
+            heads = [folder / "stage1" / "heads.safetensors" for folder in (path, path / "model")]
+            if (path / "stage1" / SETTINGS_FILE).is_file() and len(set(content_digests(heads))) > 1:
+                raise RecapError(
+                    f"{path} has trained Stage 1 again since its model. Name {path / 'stage1'} or {path / 'model'}."
+                )
+            return None
+        for folder in (path / "stage1", path):
             if (folder / SETTINGS_FILE).is_file() and (folder / "encoder").is_dir():
                 return cls(folder, folder, read_model_settings(folder))
         return None

@@ -200,7 +200,8 @@ class Run(BaseRun[Settings]):
                 cache=self.cache,
                 start=self.start.load_writer(self.settings) if self.start else None,
             )
-            self.save(RecapModel(predictor, writer, self._training_data()), self._inherited_fingerprints())
+            seen = self._inherited_fingerprints() | read_fingerprints(self.folder.stage1)  # It may be another run's.
+            self.save(RecapModel(predictor, writer, self._training_data()), seen)
             parameters = sum(parameter.numel() for parameter in writer.parameters())
             return {"parameters": parameters, "vocabulary": len(self.vocabulary), **training_results(state)}
 

@@ -54,6 +54,7 @@ def test_asking_for_precision_denies_nothing_more(tmp_path):
     found = thresholds.at(OperatingPoint("precision", 1.0)).observations(probabilities)
     states = [next((each.positive for each in study if each.finding == FINDINGS[0]), None) for study in found]
     assert states == [True] * 10 + [None] * 15 + [False] * 25
+    assert not any(study[-1].positive for study in found[:25])  # Nor is a suspected disease called No Finding.
 
 
 def test_changing_the_point_trains_nothing(cli, tiny_run, phantom_corpus):

@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 from dataclasses import replace
 
 import pytest
@@ -134,3 +135,19 @@ def test_inspect_counts_the_tables_own_findings(labelled_corpus):
     corpus = load_corpus(labelled_corpus)
     (line,) = (line for line in describe(corpus).splitlines() if "Emphysema, present" in line)
     assert int(line.split()[2]) == sum(study.finding_labels["Emphysema"] for study in corpus.split("train"))
+
+
+def test_evaluate_scores_no_patient_of_training_unmarked(cli, pretrained, labelled_corpus):
+    everyone, val = (
+        json.loads(cli("evaluate", pretrained, labelled_corpus, "--json", "--split", name).out)
+        for name in ("all", "val")
+    )
+    assert everyone["studies"] == 60 and "Train and val are left out" in everyone["warnings"][0]
+    assert "NOT A CLEAN TEST" in val["warnings"][0]
+
+
+def test_a_run_whose_stage1_is_newer_than_its_model_is_ambiguous(cli, tiny_run, pretrained, phantom_corpus, tmp_path):
+    shutil.copytree(tiny_run / "model", tmp_path / "model")
+    shutil.copytree(pretrained / "stage1", tmp_path / "stage1")
+    outcome = cli("evaluate", tmp_path, phantom_corpus)
+    assert outcome.status == 2 and "trained Stage 1 again" in outcome.err
