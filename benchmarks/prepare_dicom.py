@@ -41,7 +41,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--studies", type=int, action="append", help="default: 4000 and 40000")
     arguments = parser.parse_args()
-    rows = ["| studies | files | run | wall time | CPU time | peak memory |", "|---|---|---|---|---|---|"]
+    rows = ["| studies | files | wall time | CPU time | peak memory |", "|---|---|---|---|---|"]
     for studies in arguments.studies or (4_000, 40_000):
         archive, corpus = arguments.folder / f"archive-{studies}", arguments.folder / f"corpus-{studies}"
         if not (archive / "complete").exists():
@@ -54,11 +54,8 @@ def main() -> None:
         shutil.rmtree(corpus, ignore_errors=True)
         corpus.with_name(f"{corpus.name}.headers.jsonl").unlink(missing_ok=True)
         files = sum(path.is_file() for path in (archive / "images").rglob("*"))
-        for run in ("first", "again"):
-            cells = measure(
-                "prepare", "dicom", archive / "images", "--reports", archive / "reports.csv", "--out", corpus
-            )
-            rows.append(f"| {studies:,} | {files:,} | {run} | {cells} |")
+        cells = measure("prepare", "dicom", archive / "images", "--reports", archive / "reports.csv", "--out", corpus)
+        rows.append(f"| {studies:,} | {files:,} | {cells} |")
     print("\n".join(rows))
 
 
