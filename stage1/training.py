@@ -170,9 +170,9 @@ def train_stage1(
         locator = locator or Locator(len(FINDINGS), encoder.finding_grid, encoder.width).to(device)
         if pretrained:
             take_locator(locator, pretrained)
-        train_sides(
-            locator, encoder, train, val, settings, is_new=is_new, checkpoints=checkpoints / "sides", cache=cache
-        )
+        folder = checkpoints / "sides"
+        features = folder if stage.tune_encoder else cache  # A tuned encoder's serve no other run.
+        train_sides(locator, encoder, train, val, settings, is_new=is_new, checkpoints=folder, cache=features)
         heads.locator = locator
     scores = score_assessments(decide(probabilities, thresholds, follow_up_rows(held_out)), held_out, corpus)
     film_check = start.film_check if isinstance(start, ObservationPredictor) else None

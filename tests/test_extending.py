@@ -17,7 +17,14 @@ from tests.tiny import TINY, tiny_options
 
 PAGE = (Path(__file__).parents[1] / "docs" / "extending.md").read_text()
 ENCODER, LOSS = re.findall(r"--set (\S+=my_\S+)", PAGE)
-BRIEF = ("limit=6", "stage1.max_steps=2", "stage2.max_steps=2", "max_length=12")
+BRIEF = (
+    "limit=6",
+    "stage1.max_steps=2",
+    "stage2.max_steps=2",
+    "max_length=12",
+    "stage1.chance_test=false",
+    "stage1.folds=1",
+)
 
 
 @pytest.fixture

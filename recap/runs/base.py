@@ -192,7 +192,9 @@ class BaseRun(ABC, Generic[KindSettings]):
             return None
         if step in TRAININGS and first_release.is_old(record) and not (self.redo and self._in_doubt(step, folder)):
             record = first_release.migrated(record, self.corpus, self.read_by(step, record.inputs)) or record
-        return replace(record, inputs=EARLIER_BEHAVIOUR[self.settings.kind] | dict(record.inputs))
+        prefixes = self.settings_of.get(step, ("",))
+        earlier = {key: old for key, old in EARLIER_BEHAVIOUR[self.settings.kind].items() if key.startswith(prefixes)}
+        return replace(record, inputs=earlier | dict(record.inputs))
 
     def _in_doubt(self, step: str, folder: RunFolder) -> bool:
         return first_release.has_newer_images(self.corpus, folder.record_path(step))

@@ -9,7 +9,7 @@ from recap.core.errors import RecapError
 from recap.core.extensions import require_trust
 from recap.core.files import content_digests
 from recap.core.settings.schema import Settings
-from recap.core.settings.stored import LABELS_FILE, SETTINGS_FILE, read_model_settings
+from recap.core.settings.stored import LABELS_FILE, is_lone_stage1, read_model_settings
 from recap.hub import locate_model
 
 if TYPE_CHECKING:
@@ -30,13 +30,13 @@ class SavedStage1:
         """That of a run without a model, or of a run's stage1 folder."""
         if (path / "model").is_dir():
             heads = [folder / "stage1" / "heads.safetensors" for folder in (path, path / "model")]
-            if (path / "stage1" / SETTINGS_FILE).is_file() and len(set(content_digests(heads))) > 1:
+            if is_lone_stage1(path / "stage1") and len(set(content_digests(heads))) > 1:
                 raise RecapError(
                     f"{path} has trained Stage 1 again since its model. Name {path / 'stage1'} or {path / 'model'}."
                 )
             return None
         for folder in (path / "stage1", path):
-            if (folder / SETTINGS_FILE).is_file() and (folder / "encoder").is_dir():
+            if is_lone_stage1(folder):
                 return cls(folder, folder, read_model_settings(folder))
         return None
 

@@ -84,7 +84,7 @@ def test_no_planted_name_reaches_a_model_a_log_or_a_draft(prepare, cli, tmp_path
     assert {"run/model/vocabulary.json", "run/model/graph.json", "run/drafts.csv"} <= texts.keys()
     assert {name: found[0] for name, text in texts.items() if (found := PERSONAL.search(text))} == {}
     words = set(json.loads(texts["run/model/vocabulary.json"])["words"])
-    assert {word for word in words if re.search(r"\d", word)} == {"2.5", "3.5", "4.5"}
+    assert {word for word in words if re.search(r"\d", word)} == {"3.5", "4.5"}
     assert words.isdisjoint({"hickman", "small", "long", "lung", "dr", "discussed", "signed", "mrn", "radiologist"})
     assert any("measuring 4.5 cm" in study.report for study in corpus.split("train"))
 

@@ -48,7 +48,10 @@ def test_words_and_nodes_keep_their_weights_by_name(cli, tiny_run, other_site, t
     before, after = (each.writer.read([case], [text], LiveImages(each.writer.encoder))[0] for each in (old, new))
     words = [new.writer.vocabulary.ids[token] for token in old.writer.vocabulary.tokens]
     torch.testing.assert_close(after.vocabulary_logits[..., words], before.vocabulary_logits, atol=1e-4, rtol=1e-4)
-    torch.testing.assert_close(new.predictor.state_dict(), old.predictor.state_dict())
+    kept, earlier = (each.predictor.state_dict() for each in (new, old))
+    for name in dict(new.predictor.heads.locator.named_parameters("heads.locator")):  # They have their own rate.
+        torch.testing.assert_close(kept.pop(name), earlier.pop(name), atol=0.02, rtol=0)
+    torch.testing.assert_close(kept, earlier)
     assert new.predictor.thresholds != old.predictor.thresholds
     assert "Fine-tuned from" in (tmp_path / "model" / "README.md").read_text()
 

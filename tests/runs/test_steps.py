@@ -3,7 +3,9 @@ import shutil
 
 import pytest
 
+from recap.core.labellers.sides import study_sides
 from recap.core.metrics.predictions import read_predictions
+from recap.core.studies.store import load_corpus
 from recap.core.training.loop import Trainer
 from recap.runs.folder import RunFolder
 from tests.tiny import set_options, tiny_options
@@ -100,8 +102,9 @@ def test_a_frozen_encoder_is_stored_once_and_its_features_are_shared(cli, phanto
     corpus = shutil.copytree(phantom_corpus, tmp_path / "corpus", ignore=shutil.ignore_patterns("cache"))
     options = tiny_options("stage1.tune_encoder=false", "stage2.tune_encoder=false", "precision=fast")
     assert cli("run", corpus, *options, "--out", tmp_path / "run").status == 0
-    (keys,) = corpus.glob("cache/*/keys.txt")
-    assert len(keys.read_text().splitlines()) == len(list(corpus.glob("images/**/*.png")))
+    mirrored, plain = sorted(len(keys.read_text().splitlines()) for keys in corpus.glob("cache/*/keys.txt"))
+    assert plain == len(list(corpus.glob("images/**/*.png")))
+    assert mirrored == sum(bool(study_sides(study)) for study in load_corpus(corpus).split("train"))
     assert len(list(tmp_path.glob("run/model/*/encoder"))) == 1
 
 

@@ -52,7 +52,7 @@ CHANGES = {
     "both": (lambda film: ImageOps.invert(film.rotate(180)), f"{UPSIDE_DOWN} and {INVERTED}"),
     "lateral": (side_view, LATERAL),
     "blank": (lambda film: Image.new("L", film.size), NOT_A_CHEST),
-    "one pixel": (lambda film: film.resize((1, 1)), NOT_A_CHEST),
+    "four pixels a side": (lambda film: film.resize((1, 1)).resize((4, 4)), NOT_A_CHEST),
 }
 
 

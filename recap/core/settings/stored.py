@@ -27,12 +27,17 @@ EARLIER_BEHAVIOUR: dict[str, dict[str, Any]] = {
 }
 
 
+def is_lone_stage1(folder: Path) -> bool:
+    """A run's stage1 folder has settings of its own; a model's has none."""
+    return (folder / SETTINGS_FILE).is_file() and (folder / "heads.safetensors").is_file()
+
+
 def find_model(path: Path) -> Path:
     """`path` is a model folder, or a run folder that holds one."""
     for folder in (path, path / "model"):
-        if (folder / SETTINGS_FILE).is_file() and not (folder / "encoder").is_dir():
+        if (folder / SETTINGS_FILE).is_file() and not is_lone_stage1(folder):
             return folder
-    if (path / "stage1" / "encoder").is_dir() or (path / "encoder").is_dir():
+    if is_lone_stage1(path) or is_lone_stage1(path / "stage1"):
         raise RecapError(
             f"{path} holds only Stage 1, which writes no reports. Score it with `recap evaluate`, or go on with "
             "`recap run` on a corpus with reports."
