@@ -36,7 +36,8 @@ class LabelHeads(nn.Module):
     def change(self, patches: Tensor, presence: Tensor, later: list[int], earlier: list[int]) -> Tensor:
         """[F, K, CHANGES]. The comparison corrects what the two images would imply if their labels were independent."""
         with torch.autocast(patches.device.type, enabled=False):
-            standardised, present = self.locator.standardiser(patches), presence.sigmoid()
+            # Detached, as in the paper: changes between noisy labels should not shape the encoder.
+            standardised, present = self.locator.standardiser(patches.detach()), presence.detach().sigmoid()
             correction = self.comparison(standardised[later], standardised[earlier], present[later], present[earlier])
             now, before = presence[later], presence[earlier]
             implied = {BETTER: before, WORSE: now, STABLE: now + before, _ABSENT_FROM_BOTH: torch.zeros_like(now)}

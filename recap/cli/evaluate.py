@@ -41,9 +41,9 @@ def evaluate(
     saved = SavedStage1.find(model)
     settings = at_operating_point(saved.settings, operating_point)
     subject = f"evaluation of {saved.folder.resolve()} on {split} of {corpus.resolve()}"
-    table = out and Output(out, f"probabilities in the {subject}", overwrite)
+    table = Output(out, f"probabilities in the {subject}", overwrite) if out else None
     plot = plot or (out and out.with_name(f"{out.name.removesuffix('.csv')}.png"))
-    picture = plot and Output(plot, f"plot of the {subject}", overwrite)
+    picture = Output(plot, f"plot of the {subject}", overwrite) if plot else None
     for output in filter(None, (table, picture)):
         require_file_name(output.path)
         output.check()

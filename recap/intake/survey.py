@@ -63,7 +63,7 @@ class Survey:
             return (), f"No earlier study is taken as the prior: {history.doubt}."
         priors = history.priors[:depth]
         for position, prior in enumerate([*priors, None][:depth]):
-            if self.gaps.between(prior and prior.header, study.header):
+            if self.gaps.between(prior.header if prior else None, study.header):
                 return priors[:position], (
                     "A file that cannot be used may hold the prior study, so no older study is taken in its place. "
                     "Repair or remove that file (--format json lists it), or name the prior."
