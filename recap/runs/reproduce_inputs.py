@@ -8,12 +8,14 @@ from functools import partial
 from pathlib import Path
 
 from recap.core.console import note
+from recap.core.dicom.files import files_under
 from recap.core.errors import RecapError
-from recap.core.files import read_versioned, write_versioned
+from recap.core.files import content_digests, digest, read_versioned, user_cache, write_versioned
 from recap.core.labellers import load_labeller
 from recap.core.readers import radgraph, scene_graphs
 from recap.core.readers.forgetting import forget_images
 from recap.core.readers.formats.mimic_abn import find_annotation
+from recap.core.readers.hospital.header_cache import stamp_of
 from recap.core.readers.mimic.places import folders_around
 from recap.core.readers.mimic.release import find_images, find_table, find_tables
 from recap.core.readers.mimic.reports import find_reports
@@ -56,11 +58,7 @@ class Inputs:
 
 def check_inputs(inputs: Inputs, settings: Settings) -> None:
     """One message lists all that is missing. Weights load only after that, since they may need a download."""
-    release = inputs.source
-    if inputs.format == "mimic-abn":
-        near = inputs.images or (release if release.is_dir() else release.parent)
-        metadata = find_table(folders_around(near), "metadata")
-        release = metadata.parent if metadata else near
+    release = _release(inputs)
     checks: list[Callable[[], object]] = [
         partial(find_tables, release),
         partial(find_reports, inputs.reports, release),
@@ -85,6 +83,15 @@ def check_inputs(inputs: Inputs, settings: Settings) -> None:
 
         loads.append(partial(VisionEncoder.from_settings, settings.encoder))
     _require(loads)
+
+
+def _release(inputs: Inputs) -> Path:
+    """Where MIMIC-CXR-JPG's tables are looked for."""
+    if inputs.format != "mimic-abn":
+        return inputs.source
+    near = inputs.images or (inputs.source if inputs.source.is_dir() else inputs.source.parent)
+    metadata = find_table(folders_around(near), "metadata")
+    return metadata.parent if metadata else near
 
 
 def _require(checks: Iterable[Callable[[], object]]) -> None:
@@ -129,8 +136,7 @@ def _check_checkpoint(folder: Path, settings: Settings) -> None:
 
 def ensure_corpus(inputs: Inputs, folder: Path, *, redo: bool = False, overwrite: bool = False) -> None:
     """Prepare the paper's corpus in `folder`, unless it is there."""
-    paths = {name: getattr(inputs, name) for name in ("source", "images", "reports", "scene_graphs", "radgraph")}
-    wanted = {name: _identity(path) for name, path in paths.items()}
+    wanted = _identities(inputs)
     wanted |= {"format": inputs.format, "labeller": load_labeller(inputs.labeller).name}
     store.check_replaceable(folder, overwrite=overwrite)
     if (folder / store.MANIFEST).is_file():
@@ -153,7 +159,27 @@ def ensure_corpus(inputs: Inputs, folder: Path, *, redo: bool = False, overwrite
     note(summarise(corpus))
 
 
-def _identity(path: Path | None) -> str | None:
-    if path is None:
-        return None
-    return f"{path.resolve()} ({path.stat().st_size:,} bytes)" if path.is_file() else str(path.resolve())
+def _identities(inputs: Inputs) -> dict[str, str | None]:
+    """Of the files that the readers will find, whether the user named them or not."""
+    release = _release(inputs)
+    tables = find_tables(release)
+    annotation = [find_annotation(inputs.source)] if inputs.format == "mimic-abn" else []
+    images = find_images(inputs.images or (release if release.is_dir() else tables[0].parent))
+    # Runs hash the pixels. The size tells an image whose download was cut short.
+    listing = [stamp_of(path)[:2] for path in files_under(images) if path.suffix == ".jpg"]
+    return {
+        "source": ", ".join(map(_identity, [*annotation, *tables])),
+        "images": f"{images} ({len(listing):,} files, {digest(listing)})",
+        "reports": _identity(find_reports(inputs.reports, release), ".txt"),
+        "scene_graphs": _identity(scene_graphs.find_scene_graphs(inputs.scene_graphs), ".json")
+        if inputs.scene_graphs
+        else None,
+        "radgraph": _identity(radgraph.find_radgraph(inputs.radgraph)) if inputs.radgraph else None,
+    }
+
+
+def _identity(path: Path, suffix: str = "") -> str:
+    """The place and content of a file, or of a folder's files with that suffix."""
+    files = [each for each in files_under(path) if each.suffix.lower() == suffix] if path.is_dir() else [path]
+    contents = zip((each.name for each in files), content_digests(files, user_cache() / "inputs"), strict=True)
+    return f"{path.resolve()} ({digest(list(contents))})"

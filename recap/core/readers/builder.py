@@ -14,7 +14,7 @@ from recap.core.readers.doubts import check_reports_describe, count_overruled_da
 from recap.core.readers.findings import changes_between
 from recap.core.readers.history import link_priors
 from recap.core.readers.labelling import label_reports, settle_labels_alone, take_label_file, unreadable_reports
-from recap.core.readers.leaks import find_copies, find_leaks, linked_patients, patient_key
+from recap.core.readers.leaks import find_copies, find_leaks, linked_patients, may_be_held_out, patient_key
 from recap.core.readers.links import cut_copied_priors, cut_dangling_links, cut_impossible_links, name_patients
 from recap.core.readers.personal.columns import drop_identifying_columns
 from recap.core.readers.records import Record, Source
@@ -107,7 +107,7 @@ def build_corpus(
     published_leaks = _stop_leaks(roster, copies, published)
     if anonymous and not {"val", "test"} <= {record.split for record in roster.targets()}:
         raise RecapError(
-            f"{source.path}: the patient of {len(anonymous):,} studies is unknown, so they can only be trained on, and "
+            f"{source.path}: the patient of {len(anonymous):,} studies is unknown, so they cannot be held out, and "
             "too few others remain to fill val and test. Export the images with true or pseudonymous patient ids."
         )
     if source.priors in ("time", "order"):
@@ -159,7 +159,7 @@ def _settle_splits(
 ) -> dict[str, int]:
     """Put all of each patient's records, removed ones too, in one split. Returns notes.
 
-    An `anonymous` study may be anyone's, so it is never held out.
+    An `anonymous` study may be anyone's, so it is never held out, nor trained on if it may be of someone who is.
     """
     held_out = [r for r in roster.records.values() if r.id in anonymous and r.split in ("val", "test")]
     roster.remove(Exclusion(r.id, f"in {r.split}, but its patient is unknown", r.origin) for r in held_out)
@@ -174,6 +174,8 @@ def _settle_splits(
     splits = stated | drawn
     for record in roster.records.values():
         record.split = splits.get(record.patient) or record.split or "train"
+    doubtful = may_be_held_out((r for r in roster.records.values() if r.id in anonymous), roster.records.values())
+    roster.remove(Exclusion(r.id, "its patient is unknown, and may be in val or test", r.origin) for r in doubtful)
     by_key = stated_splits((patient_key(patient), split) for patient, split in splits.items())
     for record in roster.removed.values():
         if record.split in (None, "train"):  # Its report may count towards the vocabulary.

@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from recap.core.files import digest_file
-from recap.core.readers.records import Record
+from recap.core.readers.records import Person, Record
 from recap.core.studies.study import SPLITS
 
 Trace = tuple[str, Hashable]  # What kind of thing two studies can share, and which one.
@@ -81,3 +81,22 @@ def find_leaks(records: Collection[Record], copies: Mapping[str, str]) -> Iterat
             if (other := held_out.get(trace, record)).split != record.split:
                 yield record, trace[0], other
                 break
+
+
+def may_be_held_out(unknown: Iterable[Record], records: Iterable[Record]) -> Iterator[Record]:
+    """Those studies of an unknown patient whose header does not show them to be nobody in val or test."""
+    held_out = {record.person for record in records if record.split in SPLITS[1:]}
+    births, names = {each.birth_date for each in held_out}, {each.names for each in held_out}
+    undated = [each for each in held_out if not each.birth_date]
+    for record in unknown:
+        own = record.person
+        agrees = (own.birth_date and own.birth_date in births) or (own.names and own.names in names)
+        if agrees or not all(_differ(own, other) for other in (undated if own.birth_date else held_out)):
+            yield record
+
+
+def _differ(first: Person, second: Person) -> bool:
+    """Without birth dates. A part of a name outlasts a marriage or a slip."""
+    if first.names and second.names:
+        return first.names.isdisjoint(second.names)
+    return bool(first.sex and second.sex and first.sex != second.sex)

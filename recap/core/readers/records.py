@@ -1,13 +1,28 @@
 """What a format's reader hands to the builder."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
+from recap.core.readers.cells import name_key
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.observations import Labels, Progression
 from recap.core.studies.study import Box, StudyImage
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Person:
+    """Whom an image's header describes, apart from the id. It is never stored."""
+
+    names: frozenset[str] = frozenset()
+    birth_date: str = ""
+    sex: str = ""
+
+    @classmethod
+    def from_header(cls, name: str, birth_date: str, sex: str) -> Self:
+        return cls(frozenset(map(name_key, re.split(r"[\^\s,=]", name))) - {""}, birth_date, sex)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -34,6 +49,7 @@ class Record:
     extra: Mapping[str, str] = field(default_factory=dict)
     fault: str | None = None  # Why the reader rules it out as a target. With a report, it can still be a prior.
     has_history: bool = True  # False if its patient or date is in doubt: it then has no prior and is none.
+    person: Person = Person()
 
     @property
     def patient(self) -> str:

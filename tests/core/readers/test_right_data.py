@@ -98,6 +98,31 @@ def test_an_order_only_settles_what_the_dates_leave_open(prepare, dates, orders,
     assert priors(prepare(*rows)) == expected
 
 
+@pytest.mark.parametrize(
+    ("header", "dates", "cure"),
+    [
+        ("date", ("15. Januar 2020", "15. Juni 2020"), "Write dates as"),
+        ("StudyDate", ("2020-01-15", "2020-06-15"), "date=StudyDate"),
+        ("Exam Date", ("15. Januar 2020", "15. Juni 2020"), "date=Exam Date"),
+        ("Performed", ("20200115", "20200615"), "date=Performed"),
+    ],
+)
+def test_an_order_never_stands_in_for_dates_that_exist(run, header, dates, cure):
+    outcome = run(*({"patient_id": "p", header: date, "Order": 9 - n} for n, date in enumerate(dates)))
+    assert (outcome.status, cure in outcome.err) == (2, True)
+
+
+def test_an_order_does_not_place_an_unreadable_date(prepare):
+    dates = ("2020-01-15", "15. Juni 2020")
+    assert priors(prepare(*({"patient_id": "p", "date": date, "Order": 9 - n} for n, date in enumerate(dates)))) == {}
+
+
+def test_a_birth_date_is_no_rival_to_the_order(prepare):
+    assert priors(prepare(*({"patient_id": "p", "Birth Date": "1960-01-15", "order": n} for n in (1, 2)))) == {
+        "s1": "s0"
+    }
+
+
 def test_an_order_is_no_way_past_ambiguous_dates(run):
     rows = [{"patient_id": "p", "date": date, "Order": 1 + n} for n, date in enumerate(("06/06/2020", "01/02/2020"))]
     assert "--date-order" in run(*rows).err

@@ -10,7 +10,7 @@ from pathlib import Path
 from recap.core.console import warn
 from recap.core.errors import RecapError
 from recap.core.readers.cells import is_blank, name_key, parse_number, parse_split
-from recap.core.readers.dates import AmbiguousDateError, is_later, parse_dates, parse_times
+from recap.core.readers.dates import AmbiguousDateError, is_later, parse_date, parse_dates, parse_times
 from recap.core.readers.findings import chexpert_labels, find_label_columns, labels_in
 from recap.core.readers.options import DateOrder, ReaderOptions, target_of
 from recap.core.readers.personal.columns import is_personal
@@ -30,6 +30,9 @@ ACCEPTS = frozenset({"images", "columns", "sections", "unit", "date_order"})
 _REQUIRED = ("id", "patient_id", "image")
 _OPTIONAL = ("report", "date", "time", "order", "view", "split", *FINDINGS)
 _REPORT_HEADER = re.compile("report|text|findings$|impression|narrative|caption")
+_DATE_HEADER = re.compile("date|datum|fecha|time")
+_BIRTH_HEADER = re.compile("birth|^dob|dob$|born|geburt|naissance|nacimiento")
+_SHORTEST_DATE = len("1/2/20")  # A shorter number would pass for a year or a spreadsheet's day.
 _LEAST_WORDS_OF_PROSE = 5
 # Other capitals before a colon, such as LUNGS:, may as well head a paragraph of bare findings.
 _REPORT_PARTS = frozenset({*MAIN_SECTIONS, "indication", "history", "comparison", "technique", "examination"})
@@ -176,7 +179,7 @@ def _read_sequence(
     has_order = any(not is_blank(row.get("order")) for row in table.rows)
     has_numbers = has_order and any(parse_number(row["order"]) is not None for row in table.rows)
     try:
-        times, doubts = _read_times(table, date_order, needed=not has_numbers)
+        times, doubts = _read_times(table, date_order, needed=not (has_numbers and order_named))
     except AmbiguousDateError:
         if not (order_named and has_order):
             raise
@@ -185,8 +188,33 @@ def _read_sequence(
         raise RecapError(
             f"{table.path}: the column of the order holds no number. Name another with --column order=HEADER."
         )
-    by_order = has_numbers and (order_named or not times or _order_refines_dates(table, times))
+    if has_numbers and not (order_named or times):
+        _refuse_unread_dates(table)
+    by_order = has_numbers and (order_named or not times or (not doubts and _order_refines_dates(table, times)))
     return by_order, times, [] if by_order else doubts
+
+
+def _refuse_unread_dates(table: Table) -> None:
+    claimed = {table.headers[index] for index in table.positions.values()}
+    for header, cells in table.columns().items():
+        if header not in claimed and _may_be_study_dates(header, cells):
+            order = table.headers[table.positions["order"]]
+            raise RecapError(
+                f"{table.path}: {header[:30]!r} may hold the studies' dates, and {order!r} may be no sequence of "
+                f'visits. Say which gives the priors: --column "date={header[:30]}" or --column "order={order}".'
+            )
+
+
+def _may_be_study_dates(header: str, cells: list[str]) -> bool:
+    values = {cell for cell in cells if any(map(str.isdigit, cell))}
+    if not values or _BIRTH_HEADER.search(name_key(header)):
+        return False
+    if _DATE_HEADER.search(name_key(header)):
+        return True
+    dates = sum(
+        len(cell) >= _SHORTEST_DATE and any((parse_date(cell, "dmy"), parse_date(cell, "mdy"))) for cell in values
+    )
+    return 2 * dates > len(values)
 
 
 def _order_refines_dates(table: Table, times: Mapping[int, str]) -> bool:

@@ -49,7 +49,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
     others = (header for header in headers if header.kind is not Kind.RADIOGRAPH)
     join = join_reports(studies, (each for each in reports if isinstance(each, Version)), others)
     _check_join(join, len(studies), folder, place)
-    records, notes = assemble(studies, join.versions, options)
+    records, notes = assemble(studies, join, options)
     return Source(
         format="dicom",
         path=folder,

@@ -1,7 +1,7 @@
 """From studies and their reports' versions to the builder's records."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 from operator import or_
@@ -10,14 +10,16 @@ from recap.core.console import warn
 from recap.core.dicom.header import Header
 from recap.core.dicom.patients import is_placeholder
 from recap.core.dicom.studies import DicomStudy, frontal_first
+from recap.core.readers.hospital.joining import Join
 from recap.core.readers.hospital.patients import Owner, find_owners
 from recap.core.readers.hospital.sections import sections_of, target_with_addendum
+from recap.core.readers.hospital.soundness import text_fault
 from recap.core.readers.hospital.versions import Version, standing_text
 from recap.core.readers.hospital.workers import parallel_map
 from recap.core.readers.options import ReaderOptions
 from recap.core.readers.personal.identifiers import Identifiers
 from recap.core.readers.personal.scrubbing import SCRUBBED, scrub_reports
-from recap.core.readers.records import Record
+from recap.core.readers.records import Person, Record
 from recap.core.readers.rows import samples_of
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.study import SPLITS, StudyImage, View
@@ -36,18 +38,23 @@ class _Case:
     versions: Sequence[Version]
     text: str
     fault: str | None
+    shared: bool  # With an examination that is no chest radiograph.
     visit: str | None = None  # Shared by the studies of one report.
 
 
 def assemble(
-    studies: Sequence[DicomStudy], versions: Mapping[DicomStudy, Sequence[Version]], options: ReaderOptions
+    studies: Sequence[DicomStudy], join: Join, options: ReaderOptions
 ) -> tuple[list[Record | Exclusion], Counter[str]]:
     """The records in order of id, and counts of oddities."""
     owners, notes, cases = find_owners(studies), Counter[str](), []
     for study, name in zip(studies, _ids(studies), strict=True):
-        own = versions.get(study, ())
+        own, shared = join.versions.get(study, ()), study in join.shared
         text, fault = standing_text(own) if own else ("", "study without a report")
-        cases.append(_Case(id=name, images=study.images, owner=owners[study], versions=own, text=text, fault=fault))
+        cases.append(
+            _Case(
+                id=name, images=study.images, owner=owners[study], versions=own, text=text, fault=fault, shared=shared
+            )
+        )
     cases = _settle_shared_reports(sorted(cases, key=lambda case: case.id), notes)
     with parallel_map(processes=len(cases) // _REPORTS_A_PROCESS, calls_a_task=_REPORTS_A_TASK) as spread:
         texts = scrub_reports({case: (case.text, _identifiers(case)) for case in cases}, spread=spread)
@@ -106,7 +113,10 @@ def _patient_id(case: _Case) -> str | None:
 def _entries(case: _Case, text: str, options: ReaderOptions) -> Iterator[Record | Exclusion]:
     header, sections = case.images[0], sections_of(text)
     splits = [version.split for version in case.versions if version.split]
-    if case.owner.doubt and not case.fault:
+    if unsound := text_fault(text, sections, shared=case.shared):
+        sections = {}  # Without a text it is no prior either.
+    fault = unsound or case.fault
+    if case.owner.doubt and not fault:
         yield Exclusion(case.id, f"no prior, as {case.owner.doubt} (study kept)", header.path)
     record = Record(
         id=case.id,
@@ -118,7 +128,8 @@ def _entries(case: _Case, text: str, options: ReaderOptions) -> Iterator[Record 
         sections=sections,
         time=header.time or None,
         extra={"sex": header.patient.sex, "age": _age(header), "device": header.device, "site": header.site},
-        fault=case.fault,
+        fault=fault,
+        person=Person.from_header(header.patient.name, header.patient.birth_date, header.patient.sex),
         has_history=not case.owner.doubt,
     )
     for sample in samples_of(record, options.unit):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from recap.core.dicom.header import Header
+from recap.core.dicom.kinds import Kind
 from recap.core.dicom.patients import is_placeholder
 from recap.core.dicom.studies import DicomStudy
 from recap.core.readers.hospital.report_table import split_accessions
@@ -23,6 +24,7 @@ class Join:
     versions: dict[DicomStudy, list[Version]] = field(default_factory=lambda: defaultdict(list))
     unmatched: list[Exclusion] = field(default_factory=list)  # One a report, however many versions it has.
     notes: Counter[str] = field(default_factory=Counter)
+    shared: set[DicomStudy] = field(default_factory=set)  # Their report is also that of no chest radiograph of ours.
 
 
 class _Unmatched(Exception):
@@ -30,7 +32,7 @@ class _Unmatched(Exception):
 
 
 class _Index:
-    def __init__(self, studies: Iterable[DicomStudy], excluded: Iterable[Header]) -> None:
+    def __init__(self, studies: Iterable[DicomStudy], excluded: Sequence[Header]) -> None:
         self._by_uid: dict[str, list[DicomStudy]] = defaultdict(list)
         self._by_accession: dict[str, list[DicomStudy]] = defaultdict(list)
         for study in studies:
@@ -40,6 +42,14 @@ class _Index:
                 self._by_accession[accession].append(study)
         self._unpadded = {accession.lstrip("0") for accession in self._by_accession}
         self._excluded = {key for header in excluded for key in (header.accession.casefold(), header.study_uid) if key}
+        others = (header for header in excluded if header.kind in (Kind.OTHER_BODY_PART, Kind.OTHER_MODALITY))
+        self._others = {key for header in others for key in (header.accession.casefold(), header.study_uid) if key}
+
+    def names_another_examination(self, version: Version, study: DicomStudy) -> bool:
+        cells = (cell.casefold() for cell in version.accessions)
+        named = {part for cell in cells if cell not in self._by_accession for part in split_accessions(cell)}
+        own = (study.header.accession.casefold(), study.header.study_uid)
+        return any(part not in self._by_accession for part in named) or not self._others.isdisjoint((*own, *named))
 
     def studies_of(self, version: Version) -> list[DicomStudy]:
         cells = [cell.casefold() for cell in version.accessions]
@@ -75,16 +85,25 @@ class _Index:
 
 def join_reports(studies: Sequence[DicomStudy], versions: Iterable[Version], excluded: Iterable[Header]) -> Join:
     """`excluded` are the files that are no chest radiographs, which explain some reports without images."""
-    index, join, seen = _Index(studies, excluded), Join(), set()
+    index, join, seen = _Index(studies, list(excluded)), Join(), set()
+    elsewhere: set[tuple[str, str]] = set()  # A table may repeat a report under each of its accessions.
     for version in versions:
         try:
             for study in index.studies_of(version):
                 join.versions[study].append(version)
         except _Unmatched as reason:
+            elsewhere.add((version.patient_id, version.text))
             name = " ".join(version.accessions) or version.study_uid or version.origin
             if (name, version.patient_id) not in seen:
                 seen.add((name, version.patient_id))
                 join.unmatched.append(Exclusion(name, str(reason), version.origin))
+    join.shared = {
+        study
+        for study, own in join.versions.items()
+        if any(
+            (each.patient_id, each.text) in elsewhere or index.names_another_examination(each, study) for each in own
+        )
+    }
     join.notes[_UNCHECKED] = sum(
         not study.header.patient.has_id or all(is_placeholder(version.patient_id) for version in own)
         for study, own in join.versions.items()

@@ -149,8 +149,47 @@ def test_a_study_of_an_unknown_patient_is_never_held_out(add, run, prepare):
     add(4, "20240401", {"PatientID": "C3"})
     lines = [f"{row}," for row in (*ROWS, "004,C3,Edema.", *unknown)]
     corpus = prepare(f"{HEADER},split", *lines[:-1], f"{lines[-1]}test")
-    assert [study.split for study in corpus.studies if study.report == "Mass."] == ["train"] * 19
+    assert "Mass." not in texts(corpus).values()
+    assert reasons(corpus)["its patient is unknown, and may be in val or test"] == 19
     assert reasons(corpus)["in test, but its patient is unknown"] == 1
+
+
+def test_an_unknown_patient_is_trained_on_only_if_the_header_shows_someone_else(add, prepare):
+    add(4, "20240401", {"PatientID": "C3", "PatientName": "MOCK^GAMMA"}, PatientBirthDate="19700303")
+    people = [("MOCK^GAMMA", "19700303"), ("WED^DELTA", "19700303"), ("MOCK^G", ""), ("OTHER^ONE", "19800404")]
+    for number, (name, born) in enumerate(people, 5):
+        add(number, f"2024050{number}", {"PatientID": "", "PatientName": name}, PatientBirthDate=born)
+    known = (f"{ROWS[0]},train", f"{ROWS[2]},val", "004,C3,Edema.,test")
+    corpus = prepare(f"{HEADER},split", *known, *(f"00{number},,Mass.," for number in range(5, 9)))
+    assert {study.id: study.split for study in corpus.studies if study.report == "Mass."} == {"008": "train"}
+    assert reasons(corpus)["its patient is unknown, and may be in val or test"] == 3
+
+
+@pytest.mark.parametrize(
+    ("report", "kept"),
+    [
+        ("Small left pneumothorax. ADDENDUM: This is a skin fold. There is no pneumothorax.", False),
+        ("FINDINGS: Clear. IMPRESSION: Possible pneumonia. ADDENDUM: No pneumonia.", False),
+        ("No pneumothorax. ADDENDUM: Small left pneumothorax.", False),
+        ("Small left pneumothorax. ADDENDUM: No right pneumothorax. Rib fracture.", True),
+    ],
+)
+def test_a_report_that_its_addendum_contradicts_is_neither_target_nor_prior(prepare, report, kept):
+    corpus = prepare(HEADER, f"001,A1,{report}", *ROWS[1:])
+    assert ("001" in corpus.by_id, bool(priors(corpus))) == (kept, kept)
+    assert reasons(corpus)["study whose addendum contradicts its report"] == (not kept)
+
+
+@pytest.mark.parametrize(
+    ("cells", "knee"), [(["001 004"], "004"), (["001", "004"], "004"), (["001"], "001"), (["001 004"], None)]
+)
+def test_a_report_that_also_covers_a_knee_is_left_out(add, prepare, cells, knee):
+    if knee:
+        add(4, "20240101", AccessionNumber=knee, BodyPartExamined="KNEE")
+    report = "Chest: clear. Left knee: fracture of the patella."
+    corpus = prepare(HEADER, *(f"{cell},A1,{report}" for cell in cells), *ROWS[1:])
+    assert (list(corpus.by_id), priors(corpus)) == (["002", "003"], {})
+    assert reasons(corpus)["study whose report also covers another examination"] == 1
 
 
 def test_a_preliminary_report_serves_only_as_a_prior(prepare):
