@@ -252,8 +252,9 @@ class Pipeline:
             warnings.append("The model knows few of the prior report's words, so the report is left out.")
             return False
         if self._labels_priors and not english:
-            warnings.append("The prior report is not in English, so the model has its words and no labels of it.")
-        elif self._labels_priors:
+            warnings.append("The prior report is not in English, so it cannot be labelled, and is left out.")
+            return False
+        if self._labels_priors:
             warnings += filter(None, [self._labelling.warning])
             if self._labelling.labeller is None:
                 return False
@@ -267,7 +268,7 @@ class Pipeline:
         from stage2.cases import PriorRecord
 
         observations: tuple[Observation, ...] = ()
-        if prior.report and self._labels_priors and is_english(prior.report) and self._labelling.labeller:
+        if prior.report and self._labels_priors and self._labelling.labeller:
             observations = observations_of(self._labelling.labeller.label([prior.report])[0])
         return PriorRecord(prior.image.pixels if prior.image else None, prior.report, observations, prior.days_before)
 

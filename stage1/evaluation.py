@@ -63,8 +63,11 @@ def pointing_accuracy(predictions: FindingPredictions, studies: Sequence[Study])
     grid, cases = math.isqrt(predictions.maps.shape[-1]), []
     for maps, study in zip(predictions.maps, studies, strict=True):
         for box in study.boxes:
-            if box.finding in predictions.findings:
-                hottest = int(maps[predictions.findings.index(box.finding)].argmax())
+            if (
+                box.finding in predictions.findings
+                and not np.isnan(own := maps[predictions.findings.index(box.finding)]).any()
+            ):
+                hottest = int(own.argmax())
                 down, across = ((place + 0.5) / grid for place in divmod(hottest, grid))
                 cases.append((box.left <= across <= box.right and box.top <= down <= box.bottom, study.patient_id))
     return _share(cases)

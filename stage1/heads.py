@@ -152,6 +152,7 @@ class ObservationHeads(ViewReader):
                     location.side.masked_fill(~self.locator.knows_side[:, None], torch.nan),
                     location.log_map,
                 )
+                log_map = log_map.masked_fill(~self.locator.score.weight.any(dim=1)[:, None], torch.nan)  # Untrained.
             return HeadLogits(logits[:, :DETECTED], logits[:, DETECTED:], self.progression(pair), change, side, log_map)
 
 

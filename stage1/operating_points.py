@@ -68,3 +68,10 @@ def beats_chance(probabilities: np.ndarray, gold: np.ndarray, findings: Sequence
         if min(len(positives), len(negatives)) >= FEWEST_CASES:
             verdicts[finding] = bool(mannwhitneyu(positives, negatives, alternative="greater").pvalue < _SIGNIFICANCE)
     return verdicts
+
+
+def beats_guessing(right: int, cases: int, *, choices: int) -> bool:
+    """By a one-sided binomial test."""
+    from scipy.stats import binomtest
+
+    return cases >= FEWEST_CASES and binomtest(right, cases, 1 / choices, alternative="greater").pvalue < _SIGNIFICANCE

@@ -18,7 +18,7 @@ class FindingPredictions:
     probabilities: np.ndarray  # [B, K]
     present: np.ndarray  # [B, K], at the operating point.
     sides: np.ndarray | None  # [B, K, 3], in the order of SIDES; NaN for a finding whose side was not learnt.
-    maps: np.ndarray | None  # [B, K, G], each summing to 1.
+    maps: np.ndarray | None  # [B, K, G], each summing to 1; NaN for a finding whose map was not trained.
     worsening: np.ndarray | None  # [F, K]: the log odds of worse against better.
 
     def of(self, findings: Sequence[str]) -> "FindingPredictions":

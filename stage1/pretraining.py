@@ -22,8 +22,7 @@ from stage1.label_predictor import LabelPredictor
 from stage1.locator import LocationTargets
 from stage1.operating_points import beats_chance, precision_recall_curves
 from stage1.predictions import FindingPredictions
-from stage1.predictor import ObservationPredictor
-from stage1.training import TrainedStage1
+from stage1.training import Start, TrainedStage1
 
 _STANDARDISING_SAMPLE = 256
 # Per study, beside a weight of 1 for each finding's presence.
@@ -114,7 +113,7 @@ def pretrain_stage1(
     *,
     checkpoints: Path,
     cache: Path,
-    start: ObservationPredictor | LabelPredictor | None = None,
+    start: Start | None = None,
 ) -> TrainedStage1:
     """Of `start`, the encoder is taken."""
     stage, device = settings.stage1, default_device()
@@ -124,7 +123,7 @@ def pretrain_stage1(
             "stage1.augmentation=none or shift. Use --preset cpu-pretrain."
         )
     torch.manual_seed(settings.seed)
-    encoder = start.encoder if start else VisionEncoder.from_settings(settings.fitted_encoder)
+    encoder = start.predictor.encoder if start else VisionEncoder.from_settings(settings.fitted_encoder)
     heads = LabelHeads(corpus.provenance.findings, encoder.finding_grid, encoder.width)
     predictor = LabelPredictor(encoder, heads).to(device)
     train, val = corpus.split("train")[: settings.limit], corpus.split("val")[: settings.limit]

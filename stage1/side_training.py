@@ -6,7 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from recap.core.labellers.sides import study_sides
+from recap.core.labellers.sides import SIDES, study_sides
 from recap.core.settings.schema import Settings, TrainingSettings
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import Study
@@ -15,6 +15,7 @@ from recap.core.training.task import Task, Validation
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import CachedImages, sample_features
 from stage1.locator import LocationTargets, Locator
+from stage1.operating_points import beats_guessing
 
 _MOST_STUDIES = 4000  # Plenty for one linear layer; each costs the encoding of its mirror image.
 _TRAINING = TrainingSettings(epochs=8, validate_every=8, batch_size=32, learning_rate=1e-3, weight_decay=1.0)
@@ -52,13 +53,18 @@ class SideTask(Task):
     def encoder_parameters(self) -> list[nn.Parameter]:
         return []
 
-    def validate(self) -> Validation:
+    @torch.no_grad()
+    def validation_counts(self) -> tuple[int, int]:
+        """The sides that it gives rightly, and those that are stated."""
         if not self.val_studies:
-            return Validation(0.0, {"accuracy": None})
+            return 0, 0
         stated = self._targets(self.val_studies, mirrored=False).side
         given = self.locator(self.images([study.image for study in self.val_studies]).patches).side.argmax(-1).cpu()
-        accuracy = float((given == stated).sum() / (stated >= 0).sum())
-        return Validation(accuracy, {"accuracy": accuracy})
+        return int((given == stated).sum()), int((stated >= 0).sum())
+
+    def validate(self) -> Validation:
+        right, stated = self.validation_counts()
+        return Validation(right / max(1, stated), {"accuracy": right / stated if stated else None})
 
 
 def train_sides(
@@ -74,7 +80,6 @@ def train_sides(
 ) -> None:
     """A locator that `is_new` has no standardisation yet."""
     train, val = ([study for study in split if study_sides(study)][:_MOST_STUDIES] for split in (train, val))
-    locator.note_sides(train, FINDINGS)
     images, mirrored = (
         CachedImages(
             encoder, [each.image for each in studies], folder=cache, precision=settings.precision, mirrored=flag
@@ -88,3 +93,5 @@ def train_sides(
     torch.manual_seed(settings.seed)
     task = SideTask(locator, images, mirrored, train, val)
     Trainer(task, _TRAINING, folder=checkpoints, seed=settings.seed, precision="fp32").fit()
+    if not settings.stage1.chance_test or beats_guessing(*task.validation_counts(), choices=len(SIDES)):
+        locator.note_sides(train, FINDINGS)

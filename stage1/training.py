@@ -48,6 +48,15 @@ class TrainedStage1:
     auroc: float | None  # Macro, of the held-out studies on which the thresholds were chosen.
 
 
+@dataclass(frozen=True)
+class Start:
+    """A trained or pre-trained Stage 1 to go on from."""
+
+    predictor: ObservationPredictor | LabelPredictor
+    tested: bool  # Did each finding that it assesses pass the test against chance?
+    seen: Collection[str]  # The ids of the new corpus's studies whose patients it was trained on.
+
+
 class Stage1Task(Task):
     """The heads, and the encoder if it is tuned, with the studies that they train and are validated on."""
 
@@ -106,13 +115,17 @@ def patient_folds(studies: Sequence[Study], count: int) -> list[list[Study]]:
     return [fold for fold in folds if fold]
 
 
-def _cross_validate(task: Stage1Task, checkpoints: Path) -> tuple[list[Study], Probabilities]:
-    """Each study of train and val, with what heads that never saw its patient make of it. `task` is yet untrained."""
+def _cross_validate(task: Stage1Task, seen: Collection[str], checkpoints: Path) -> tuple[list[Study], Probabilities]:
+    """The studies of train and val, with what heads that never saw their patients make of them.
+
+    `task` is yet untrained. A study in `seen` is never held out, since the heads start with a memory of it.
+    """
     settings, studies = task.settings, [*task.train_studies, *task.val_studies]
     stage = settings.stage1.model_copy(update={"validate_every": settings.stage1.epochs})  # No fold picks its epoch.
-    folds, parts = patient_folds(studies, settings.stage1.folds), []
+    folds, parts = patient_folds([study for study in studies if study.id not in seen], settings.stage1.folds), []
     for number, held_out in enumerate(folds, 1):
         rest = [study for fold in folds if fold is not held_out for study in fold]
+        rest += [study for study in studies if study.id in seen]
         fold_task = Stage1Task(copy.deepcopy(task.heads), task.images, task.corpus, settings, rest, held_out)
         fold_task.name = f"Stage 1, fold {number} of {len(folds)}"
         folder = checkpoints / f"fold-{number}"
@@ -127,15 +140,16 @@ def train_stage1(
     *,
     checkpoints: Path,
     cache: Path,
-    start: ObservationPredictor | LabelPredictor | None = None,
+    start: Start | None = None,
 ) -> TrainedStage1:
-    """`start` is a trained or pre-trained Stage 1 to go on from. Its thresholds are chosen again."""
+    """The thresholds of `start` are chosen again."""
     stage, device = settings.stage1, default_device()
     torch.manual_seed(settings.seed)
-    encoder = (start.encoder if start else VisionEncoder.from_settings(settings.fitted_encoder)).to(device)
-    pretrained = start.to(device) if isinstance(start, LabelPredictor) else None
-    if isinstance(start, ObservationPredictor):
-        heads = start.heads.to(device)
+    earlier = start.predictor.to(device) if start else None
+    encoder = (earlier.encoder if earlier else VisionEncoder.from_settings(settings.fitted_encoder)).to(device)
+    pretrained = earlier if isinstance(earlier, LabelPredictor) else None
+    if isinstance(earlier, ObservationPredictor):
+        heads = earlier.heads
     else:
         heads = ObservationHeads(encoder, per_finding=stage.progression_head == "finding").to(device)
     locator, heads.locator = heads.locator, None  # It is fitted last, to the finished encoder.
@@ -156,14 +170,15 @@ def train_stage1(
     if pretrained:
         take_presence(heads, pretrained)
 
-    cross_validated = _cross_validate(task, checkpoints) if stage.folds > 1 and not stage.tune_encoder else None
+    cross_validated = None
+    if stage.folds > 1 and not stage.tune_encoder:
+        cross_validated = _cross_validate(task, start.seen if start else (), checkpoints)
     state = Trainer(task, stage, folder=checkpoints, seed=settings.seed, precision=settings.precision).fit()
     with autocast(settings.precision, device):
         held_out, probabilities = cross_validated or (val, task.validation_probabilities())
     targets = HeadTargets.of(held_out)
     thresholds = choose_thresholds(probabilities, targets, task.train_targets, stage)
-    learnt_before = list(sources(pretrained)) if pretrained else _assessed_by(start)
-    thresholds = thresholds.with_evidence(probabilities, targets, learnt_before if stage.chance_test else None)
+    thresholds = thresholds.with_evidence(probabilities, targets, _learnt_by(start) if stage.chance_test else None)
 
     if encoder.finding_grid:
         is_new = locator is None and pretrained is None
@@ -175,7 +190,7 @@ def train_stage1(
         train_sides(locator, encoder, train, val, settings, is_new=is_new, checkpoints=folder, cache=features)
         heads.locator = locator
     scores = score_assessments(decide(probabilities, thresholds, follow_up_rows(held_out)), held_out, corpus)
-    film_check = start.film_check if isinstance(start, ObservationPredictor) else None
+    film_check = earlier.film_check if isinstance(earlier, ObservationPredictor) else None
     if len(train) >= _FEWEST_FILMS and not corpus.provenance.synthetic:
         note("Stage 1: learning to tell an upright frontal chest film from other pictures.")
         laterals = [study.lateral for study in train if study.lateral]
@@ -184,5 +199,9 @@ def train_stage1(
     return TrainedStage1(predictor, state, scores["auroc"])
 
 
-def _assessed_by(start: ObservationPredictor | LabelPredictor | None) -> Collection[str]:
-    return () if start is None else [finding for finding in FINDINGS if finding not in start.not_assessed]
+def _learnt_by(start: Start | None) -> Collection[str]:
+    if start is None or not start.tested:
+        return ()
+    if isinstance(start.predictor, LabelPredictor):
+        return list(sources(start.predictor))
+    return [finding for finding in FINDINGS if finding not in start.predictor.not_assessed]

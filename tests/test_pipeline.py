@@ -147,10 +147,10 @@ def test_a_prior_is_labelled_as_the_training_reports_were(prior_labels, monkeypa
     assert positives == ["Pleural Effusion"] and "labelled by rules-v1" in warning
 
 
-def test_a_prior_in_the_models_own_foreign_language_has_no_labels(prior_labels, monkeypatch):
+def test_a_prior_in_the_models_own_foreign_language_is_left_out(prior_labels, monkeypatch):
     monkeypatch.setattr("recap.pipeline._is_familiar", lambda *_: True)
     positives, warning = prior_labels("a label file", "Kein Pneumothorax.")
-    assert positives == [] and "not in English" in warning
+    assert positives is None and "not in English" in warning
 
 
 def test_a_status_may_be_spelt_as_the_exports_show_it(pipeline, pair):

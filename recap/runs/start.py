@@ -17,12 +17,11 @@ from recap.core.settings.stored import read_any_settings, without_folders
 from recap.core.studies.corpus import Corpus
 from recap.core.text.vocabulary import Vocabulary
 from recap.hub import locate_model
-from recap.runs.overlap import seen_in_training, was_trained_on
+from recap.runs.overlap import read_fingerprints, seen_in_training, was_trained_on
 from recap.runs.saved_stage1 import SavedStage1
 
 if TYPE_CHECKING:
-    from stage1.label_predictor import LabelPredictor
-    from stage1.predictor import ObservationPredictor
+    from stage1.training import Start
     from stage2.writer import ReportWriter
 
 # They give the weights their shapes or their meaning. How to train, clean and decode stays the preset's.
@@ -107,11 +106,17 @@ class StartingModel:
             reads_lateral=data.reads_lateral or (earlier is not None and earlier.reads_lateral),
         )
 
-    def load_stage1(self, settings: Settings) -> "ObservationPredictor | LabelPredictor":
+    def load_stage1(self, settings: Settings, corpus: Corpus, cache: Path) -> "Start":
         """`settings` have passed `adapt`, and so any code of the model's is trusted."""
-        if self.stage1 is not None:
-            return self.stage1.load(settings, trust_code=True)
-        return SavedStage1.find(self.folder).load(self._own_settings(settings), trust_code=True)
+        from stage1.training import Start
+
+        saved = self.stage1 or SavedStage1.find(self.folder)
+        predictor = saved.load(settings if self.stage1 else self._own_settings(settings), trust_code=True)
+        seen = corpus.split("train")[: settings.limit]
+        if not was_trained_on(self.folder, corpus):
+            seen = seen_in_training(self.folder, corpus, seen, cache) if read_fingerprints(self.folder) else []
+        tested = saved.is_pretrained or self.settings.stage1.chance_test
+        return Start(predictor, tested, {study.id for study in seen})
 
     def load_writer(self, settings: Settings) -> "ReportWriter | None":
         from stage2.model import RecapModel

@@ -139,7 +139,7 @@ class Run(BaseRun[Settings]):
                 write_fingerprints(folder, {*fingerprints_of(studies, self.cache), *self._inherited_fingerprints()})
 
             train = train_stage1 if self.corpus.provenance.has_reports else pretrain_stage1
-            start = self.start.load_stage1(self.settings) if self.start else None
+            start = self.start.load_stage1(self.settings, self.corpus, self.cache) if self.start else None
             trained = train(
                 self.corpus, self.settings, checkpoints=self.folder.checkpoints("stage1"), cache=self.cache, start=start
             )

@@ -8,7 +8,7 @@ from recap.core.errors import RecapError
 from recap.core.settings.operating_point import OperatingPoint
 from recap.core.studies.observations import FINDINGS
 from stage1.heads import HeadTargets
-from stage1.operating_points import NEVER, PrecisionRecallCurve
+from stage1.operating_points import NEVER, PrecisionRecallCurve, beats_guessing
 from stage1.thresholds import Probabilities, Thresholds
 
 SCORES = np.linspace(0.99, 0.01, 50)
@@ -63,3 +63,8 @@ def test_changing_the_point_trains_nothing(cli, tiny_run, phantom_corpus):
     findings = json.loads(cli(*command).out)["findings"]
     assert {each["recall"] for name, each in findings.items() if name != "No Finding"} == {1.0, None}
     assert (tiny_run / "model" / "checksums.json").read_text() == before
+
+
+@pytest.mark.parametrize(("right", "cases", "beats"), [(21, 50, False), (24, 50, True), (5, 5, False)])
+def test_sides_must_beat_a_guess_among_three(right, cases, beats):
+    assert beats_guessing(right, cases, choices=3) == beats

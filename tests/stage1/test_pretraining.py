@@ -151,3 +151,11 @@ def test_a_run_whose_stage1_is_newer_than_its_model_is_ambiguous(cli, tiny_run, 
     shutil.copytree(pretrained / "stage1", tmp_path / "stage1")
     outcome = cli("evaluate", tmp_path, phantom_corpus)
     assert outcome.status == 2 and "trained Stage 1 again" in outcome.err
+
+
+def test_a_fine_tune_is_not_judged_on_what_its_start_remembers(cli, tiny_run, phantom_corpus, tmp_path):
+    changes = ("stage1.tune_encoder=false", "stage1.folds=2", "stage1.chance_test=true", "stage1.epochs=1")
+    assert cli("stage1", phantom_corpus, *tiny_options(*changes), "--init", tiny_run, "--out", tmp_path).status == 0
+    thresholds = loaded(tmp_path).thresholds
+    assert thresholds.curves[-1].predicted[-1] == len(load_corpus(phantom_corpus).split("val"))
+    assert thresholds.not_assessed == FINDINGS[:-1]  # Too few cases here, and the start was never tested.

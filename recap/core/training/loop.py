@@ -49,6 +49,7 @@ class Trainer:
         if self.state.step:
             note(f"{self.task.name}: resuming at step {self.state.step:,} of {self.total_steps:,}")
         wait_for_all()
+        self.task.train()  # A part that was left in eval mode would keep the weights that it packed for inference.
         state, last_saved = self.state, time.monotonic()
         with progress(self.task.name, self.total_steps, done=state.step) as advance:
             while state.step < self.total_steps:

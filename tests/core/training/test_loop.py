@@ -4,6 +4,7 @@ from torch import nn
 
 from recap.core.errors import RecapError
 from recap.core.settings.schema import TrainingSettings
+from recap.core.training.kernels import Linear
 from recap.core.training.loop import Trainer
 from recap.core.training.schedule import epoch_batches, learning_rate_factor
 from recap.core.training.task import Task, Validation
@@ -128,3 +129,20 @@ def test_an_epoch_holds_every_study_once(buckets):
 def test_the_learning_rate_rises_and_falls():
     factors = [learning_rate_factor(step, total_steps=6, warmup_share=0.34) for step in range(6)]
     assert factors == [0.5, 1.0, 1.0, 0.75, 0.5, 0.25]
+
+
+def test_a_part_left_in_eval_mode_is_validated_with_its_trained_weights(tmp_path):
+    class Wide(Regression):
+        def validate(self):
+            torch.testing.assert_close(self.wide(self.inputs), self.inputs @ self.wide.weight.T, atol=1e-4, rtol=0)
+            return super().validate()
+
+        def forward(self, studies, step):
+            assert self.wide.training
+            return {"error": self.wide(self.inputs).square().sum()}
+
+    task = Wide()
+    task.wide, task.inputs = Linear(512, 256, bias=False).eval(), torch.randn(2, 512)
+    with torch.no_grad():
+        task.wide(task.inputs)  # Packs the weight, on processors where that pays.
+    assert fit(task, tmp_path, epochs=1).step == 3
