@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from recap.core.console import note
 from recap.core.labellers.sides import SIDES, study_sides
 from recap.core.settings.schema import Settings, TrainingSettings
 from recap.core.studies.observations import FINDINGS
@@ -15,7 +16,7 @@ from recap.core.training.task import Task, Validation
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import CachedImages, sample_features
 from stage1.locator import LocationTargets, Locator
-from stage1.operating_points import beats_guessing
+from stage1.operating_points import FEWEST_CASES, beats_guessing
 
 _MOST_STUDIES = 4000  # Plenty for one linear layer; each costs the encoding of its mirror image.
 _TRAINING = TrainingSettings(epochs=8, validate_every=8, batch_size=32, learning_rate=1e-3, weight_decay=1.0)
@@ -93,5 +94,9 @@ def train_sides(
     torch.manual_seed(settings.seed)
     task = SideTask(locator, images, mirrored, train, val)
     Trainer(task, _TRAINING, folder=checkpoints, seed=settings.seed, precision="fp32").fit()
-    if not settings.stage1.chance_test or beats_guessing(*task.validation_counts(), choices=len(SIDES)):
+    right, stated = task.validation_counts()
+    if not settings.stage1.chance_test or beats_guessing(right, stated, choices=len(SIDES)):
         locator.note_sides(train, FINDINGS)
+    elif stated >= FEWEST_CASES:  # With fewer, what the starting model had learnt stands.
+        locator.knows_side.zero_()
+        note(f"Stage 1 gives no sides: {right} right of {stated} on validation is not clearly better than a guess.")

@@ -95,7 +95,7 @@ def test_resumed_equals_uninterrupted(cli, labelled_corpus, tmp_path, monkeypatc
 
 
 def test_init_carries_the_encoder_and_the_sides_to_a_corpus_with_reports(cli, pretrained, phantom_corpus, tmp_path):
-    changes = ("stage1.tune_encoder=false", "stage1.folds=2", "stage1.chance_test=true", "stage2.epochs=1")
+    changes = ("stage1.tune_encoder=false", "stage1.folds=2", "stage2.epochs=1")
     outcome = cli("stage1", phantom_corpus, *tiny_options(*changes), "--init", pretrained, "--out", tmp_path)
     assert outcome.status == 0 and "fold 2 of 2" in outcome.err
     assert cli("evaluate", tmp_path, phantom_corpus).status == 0  # A run that has only Stage 1.
@@ -159,3 +159,11 @@ def test_a_fine_tune_is_not_judged_on_what_its_start_remembers(cli, tiny_run, ph
     thresholds = loaded(tmp_path).thresholds
     assert thresholds.curves[-1].predicted[-1] == len(load_corpus(phantom_corpus).split("val"))
     assert thresholds.not_assessed == FINDINGS[:-1]  # Too few cases here, and the start was never tested.
+
+
+@pytest.mark.parametrize(("counts", "given"), [((30, 30), True), ((10, 30), False), ((0, 3), True)])
+def test_sides_at_chance_are_not_given(cli, pretrained, phantom_corpus, tmp_path, monkeypatch, counts, given):
+    monkeypatch.setattr("stage1.side_training.SideTask.validation_counts", lambda task: counts)
+    changes = ("stage1.tune_encoder=false", "stage1.chance_test=true", "stage1.max_steps=1", "limit=20")
+    assert cli("stage1", phantom_corpus, *tiny_options(*changes), "--init", pretrained, "--out", tmp_path).status == 0
+    assert loaded(tmp_path).heads.locator.knows_side[FINDINGS.index("Pleural Effusion")] == given
