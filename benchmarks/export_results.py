@@ -29,7 +29,7 @@ _INTRODUCTION = """# Results
 <!-- Generated from benchmarks/results by benchmarks/export_results.py. Edit the notes there, not this page. -->
 
 [Tables](tables.md) explains the rows and how to make them again, and [Scoring](scoring.md) defines the figures.
-These tables were made with version 0.1.0, whose presets count words by occurrence and choose thresholds on validation alone.
+These tables are of version 0.1.0, which counts words by occurrence and chooses thresholds on validation alone.
 [Stage 1](stage1.md#results) has IU X-Ray under today's `cpu`.
 """
 
