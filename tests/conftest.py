@@ -107,3 +107,9 @@ def without_redrafts(request, monkeypatch):
     """A barely trained model always disagrees with its observations, and would spend most of a test trying again."""
     if "tiny_run" in request.fixturenames and request.path.name != "test_agreement.py":
         monkeypatch.setattr("recap.agreement._guided", lambda model, written, constraint: written)
+
+
+@pytest.fixture
+def without_controls(monkeypatch):
+    """For tests that never read a run's controls, which are a third of its time."""
+    monkeypatch.setattr("recap.runs.controls.Controls.complete", lambda controls: None)

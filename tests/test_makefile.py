@@ -10,6 +10,8 @@ import pytest
 from tests.invented import mimic, tables
 from tests.tiny import TINY
 
+pytestmark = pytest.mark.usefixtures("without_controls")
+
 ROOT = Path(__file__).resolve().parents[1]
 QUICK = " ".join([*TINY, "max_length=12", "stage1.epochs=1", "stage2.epochs=1", "min_count=1"])
 MIMIC_SOURCES = {

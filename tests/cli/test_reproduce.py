@@ -9,6 +9,8 @@ from recap.runs.reproduce import validation_perplexity
 from tests.invented.chexbert import write_checkpoint
 from tests.invented.mimic import write_download
 
+pytestmark = pytest.mark.usefixtures("without_controls")
+
 SMALL = {
     **{f"stage{number}.epochs": 1 for number in (1, 2)},
     **{f"stage2.{part}_layers": 1 for part in ("encoder", "decoder", "graph")},

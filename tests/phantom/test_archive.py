@@ -18,6 +18,8 @@ from recap.phantom.orders import NAME_WORDS, accession_of
 from tests.conftest import run_recap
 from tests.tiny import tiny_options
 
+pytestmark = pytest.mark.usefixtures("without_controls")
+
 # Accents are left off, so that a name is found however a file encodes them.
 PERSONAL = re.compile("|".join([*(word.split("ó")[0] for word in NAME_WORDS), r"\bp\d{5}\b"]), re.IGNORECASE)
 

@@ -38,6 +38,7 @@ def weights(run):
     return {str(path.relative_to(model)): load_file(path) for path in model.rglob("*.safetensors")}
 
 
+@pytest.mark.usefixtures("without_controls")
 def test_a_run_killed_in_mid_epoch_of_each_stage_ends_with_the_same_weights(cli, phantom_corpus, tmp_path):
     command = ["run", phantom_corpus, *tiny_options("stage2.dropout=0.1", "stage2.tune_encoder=true", *EVERY_STEP)]
     assert cli(*command, "--out", tmp_path / "alone").status == 0

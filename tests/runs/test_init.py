@@ -11,6 +11,8 @@ from stage2.cases import gold_case
 from stage2.model import RecapModel
 from tests.tiny import tiny_options
 
+pytestmark = pytest.mark.usefixtures("without_controls")
+
 # One step that is too small to move a weight.
 STILL = [
     f"{stage}.{name}"

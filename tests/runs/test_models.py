@@ -13,6 +13,8 @@ from recap.core.studies.store import load_corpus, save_corpus
 from recap.runs.steps import Run
 from tests.tiny import tiny_options
 
+pytestmark = pytest.mark.usefixtures("without_controls")
+
 FAST = ["--set", "generation.samples=0", "--set", "generation.beams=1"]
 
 

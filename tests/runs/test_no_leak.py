@@ -3,10 +3,14 @@
 import csv
 import json
 
+import pytest
+
 from recap import phantom
 from recap.core.metrics.predictions import read_predictions
 from recap.core.studies.observations import FINDINGS
 from tests.tiny import tiny_options
+
+pytestmark = pytest.mark.usefixtures("without_controls")
 
 
 def falsify_last_test_studies(source):

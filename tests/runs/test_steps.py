@@ -10,6 +10,8 @@ from recap.core.training.loop import Trainer
 from recap.runs.folder import RunFolder
 from tests.tiny import set_options, tiny_options
 
+pytestmark = pytest.mark.usefixtures("without_controls")
+
 
 def contents(folder, pattern="*"):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob(pattern) if path.is_file()}
