@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from recap import phantom
@@ -29,8 +30,13 @@ def shared():
 @pytest.fixture(scope="session")
 def real_data(shared, tmp_path_factory):
     """A folder that holds openi, iu_xray, iu_kaggle and covid, each in its publisher's layout."""
-    folder = tmp_path_factory.mktemp("real_data")
-    subprocess.run([sys.executable, shared / "data" / "unpack", folder], check=True, capture_output=True)
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "real_data"  # Workers share one copy.
+    with FileLock(folder.with_suffix(".lock")):
+        if not folder.exists():
+            partial = tmp_path_factory.mktemp("unpacking")
+            subprocess.run([sys.executable, shared / "data" / "unpack", partial], check=True, capture_output=True)
+            partial.rename(folder)
     return folder
 
 
