@@ -17,7 +17,7 @@ _DISEASES = np.array([1] * (len(FINDINGS) - 1) + [0])
 _EXTREME = 1e-12
 
 
-def _logit(chances: np.ndarray) -> np.ndarray:
+def logit(chances: np.ndarray) -> np.ndarray:
     clipped = chances.clip(_EXTREME, 1 - _EXTREME)
     return np.log(clipped / (1 - clipped))
 
@@ -30,7 +30,7 @@ class Calibration:
 
     def __call__(self, chances: np.ndarray) -> np.ndarray:
         """[B, 14] to [B, 14]"""
-        logits = _logit(chances)
+        logits = logit(chances)
         mixed = self.slope * logits - self.sharing * logits[:, -1:] * _DISEASES + self.offsets
         return np.exp(-np.logaddexp(0, -mixed))
 
@@ -41,8 +41,8 @@ class Calibration:
 
         if positive.all() or not positive.any():
             return None
-        base = _logit((training_positive.sum(axis=0) + 0.5) / (len(training_positive) + 1))
-        evidence = _logit(chances) - base
+        base = logit((training_positive.sum(axis=0) + 0.5) / (len(training_positive) + 1))
+        evidence = logit(chances) - base
         slopes = np.stack(np.broadcast_arrays(evidence, -evidence[:, -1:] * _DISEASES, base), axis=-1).reshape(-1, 3)
         findings = np.tile(np.eye(len(FINDINGS)), (len(chances), 1))
         features = np.hstack([_SLOPE_FREEDOM * slopes, _OFFSET_FREEDOM * findings])

@@ -28,12 +28,11 @@ def evaluate(
 ) -> None:
     """Score Stage 1 on any corpus, one of labels alone too: findings, sides, boxes and changes."""
     import json
-    import os
 
     from recap.core.files import require_file_name
     from recap.core.outputs import Output
     from recap.core.settings.loading import at_operating_point
-    from recap.core.studies.store import load_corpus
+    from recap.core.studies.store import cache_folder, load_corpus
     from recap.runs.saved_stage1 import SavedStage1
 
     if split not in _SPLITS:
@@ -54,7 +53,7 @@ def evaluate(
     from stage1.evaluation import evaluate_predictions
     from stage1.label_heads import gold_labels
 
-    cache = corpus / "cache" if os.access(corpus, os.W_OK) else None
+    cache = cache_folder(corpus)
     studies, warnings = studies_to_evaluate(saved, loaded, split, cache)
     predictions = predict(saved, settings, loaded, studies, cache, trust_code=trust_code)
     scores = evaluate_predictions(predictions, loaded, studies)

@@ -23,14 +23,13 @@ def generate(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Draft a report for each study of a split."""
-    import os
 
     from recap.core.files import require_file_name
     from recap.core.outputs import Output
     from recap.core.processes import on_first
     from recap.core.settings.loading import at_operating_point, parse_overrides, updated
     from recap.core.settings.stored import find_model, read_any_settings
-    from recap.core.studies.store import load_corpus
+    from recap.core.studies.store import cache_folder, load_corpus
 
     changes = parse_overrides(overrides or ())
     model = find_model(model)
@@ -48,7 +47,7 @@ def generate(
     from recap.runs.generation import draft_studies, studies_of, unseen_studies
 
     studies = studies_of(loaded, split, limit)
-    cache = corpus / "cache" if os.access(corpus, os.W_OK) else None
+    cache = cache_folder(corpus)
     if split != "train":
         studies = unseen_studies(model, loaded, studies, cache)
     drafts = draft_studies(load_model(model, settings, trust_code=trust_code), loaded, studies, cache)

@@ -39,7 +39,7 @@ from recap.core.outputs import Output
 from recap.core.processes import on_first
 from recap.core.settings.loading import KindSettings, as_flat
 from recap.core.settings.stored import EARLIER_BEHAVIOUR, read_any_settings, weights_file
-from recap.core.studies.store import load_corpus
+from recap.core.studies.store import cache_folder, load_corpus
 from recap.kinds import Model, load_model, save_model
 from recap.runs import environment, first_release
 from recap.runs.contents import Contents
@@ -82,7 +82,7 @@ class BaseRun(ABC, Generic[KindSettings]):
         self.corpus, self.corpus_path = load_corpus(corpus_path), corpus_path
         self.settings: KindSettings = settings
         self.folder, self.redo, self.overwrite = RunFolder(out), redo, overwrite
-        self.cache = (corpus_path if os.access(corpus_path, os.W_OK) else out) / "cache"
+        self.cache = cache_folder(corpus_path) or out / "cache"
         for split in ("train", "val"):
             if not self.corpus.split(split):
                 raise RecapError(f"{corpus_path} has no {split} studies. Training needs both train and val.")

@@ -21,6 +21,7 @@ from recap.core.training.devices import default_device
 from recap.runs.generation import unseen_studies
 from recap.runs.overlap import read_fingerprints, seen_in_training, was_trained_on
 from recap.runs.saved_stage1 import SavedStage1
+from stage1.calibration import logit
 from stage1.image_sources import CachedImages, ImageSource, LiveImages, image_paths
 from stage1.label_predictor import LabelPredictor
 from stage1.predictions import FindingPredictions
@@ -80,14 +81,8 @@ def predict(
         # Without a trained head for each finding's change, the difference of the two studies' logits.
         now = predictions.probabilities[[study.prior_id is not None for study in studies]]
         before = predictor.predict(images, corpus, priors).probabilities
-        predictions = replace(predictions, worsening=_logit(now) - _logit(before))
+        predictions = replace(predictions, worsening=logit(now) - logit(before))
     return predictions.of(shared)
-
-
-def _logit(probabilities: np.ndarray) -> np.ndarray:
-    from scipy.special import logit
-
-    return logit(probabilities.clip(1e-12, 1 - 1e-12))
 
 
 def probabilities_csv(predictions: FindingPredictions, studies: Sequence[Study]) -> str:

@@ -179,3 +179,8 @@ def _check_is_corpus(folder: Path) -> None:
     else:
         cure = "Name a folder that `recap prepare` wrote."
     raise RecapError(f"{folder} is not a corpus (it has no {MANIFEST}). {cure}")
+
+
+def cache_folder(corpus: Path) -> Path | None:
+    """Where runs share their image caches. None if the corpus is read-only."""
+    return corpus / "cache" if os.access(corpus, os.W_OK) else None
