@@ -20,10 +20,10 @@ from graph_builder.graph import WORD_RELATIONS, Relation
 from recap.core.images.pixels import read_pixels
 from recap.core.text.vocabulary import PAD_ID, START_ID, UNKNOWN_ID
 from recap.core.training.devices import device_of
-from stage2.cases import Case
-from stage2.inputs import pad
-from stage2.search import ban_repeats
-from stage2.writer import ReportWriter
+from stage2.data.cases import Case
+from stage2.data.inputs import pad
+from stage2.decoding.beam_search import ban_repeats
+from stage2.generator import ReportWriter
 
 _CLAMP = (1e-5, 1 - 1e-5)
 KeysAndValues = tuple[Tensor, Tensor]

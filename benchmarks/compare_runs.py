@@ -16,7 +16,7 @@ from recap.core.console import run_command
 from recap.core.errors import RecapError
 from recap.core.files import read_json
 from recap.core.settings.loading import flatten
-from recap.tables.comparing import compare
+from recap.experiments.tables.comparing import compare
 
 
 def main(name: str, groups: list[str], system: Annotated[list[Path] | None, typer.Option()] = None) -> None:

@@ -14,7 +14,7 @@ from recap.core.training.devices import autocast, default_device
 from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
 from stage1.image_sources import LiveImages
-from stage2.mixture import loss_denominators
+from stage2.modeling.mixture import loss_denominators
 
 CONTENDERS = ("baseline", "fp32", "fast")
 JOBS = ("generate", "train")

@@ -13,16 +13,16 @@ from pathlib import Path
 
 import numpy as np
 
-from recap.core.metrics.text import repeats_itself
 from recap.core.studies.observations import FINDINGS, POSITIVE, UNCERTAIN
 from recap.core.studies.store import load_corpus
 from recap.core.training.devices import autocast, device_of
-from recap.runs.generation import cached_images
+from recap.experiments.runs.generation import cached_images
+from recap.metrics.text import repeats_itself
+from recap.models.recap_model import RecapModel
 from stage1.image_sources import LiveImages
-from stage2.cases import Case
-from stage2.consensus import disagreements
-from stage2.corrections import Corrections
-from stage2.model import RecapModel
+from stage2.data.cases import Case
+from stage2.decoding.corrections import Corrections
+from stage2.decoding.mbr import disagreements
 
 COMMON = 0.025  # Of the training studies.
 

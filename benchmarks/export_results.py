@@ -13,10 +13,10 @@ import typer
 from recap.core.console import run_command
 from recap.core.errors import RecapError
 from recap.core.files import read_text, write_text
-from recap.tables.formats import markdown, markdown_code, markdown_text
-from recap.tables.layouts import all_tables
-from recap.tables.results import Results
-from recap.tables.table import Table
+from recap.experiments.tables.formats import markdown, markdown_code, markdown_text
+from recap.experiments.tables.layouts import all_tables
+from recap.experiments.tables.results import Results
+from recap.experiments.tables.table import ResultsTable
 
 RESULTS = Path(__file__).resolve().parent / "results"
 PAGE = RESULTS.parents[1] / "docs" / "results.md"
@@ -62,7 +62,7 @@ def _section(path: Path) -> list[str]:
         + f" Settings and every figure: [{path.name}](../benchmarks/results/{path.name}). "
         + f"Signature: {markdown_code(results.signature)}"
     )
-    tables = {table.name: table for table in all_tables(results) if isinstance(table, Table)}
+    tables = {table.name: table for table in all_tables(results) if isinstance(table, ResultsTable)}
     names = (*_SHOWN, *_WITH_ABLATIONS) if "table4" in tables else _SHOWN
     names = chosen[1].split() if chosen else names
     return parts + [markdown(tables[name], level=3, signed=False).strip() for name in names if name in tables]

@@ -18,12 +18,12 @@ import typer
 from recap.core.console import run_command
 from recap.core.files import read_json, read_text, write_json, write_text
 from recap.core.studies.store import load_corpus
-from recap.runs.folder import TRAININGS, RunFolder
-from recap.tables.comparing import compare as compare_runs
-from recap.tables.formats import markdown, markdown_code
-from recap.tables.layouts import all_tables
-from recap.tables.results import Results
-from recap.tables.table import Line, Table
+from recap.experiments.runs.folder import TRAININGS, RunFolder
+from recap.experiments.tables.comparing import compare as compare_runs
+from recap.experiments.tables.formats import markdown, markdown_code
+from recap.experiments.tables.layouts import all_tables
+from recap.experiments.tables.results import Results
+from recap.experiments.tables.table import Line, ResultsTable
 
 RESULTS = Path(__file__).resolve().parent / "results" / "hcllm"
 PAGE = RESULTS.parents[2] / "docs" / "hcllm.md"
@@ -40,9 +40,9 @@ def _costs(run: Path) -> dict[str, Any]:
     """In a process of its own, whose peak memory is then this model's."""
     import torch
 
-    from recap.kinds import load_model
-    from stage2.cases import Case
-    from stage2.model import RecapModel
+    from recap.models.kinds import load_model
+    from recap.models.recap_model import RecapModel
+    from stage2.data.cases import Case
 
     torch.set_num_threads(1)
     manifest, model = read_json(RunFolder(run).manifest), load_model(run)
@@ -102,7 +102,7 @@ def _comparison(names: list[str]) -> str:
         notes[f"It trained for {costs['HC-LLM']['steps'][0]:,} steps on {name}."] = None
         signatures.append(f"Signature of {name}: {markdown_code(results.signature)}\n")
     columns = [*_SCORES.values(), "Macro F1 minus HC-LLM's", *_COSTS.values()]
-    table = Table("comparison", "RECAP and HC-LLM", "Model", columns, lines, list(notes))
+    table = ResultsTable("comparison", "RECAP and HC-LLM", "Model", columns, lines, list(notes))
     return "\n".join([markdown(table, level=3, signed=False), *signatures])
 
 
@@ -111,7 +111,7 @@ def page() -> None:
     names = sorted(path.stem for path in (RESULTS / "costs").glob("*.json"))
     parts = [_comparison(names)] if names else []
     if (path := RESULTS / "variants.json").is_file():
-        tables = (table for table in all_tables(Results.load(path)) if isinstance(table, Table))
+        tables = (table for table in all_tables(Results.load(path)) if isinstance(table, ResultsTable))
         shown = (table for table in tables if table.name in ("inputs", "constraints", "history"))
         parts += [markdown(table, level=3, signed=False) for table in shown]
     write_text(PAGE, "\n".join([f"{read_text(PAGE).partition(_MARKER)[0]}{_MARKER}\n", *parts]))

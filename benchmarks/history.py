@@ -10,15 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from recap.core.labellers.comparisons import makes_comparison, read_progressions
-from recap.core.labellers.rules import RuleLabeller
-from recap.core.metrics.clinical import direction_counts, positives
-from recap.core.metrics.ratios import rates
 from recap.core.studies.observations import Progression, observations_of
 from recap.core.studies.store import load_corpus
-from recap.runs.generation import cached_images, draft_cases
-from stage2.cases import Case, PriorRecord
-from stage2.model import RecapModel
+from recap.experiments.runs.generation import cached_images, draft_cases
+from recap.metrics.clinical import direction_counts, positives
+from recap.metrics.ratios import rates
+from recap.models.recap_model import RecapModel
+from recap.reports.labellers.comparisons import makes_comparison, read_progressions
+from recap.reports.labellers.rules import RuleLabeller
+from stage2.data.cases import Case, PriorRecord
 
 OPPOSITE = {Progression.BETTER: Progression.WORSE, Progression.WORSE: Progression.BETTER}
 

@@ -15,10 +15,10 @@ from pathlib import Path
 from unittest.mock import patch
 from xml.etree import ElementTree
 
-from recap.core.labellers import load_labeller, rules
-from recap.core.labellers.reading import read_sentence
 from recap.core.studies.observations import FINDINGS, POSITIVE, UNCERTAIN, Labels
 from recap.core.text.cleaners import CLEANERS
+from recap.reports.labellers import load_labeller, rules
+from recap.reports.labellers.reading import read_sentence
 
 MESH_PREFIXES = {
     "Cardiomegaly": ("Cardiomegaly", "Cardiac Shadow/enlarged"),

@@ -35,7 +35,7 @@ def _train(folder: Path) -> tuple[int, float, float]:
 
     from recap.core.settings.loading import load_settings
     from recap.core.training.loop import Trainer
-    from recap.runs.steps import Run
+    from recap.experiments.runs.steps import Run
 
     step, seconds = Trainer.step, []
 

@@ -15,7 +15,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from recap.core.metrics.predictions import Prediction, read_predictions, write_predictions
+from recap.metrics.predictions import Prediction, read_predictions, write_predictions
 
 
 def files(source: Path) -> Iterator[tuple[str, list[Prediction]]]:

@@ -14,8 +14,8 @@ from playwright.sync_api import sync_playwright
 
 from recap import Pipeline
 from recap.core.studies.store import load_corpus
-from recap.viewer.server import serving
-from recap.viewer.service import Service
+from recap.inference.server.server import serving
+from recap.inference.server.service import Service
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ import psutil
 from PIL import Image
 
 from recap.core.studies.store import load_corpus
-from recap.exports import KINDS
+from recap.inference.exports import KINDS
 
 CLIENTS, ROUNDS, REQUESTS_A_ROUND = 12, 5, 60
 

@@ -24,7 +24,7 @@ from recap.core.console import note
 from recap.core.files import write_versioned
 from recap.core.training import kernels
 from recap.core.training.devices import default_device, uses_bfloat16
-from recap.runs import environment
+from recap.experiments.runs import environment
 
 _job: Callable[[], object]  # Each contender has a process of its own, so that its peak memory is its own.
 

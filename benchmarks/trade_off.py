@@ -10,13 +10,13 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from recap.core.metrics.predictions import as_predictions
-from recap.core.metrics.scoring import score
 from recap.core.studies.store import load_corpus
-from recap.runs.generation import cached_images, in_batches
-from stage2.cases import Case
-from stage2.consensus import ranked
-from stage2.model import RecapModel
+from recap.experiments.runs.generation import cached_images, in_batches
+from recap.metrics.predictions import as_predictions
+from recap.metrics.scoring import score
+from recap.models.recap_model import RecapModel
+from stage2.data.cases import Case
+from stage2.decoding.mbr import ranked
 
 FACTORS = (0.75, 1.0, 1.5, 2.0, 4.0)  # Of each finding's threshold.
 WAYS = ("Beam search", "Best candidate", "Composed")

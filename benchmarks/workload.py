@@ -12,8 +12,8 @@ from recap.core.studies.observations import FINDINGS, OBSERVATIONS, PROGRESSIONS
 from recap.core.text.vocabulary import END_ID, SPECIAL_TOKENS, Vocabulary
 from stage1.backbones import Normalisation
 from stage1.encoder import VisionEncoder
-from stage2.cases import Case, PriorRecord
-from stage2.writer import ReportWriter
+from stage2.data.cases import Case, PriorRecord
+from stage2.generator import ReportWriter
 
 STUDIES = 8
 DRAFT_TOKENS = 60

@@ -9,13 +9,13 @@ from graph_builder.graph import Head, ProgressionGraph, Relation
 from graph_builder.pmi import Cooccurrence
 from recap.core.console import progress, warn
 from recap.core.errors import RecapError, some_of
-from recap.core.labellers.rules import label_sentence, split_sentences
 from recap.core.outputs import Output
 from recap.core.settings.schema import GraphSettings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import NO_FINDING, SUPPORT_DEVICES, observations_of
 from recap.core.studies.study import Study
 from recap.core.text.vocabulary import Vocabulary
+from recap.reports.labellers.rules import label_sentence, split_sentences
 
 
 def count_spatial(studies: Sequence[Study], vocabulary: Vocabulary, entities: frozenset[str]) -> Cooccurrence[Head]:

@@ -6,17 +6,17 @@ The names in `__all__` are the public API. They resolve lazily, because the stag
 __all__ = ["Draft", "Pipeline", "Prior", "RecapError"]
 
 _HOMES = {
-    "Draft": "recap.draft",
-    "Pipeline": "recap.pipeline",
-    "Prior": "recap.draft",
+    "Draft": "recap.inference.draft",
+    "Pipeline": "recap.inference.pipeline",
+    "Prior": "recap.inference.draft",
     "RecapError": "recap.core.errors",
 }
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from recap.core.errors import RecapError
-    from recap.draft import Draft, Prior
-    from recap.pipeline import Pipeline
+    from recap.inference.draft import Draft, Prior
+    from recap.inference.pipeline import Pipeline
 
 
 def __getattr__(name: str) -> object:

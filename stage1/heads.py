@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
-from recap.core.labellers.sides import SIDES
 from recap.core.studies.observations import FINDINGS, POSITIVE, PROGRESSIONS, UNCERTAIN
 from recap.core.studies.study import Study
+from recap.reports.labellers.sides import SIDES
 from stage1.encoder import ImageFeatures, VisionEncoder
 from stage1.locator import Locator
 from stage1.patch_heads import CHANGES, PatchComparison, PatchPooling

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from recap.core.labellers.sides import SIDES, study_sides
 from recap.core.studies.study import Study
+from recap.reports.labellers.sides import SIDES, study_sides
 from stage1.operating_points import FEWEST_CASES
 from stage1.patch_heads import PatchPooling
 from stage1.standardiser import Standardiser

@@ -10,8 +10,6 @@ import torch
 from torch import nn
 
 from recap.core.images.pixels import ImageRef
-from recap.core.labellers.sides import SIDES, SideName
-from recap.core.metrics.observations import score_observations
 from recap.core.processes import map_batches
 from recap.core.settings.operating_point import OperatingPoint
 from recap.core.settings.schema import Settings
@@ -20,6 +18,8 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import FINDINGS, PROGRESSIONS, Observation, Progression, in_order
 from recap.core.studies.study import Study
 from recap.core.training.weights import assign_weights, read_tensors, write_tensors
+from recap.metrics.observations import score_observations
+from recap.reports.labellers.sides import SIDES, SideName
 from stage1.encoder import ImageFeatures, VisionEncoder
 from stage1.film_check import FilmCheck
 from stage1.heads import DETECTED, HeadLogits, ObservationHeads, StudyFeatures

@@ -14,10 +14,10 @@ from recap.core.extensions import load_extension
 from recap.core.settings.schema import Stage2Settings
 from recap.core.studies.observations import FINDINGS, Observation
 from recap.core.text.vocabulary import PAD_ID
-from recap.core.training.constraints import TriConsistency
-from stage2.cases import Case
-from stage2.mixture import Mixture
-from stage2.network import Context
+from stage2.constraints import TriConsistency
+from stage2.data.cases import Case
+from stage2.modeling.mixture import Mixture
+from stage2.modeling.network import Context
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 from graph_builder.graph import ProgressionGraph
 from recap.core.console import note
 from recap.core.errors import RecapError
-from recap.core.metrics.text import bleu
 from recap.core.processes import map_batches
 from recap.core.settings.schema import Settings
 from recap.core.studies.corpus import Corpus
@@ -20,16 +19,17 @@ from recap.core.training.checkpoints import TrainingState
 from recap.core.training.devices import autocast, default_device
 from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
+from recap.metrics.text import bleu
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages, image_paths, sample_features, training_images
 from stage1.predictor import Assessment, ObservationPredictor
-from stage2.cases import Case
-from stage2.history import as_first_visit, training_case
-from stage2.mixture import loss_denominators
+from stage2.data.cases import Case
+from stage2.data.history import as_first_visit, training_case
+from stage2.data.sentence_mixing import spliced_studies
+from stage2.generator import ReportWriter
+from stage2.modeling.mixture import loss_denominators
 from stage2.objectives import Objectives, describe
-from stage2.splicing import spliced_studies
 from stage2.transfer import take_weights
-from stage2.writer import ReportWriter
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from stage2.writer import ReportWriter
+from stage2.generator import ReportWriter
 
 
 def _rows_by_name(fresh: Tensor, trained: Tensor, names: Sequence[str], trained_names: Sequence[str]) -> Tensor:

@@ -104,7 +104,7 @@ def pytest_sessionfinish(session):
 def _one_java():
     """A training stops METEOR to free its memory, and each new start would cost the tests ten seconds."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("recap.runs.base.stop_meteor", lambda: None)
+        patch.setattr("recap.experiments.runs.base.stop_meteor", lambda: None)
         yield
 
 
@@ -112,10 +112,10 @@ def _one_java():
 def without_redrafts(request, monkeypatch):
     """A barely trained model always disagrees with its observations, and would spend most of a test trying again."""
     if "tiny_run" in request.fixturenames and request.path.name != "test_agreement.py":
-        monkeypatch.setattr("recap.agreement._guided", lambda model, written, constraint: written)
+        monkeypatch.setattr("recap.inference.agreement._guided", lambda model, written, constraint: written)
 
 
 @pytest.fixture
 def without_controls(monkeypatch):
     """For tests that never read a run's controls, which are a third of its time."""
-    monkeypatch.setattr("recap.runs.controls.Controls.complete", lambda controls: None)
+    monkeypatch.setattr("recap.experiments.runs.controls.Controls.complete", lambda controls: None)

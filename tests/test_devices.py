@@ -8,14 +8,14 @@ import pytest
 import torch
 
 from recap import Pipeline, Prior
-from recap.core.metrics import scoring
-from recap.core.metrics.meteor import MeteorUnavailable
 from recap.core.studies.store import load_corpus
 from recap.core.training.devices import default_device
+from recap.metrics import scoring
+from recap.metrics.meteor import MeteorUnavailable
 from recap.phantom.archive import IMAGES, REPORTS
 from stage1 import encoder
-from stage2.sampling import sample
-from stage2.search import beam_search
+from stage2.decoding.beam_search import beam_search
+from stage2.decoding.sampling import sample
 from stage2.training import train_stage2
 from tests.conftest import run_recap
 from tests.simulated_device import DeviceError, is_on_device, on_simulated_device, simulated_device  # noqa: F401

@@ -12,7 +12,7 @@ from recap import Pipeline, RecapError
 from recap.core.settings.loading import load_settings
 from recap.core.studies.store import load_corpus, save_corpus
 from recap.core.studies.study import StudyImage, View
-from recap.runs.steps import Run
+from recap.experiments.runs.steps import Run
 from tests.tiny import TINY, tiny_options
 
 PAGE = (Path(__file__).parents[1] / "docs" / "extending.md").read_text()

@@ -10,22 +10,22 @@ import pytest
 import torch
 
 from recap.core.images.pixels import read_pixels
-from recap.core.metrics.predictions import Prediction
-from recap.core.metrics.scoring import score
 from recap.core.settings.loading import updated
 from recap.core.studies.observations import FINDINGS, PROGRESSIONS
 from recap.core.studies.store import load_corpus
 from recap.core.text.cleaners import clean_iu, clean_mimic
 from recap.core.text.vocabulary import END_ID, PAD_ID, START_ID
-from recap.importing.original import import_original
+from recap.metrics.predictions import Prediction
+from recap.metrics.scoring import score
+from recap.models.importing.original import import_original
+from recap.models.recap_model import RecapModel
 from stage1.image_sources import LiveImages
 from stage1.predictor import study_probabilities
 from stage1.training import Stage1Task
-from stage2.cases import Case, gold_case
-from stage2.mixture import gate_labels
-from stage2.model import RecapModel
-from stage2.search import beam_search
-from stage2.steppers import Stepper
+from stage2.data.cases import Case, gold_case
+from stage2.decoding.beam_search import beam_search
+from stage2.decoding.logits_processors import Stepper
+from stage2.modeling.mixture import gate_labels
 from stage2.training import Stage2Task
 
 VARIANTS = ["greedy_ban", "greedy_no_ban", "beam4_ban", "beam4_no_ban", "beam4_ban_max12"]

@@ -33,7 +33,7 @@ def evaluate(
     from recap.core.outputs import Output
     from recap.core.settings.loading import at_operating_point
     from recap.core.studies.store import cache_folder, load_corpus
-    from recap.runs.saved_stage1 import SavedStage1
+    from recap.experiments.runs.saved_stage1 import SavedStage1
 
     if split not in _SPLITS:
         raise unknown_name("split", split, _SPLITS)
@@ -48,8 +48,8 @@ def evaluate(
         output.check()
     loaded = load_corpus(corpus)
 
-    from recap.core.metrics.classification_text import describe_evaluation
-    from recap.runs.evaluation import predict, probabilities_csv, studies_to_evaluate
+    from recap.experiments.runs.evaluation import predict, probabilities_csv, studies_to_evaluate
+    from recap.metrics.classification_text import describe_evaluation
     from stage1.evaluation import evaluate_predictions
     from stage1.label_heads import gold_labels
 
@@ -60,7 +60,7 @@ def evaluate(
     if table:
         table.write_text(probabilities_csv(predictions, studies))
     if picture:
-        from recap.core.metrics.classification_plot import plot_evaluation
+        from recap.metrics.classification_plot import plot_evaluation
 
         gold = gold_labels(loaded, studies, predictions.findings)
         picture.write_bytes(plot_evaluation(scores, predictions.probabilities, gold, title=" ".join(warnings)))

@@ -10,8 +10,8 @@ def inspect(folder: CorpusArgument, overwrite: OverwriteOption = False) -> None:
     from recap.core.console import warn
     from recap.core.outputs import Output
     from recap.core.studies.store import load_corpus
-    from recap.inspection.contact_sheet import choose_studies, write_contact_sheet
-    from recap.inspection.description import describe
+    from recap.prepare.inspection.contact_sheet import choose_studies, write_contact_sheet
+    from recap.prepare.inspection.description import describe
 
     corpus = load_corpus(folder)
     print(describe(corpus))

@@ -16,8 +16,8 @@ def label(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Add CheXpert's 14 observations to a table of reports: 1 present, 0 denied, -1 uncertain, blank unmentioned."""
-    from recap.core.labellers import load_labeller
-    from recap.core.labellers.spreadsheet import add_labels
+    from recap.reports.labellers import load_labeller
+    from recap.reports.labellers.spreadsheet import add_labels
 
     reader = load_labeller(labeller)
     count, foreign = add_labels(table, out, text_column=text_column, labeller=reader, overwrite=overwrite)

@@ -42,9 +42,9 @@ def generate(
     loaded = load_corpus(corpus)
     loaded.require_reports()
 
-    from recap.kinds import load_model
-    from recap.runs.folder import save_drafts
-    from recap.runs.generation import draft_studies, studies_of, unseen_studies
+    from recap.experiments.runs.folder import save_drafts
+    from recap.experiments.runs.generation import draft_studies, studies_of, unseen_studies
+    from recap.models.kinds import load_model
 
     studies = studies_of(loaded, split, limit)
     cache = cache_folder(corpus)
@@ -74,8 +74,8 @@ def import_checkpoints(
     output.check()
 
     from recap.core.studies.store import load_corpus
-    from recap.importing.original import import_original
-    from recap.kinds import save_model
+    from recap.models.importing.original import import_original
+    from recap.models.kinds import save_model
 
     model = import_original(folder, None if corpus is None else load_corpus(corpus), overrides or ())
     save_model(model.save, output)

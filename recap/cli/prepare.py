@@ -51,19 +51,19 @@ def prepare(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Turn a data set into a corpus, which the other commands read."""
-    from recap.core.readers.forgetting import forget_images, forget_studies
-    from recap.core.readers.formats import format_named
-    from recap.core.readers.hospital.private_files import (
+    from recap.core.studies.store import LEFT_OUT, check_replaceable, check_same_source, replace_corpus, unpacking_place
+    from recap.core.studies.summary import summarise
+    from recap.core.tabular.reading import parse_columns
+    from recap.prepare.forgetting import forget_images, forget_studies
+    from recap.prepare.formats import format_named
+    from recap.prepare.hospital.private_files import (
         erase_header_cache,
         header_cache_for,
         key_file,
         number_exclusions,
     )
-    from recap.core.readers.options import ReaderOptions, parse_section_names
-    from recap.core.readers.preparing import prepare_corpus
-    from recap.core.readers.tables import parse_columns
-    from recap.core.studies.store import LEFT_OUT, check_replaceable, check_same_source, replace_corpus, unpacking_place
-    from recap.core.studies.summary import summarise
+    from recap.prepare.options import ReaderOptions, parse_section_names
+    from recap.prepare.preparing import prepare_corpus
 
     options = ReaderOptions(
         images=images,

@@ -58,8 +58,8 @@ def report(
 ) -> None:
     """Draft the report of a study, or of each study in a folder."""
     from recap.cli.reporting import Order, fulfil
-    from recap.corrections import split_observations, split_progressions
-    from recap.exports import check_kind
+    from recap.inference.corrections import split_observations, split_progressions
+    from recap.inference.exports import check_kind
 
     check_kind(output_format or "text")
     if output_format is ReportFormat.SR and out is None and sys.stdout.isatty():

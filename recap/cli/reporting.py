@@ -10,22 +10,22 @@ from pathlib import Path
 from typing import Any
 
 from recap.core.console import note, progress, warn
-from recap.core.dicom.header import Header
-from recap.core.dicom.studies import DicomStudy
 from recap.core.errors import RecapError
 from recap.core.files import content_digests, digest, digest_file
 from recap.core.settings.stored import SETTINGS_FILE
-from recap.draft import Draft
-from recap.exports import export
-from recap.hub import locate_model, model_name
-from recap.intake.found import read_completed, read_found
-from recap.intake.identifiers import identify, identify_prior
-from recap.intake.journal import Journal, Line
-from recap.intake.outputs import DraftFolder, Outputs, earlier_drafts
-from recap.intake.request import Request
-from recap.intake.single import read_request
-from recap.intake.survey import Survey, survey_files
-from recap.pipeline import Pipeline
+from recap.dicom.header import Header
+from recap.dicom.studies import DicomStudy
+from recap.inference.draft import Draft
+from recap.inference.exports import export
+from recap.inference.intake.found import read_completed, read_found
+from recap.inference.intake.identifiers import identify, identify_prior
+from recap.inference.intake.journal import Journal, Line
+from recap.inference.intake.outputs import DraftFolder, Outputs, earlier_drafts
+from recap.inference.intake.request import Request
+from recap.inference.intake.single import read_request
+from recap.inference.intake.survey import Survey, survey_files
+from recap.inference.pipeline import Pipeline
+from recap.models.hub import locate_model, model_name
 
 _FAULTS_SHOWN = 5
 

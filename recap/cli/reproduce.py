@@ -31,10 +31,10 @@ def reproduce(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Run the paper's experiment, with no fall-back, and list what still differs from it. Needs PhysioNet's files."""
-    from recap.runs import reproduce as experiment
-    from recap.runs.reproduce_inputs import Inputs
+    from recap.experiments.runs import reproduce as experiment
+    from recap.experiments.runs.reproduce_inputs import ReproductionInputs
 
-    inputs = Inputs(
+    inputs = ReproductionInputs(
         format="mimic-abn" if preset == "paper-mimic-abn" else "mimic-cxr",
         source=source,
         images=images,

@@ -21,9 +21,9 @@ def review(
     """Write pages of the missed, invented, wrong-side and wrong-direction cases of each finding."""
     from recap.core.console import note
     from recap.core.outputs import Output
-    from recap.review.pages import INDEX, commonest_errors, write_review
-    from recap.review.sources import load_drafts
-    from recap.review.wording import TITLES
+    from recap.experiments.review.pages import INDEX, commonest_errors, write_review
+    from recap.experiments.review.sources import load_drafts
+    from recap.experiments.review.wording import TITLES
 
     if out is None and run.is_file():
         raise RecapError(f"{run} is a file, and not a run to put the pages in. Give --out FOLDER.")

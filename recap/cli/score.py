@@ -64,16 +64,16 @@ def score(
     import json
     from dataclasses import asdict
 
-    from recap.core.metrics import scoring
-    from recap.core.metrics.cases import match_cases
-    from recap.core.metrics.groups import Cells, corpus_cells, group_by
-    from recap.core.metrics.predictions import read_other_cells, read_predictions
-    from recap.core.metrics.slices import describe_slices, score_slices
-    from recap.core.metrics.summary import describe_overlap
     from recap.core.outputs import Output
-    from recap.core.readers.tables import parse_columns
     from recap.core.studies.store import load_corpus
-    from recap.runs.folder import ScoreFolder
+    from recap.core.tabular.reading import parse_columns
+    from recap.experiments.runs.folder import ScoreFolder
+    from recap.metrics import scoring
+    from recap.metrics.cases import match_cases
+    from recap.metrics.groups import Cells, corpus_cells, group_by
+    from recap.metrics.predictions import read_other_cells, read_predictions
+    from recap.metrics.slices import describe_slices, score_slices
+    from recap.metrics.summary import describe_overlap
 
     output = None if out is None else Output(out, f"scores of {file.resolve()}", overwrite)
     if output is not None:
@@ -115,7 +115,7 @@ def score(
 
 def _seen_in_training(file: Path, corpus: "Corpus | None", ids: Sequence[str]) -> int:
     """The studies whose patients the corpus has in its training split, or that the file's run knows it trained on."""
-    from recap.runs.folder import RunFolder
+    from recap.experiments.runs.folder import RunFolder
 
     run = RunFolder(file.resolve().parent.parent)
     drafting = run.record("generate") if run.predictions == file.resolve() else None

@@ -25,8 +25,8 @@ def serve(
     from tempfile import TemporaryDirectory
 
     from recap.core.console import note
-    from recap.hub import model_name
-    from recap.pipeline import Pipeline
+    from recap.inference.pipeline import Pipeline
+    from recap.models.hub import model_name
 
     if not all(map(find_spec, ("gradio", "highdicom", "fhir"))):
         raise RecapError("`recap serve` needs more packages: pip install 'recap-cxr[ui]'")
@@ -42,8 +42,8 @@ def serve(
             model, trust_code=trust_code, labeller=labeller, operating_point=operating_point
         )
         os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=for_gradio)
-        from recap.viewer.server import serving
-        from recap.viewer.service import Service
+        from recap.inference.server.server import serving
+        from recap.inference.server.service import Service
 
         with suppress(KeyboardInterrupt), serving(Service(pipeline, model_name(model)), listener) as address:
             print(address, flush=True)

@@ -29,10 +29,10 @@ def table(
 ) -> None:
     """Compare finished runs and other systems, with intervals and paired tests. Needs no corpus and no model."""
     from recap.core.outputs import Output
-    from recap.tables.comparing import compare
-    from recap.tables.formats import render
-    from recap.tables.layouts import main_table, paired_table
-    from recap.tables.table import Table
+    from recap.experiments.tables.comparing import compare
+    from recap.experiments.tables.formats import render
+    from recap.experiments.tables.layouts import main_table, paired_table
+    from recap.experiments.tables.table import ResultsTable
 
     subject = f"table of {sorted({str(run.resolve()) for run in runs})}"
     output = None if out is None else Output(out, subject, overwrite)
@@ -40,7 +40,7 @@ def table(
         output.check()
     results = compare(runs, against=against)
     shown = (main_table(results, ablations=True), paired_table(results))
-    text = render([each for each in shown if isinstance(each, Table)], form.value)
+    text = render([each for each in shown if isinstance(each, ResultsTable)], form.value)
     if output is None:
         print(text, end="")
     else:
@@ -74,11 +74,11 @@ def tables(
     """Train what is missing, and write the papers' tables and plots to RUN/tables."""
     from recap.core.console import note
     from recap.core.studies.store import MANIFEST, load_corpus
-    from recap.runs.demo import ensure_phantom
-    from recap.runs.hcllm import HcllmRun
-    from recap.tables.benchmark import make_hcllm_tables, make_tables, tables_output
-    from recap.tables.formats import markdown
-    from recap.tables.layouts import main_table
+    from recap.experiments.runs.hcllm import HcllmRun
+    from recap.experiments.tables.benchmark import make_hcllm_tables, make_tables, tables_output
+    from recap.experiments.tables.formats import markdown
+    from recap.experiments.tables.layouts import main_table
+    from recap.phantom.demo import ensure_phantom
 
     output = tables_output(out, overwrite=overwrite)
     output.check()

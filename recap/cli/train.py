@@ -13,8 +13,8 @@ from recap.core.settings.options import CorpusArgument, OverwriteOption, PresetO
 if TYPE_CHECKING:
     from recap.core.settings.loading import AnySettings
     from recap.core.settings.schema import Settings
-    from recap.runs.hcllm import HcllmRun
-    from recap.runs.steps import Run
+    from recap.experiments.runs.hcllm import HcllmRun
+    from recap.experiments.runs.steps import Run
 
 DEMO_PATIENTS = 1500
 
@@ -55,7 +55,7 @@ def open_run(
     overwrite: bool = False,
 ) -> Iterator["Run"]:
     from recap.core.settings.loading import parse_overrides
-    from recap.runs.steps import Run
+    from recap.experiments.runs.steps import Run
 
     if donor is not None and init is not None:
         raise RecapError("Stage 1 comes from --stage1 or starts from --init. Give one, not both.")
@@ -87,7 +87,7 @@ def open_any_run(
     if donor is not None or init is not None:
         raise RecapError(f"HC-LLM has none of RECAP's stages. Leave {'--stage1' if donor else '--init'} out.")
 
-    from recap.runs.hcllm import HcllmRun
+    from recap.experiments.runs.hcllm import HcllmRun
 
     baseline = HcllmRun(corpus, settings, out, redo=redo, overwrite=overwrite)
     with baseline.folder.locked():
@@ -102,10 +102,10 @@ def demo(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Draw the phantom cohort, train both stages on it, and score them. Needs no download."""
-    from recap.core.metrics.predictions import read_predictions
-    from recap.runs.demo import ensure_phantom
-    from recap.runs.estimate import announce
-    from recap.runs.summary import describe_follow_up, describe_run
+    from recap.experiments.runs.estimate import announce
+    from recap.experiments.runs.summary import describe_follow_up, describe_run
+    from recap.metrics.predictions import read_predictions
+    from recap.phantom.demo import ensure_phantom
 
     chosen = chosen_settings("demo", overrides)
     corpus = ensure_phantom(out, patients=patients, redo=redo, overwrite=overwrite)
@@ -163,8 +163,8 @@ def run(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Do every step not yet done: training, then drafts and scores of the test split, and the controls."""
-    from recap.runs.estimate import announce
-    from recap.runs.summary import describe_run
+    from recap.experiments.runs.estimate import announce
+    from recap.experiments.runs.summary import describe_run
 
     chosen = any_settings(preset, overrides, limit)
     with open_any_run(corpus, chosen, out, redo, donor, init, overrides, overwrite=overwrite) as opened:

@@ -10,8 +10,8 @@ import pytest
 
 from recap.core import files
 from recap.core.images.cache import ImageCache
-from recap.core.labellers.chexbert.cache import LabelCache
 from recap.core.studies.store import load_corpus, save_corpus
+from recap.reports.labellers.chexbert.cache import LabelCache
 from tests.invented.dicom import ALPHA, BETA, visit, write_image
 from tests.invented.tables import write_download
 

@@ -4,8 +4,8 @@ import shutil
 import pytest
 
 from recap.core.studies.store import load_corpus
-from recap.importing.original import import_original
-from recap.runs.reproduce import validation_perplexity
+from recap.experiments.runs.reproduce import validation_perplexity
+from recap.models.importing.original import import_original
 from tests.invented.chexbert import write_checkpoint
 from tests.invented.mimic import write_download
 

@@ -6,10 +6,10 @@ import sys
 
 import pytest
 
-from recap.core.metrics.predictions import Prediction, write_predictions
-from recap.core.metrics.protocols import find_protocol
-from recap.core.metrics.signature import parse_signature
 from recap.core.studies.store import load_corpus
+from recap.metrics.predictions import Prediction, write_predictions
+from recap.metrics.protocols import find_protocol
+from recap.metrics.signature import parse_signature
 
 # What pycocoevalcap gives for CvT2DistilGPT2's released outputs on IU X-Ray.
 EXPECTED = {
@@ -137,5 +137,5 @@ def test_a_message_names_the_file(cli, tmp_path):
 def test_scoring_does_not_import_torch(table):
     command = [sys.executable, "-X", "importtime", "-m", "recap", "score", table, "--no-meteor"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
-    assert "recap.core.metrics.figures" in imports
+    assert "recap.metrics.figures" in imports
     assert "torch" not in imports

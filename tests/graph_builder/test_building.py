@@ -12,7 +12,6 @@ from graph_builder.graph import ProgressionGraph, Relation
 from recap import phantom
 from recap.cli.train import DEMO_PATIENTS
 from recap.core.errors import RecapError
-from recap.core.labellers import load_labeller
 from recap.core.settings.loading import load_settings
 from recap.core.settings.schema import GraphSettings
 from recap.core.studies.corpus import Corpus, Provenance
@@ -20,6 +19,7 @@ from recap.core.studies.observations import FINDINGS, Observation, Progression, 
 from recap.core.studies.store import load_corpus
 from recap.core.studies.study import Study, StudyImage
 from recap.core.text.vocabulary import Vocabulary
+from recap.reports.labellers import load_labeller
 
 EFFUSION, EDEMA = Observation("Pleural Effusion", True), Observation("Edema", True)
 LOOSE = GraphSettings(min_word_count=1, min_spatial_count=1)

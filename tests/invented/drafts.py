@@ -9,8 +9,8 @@ from PIL import Image
 from pydicom import Dataset, uid
 
 from recap.core.studies.observations import FINDINGS
-from recap.draft import Draft, DraftObservation, Explanation, GraphEdge, WordSource
-from recap.intake.request import Request, SourceImage, SourcePrior
+from recap.inference.draft import Draft, DraftObservation, Explanation, GraphEdge, WordSource
+from recap.inference.intake.request import Request, SourceImage, SourcePrior
 
 MARKUP = "<script>document.title='ran'</script><img src=x onerror=alert(1)> {{ 7*7 }} ${7*7} & \"é\""
 EFFUSION = "Pleural Effusion:Positive"

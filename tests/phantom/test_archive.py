@@ -6,15 +6,15 @@ import numpy as np
 import pytest
 
 from recap.core.images.loading import load_image
-from recap.core.labellers import load_labeller
-from recap.core.labellers.comparisons import makes_comparison, read_progressions
-from recap.core.labellers.rules import mentions
 from recap.core.studies.observations import POSITIVE
 from recap.core.studies.store import load_corpus
 from recap.core.text.cleaners import clean_clinical
 from recap.phantom.cohort import cohort_visits
 from recap.phantom.house_style import restate
 from recap.phantom.orders import NAME_WORDS, accession_of
+from recap.reports.labellers import load_labeller
+from recap.reports.labellers.comparisons import makes_comparison, read_progressions
+from recap.reports.labellers.rules import mentions
 from tests.conftest import run_recap
 from tests.tiny import tiny_options
 

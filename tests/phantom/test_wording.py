@@ -1,13 +1,13 @@
 import pytest
 
-from recap.core.labellers import load_labeller
-from recap.core.labellers.comparisons import makes_comparison, read_progressions
-from recap.core.labellers.rules import mentions
 from recap.core.studies.observations import POSITIVE
 from recap.core.text.cleaners import clean_clinical
 from recap.core.text.temporal import TEMPORAL_WORDS
 from recap.phantom import ATTRIBUTE_WORDS, DIRECTION_WORDS
 from recap.phantom.cohort import cohort_visits
+from recap.reports.labellers import load_labeller
+from recap.reports.labellers.comparisons import makes_comparison, read_progressions
+from recap.reports.labellers.rules import mentions
 
 SEVERITIES = {None: None, 0: "mild", 1: "moderate", 2: "severe"}
 

@@ -1,1 +1,1 @@
-from tests.runs.conftest import _without_meteor  # noqa: F401
+from tests.experiments.runs.conftest import _without_meteor  # noqa: F401

@@ -10,12 +10,12 @@ import pytest
 from graph_builder.graph import ProgressionGraph
 from recap import Pipeline
 from recap.core.errors import RecapError
-from recap.core.metrics.predictions import read_predictions
 from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.loading import as_flat, flatten
 from recap.core.settings.stored import EARLIER_BEHAVIOUR, read_any_settings, stored_settings
 from recap.core.studies.store import load_corpus
-from recap.runs.folder import RunFolder
+from recap.experiments.runs.folder import RunFolder
+from recap.metrics.predictions import read_predictions
 
 AS_RUN = ["--preset", "demo", "--set", "stage1.epochs=2", "--set", "stage2.epochs=2"]
 

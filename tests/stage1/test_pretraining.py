@@ -12,8 +12,8 @@ from recap.core.settings.schema import EncoderSettings, ScratchSettings
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.store import load_corpus
 from recap.core.training.loop import Trainer
-from recap.inspection.description import describe
-from recap.runs.saved_stage1 import SavedStage1
+from recap.experiments.runs.saved_stage1 import SavedStage1
+from recap.prepare.inspection.description import describe
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import CachedLowerBlocks, LiveImages
 from stage1.label_heads import LabelTargets

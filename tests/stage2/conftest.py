@@ -5,8 +5,8 @@ from graph_builder.building import build_graph
 from recap.core.studies.store import load_corpus
 from recap.core.text.vocabulary import Vocabulary
 from stage1.encoder import VisionEncoder
-from stage2.cases import gold_case
-from stage2.writer import ReportWriter
+from stage2.data.cases import gold_case
+from stage2.generator import ReportWriter
 from tests.tiny import tiny_settings
 
 

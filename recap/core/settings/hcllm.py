@@ -21,7 +21,7 @@ from recap.core.text.cleaners import CleanerName
 IMAGE_SLOT, HISTORY_SLOT = "{image}", "{history}"
 
 
-class Inputs(StrEnum):
+class HistoryInputs(StrEnum):
     """What the prompt holds of the prior study, beside the current image: the rows of the paper's Table 1."""
 
     CURRENT = "current"
@@ -31,11 +31,11 @@ class Inputs(StrEnum):
 
     @property
     def has_report(self) -> bool:
-        return self in (Inputs.PRIOR_REPORT, Inputs.BOTH)
+        return self in (HistoryInputs.PRIOR_REPORT, HistoryInputs.BOTH)
 
     @property
     def has_image(self) -> bool:
-        return self in (Inputs.PRIOR_IMAGE, Inputs.BOTH)
+        return self in (HistoryInputs.PRIOR_IMAGE, HistoryInputs.BOTH)
 
 
 class LanguageModelSettings(Section):
@@ -95,7 +95,7 @@ class HcllmSettings(Section):
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     cleaner: CleanerName = "clinical"
     max_length: Annotated[int, Field(ge=2)] = 100  # Tokens of a target, with its end token.
-    inputs: Inputs = Inputs.PRIOR_REPORT
+    inputs: HistoryInputs = HistoryInputs.PRIOR_REPORT
     precision: Precision = "fast"
     limit: PositiveInt | None = None
     protocol: str = "full"
@@ -129,7 +129,7 @@ class HcllmSettings(Section):
 
     @property
     def uses_prior(self) -> bool:
-        return self.inputs is not Inputs.CURRENT and self.generation.history
+        return self.inputs is not HistoryInputs.CURRENT and self.generation.history
 
     @property
     def description(self) -> str:

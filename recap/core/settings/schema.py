@@ -150,7 +150,7 @@ class Stage2Settings(TrainingSettings):
     neighbour_weight: NonNegativeFloat = 2.0  # The paper's gamma.
     reasoning_scale: PositiveFloat = 1.0  # Multiplies PrR's scores before tanh, which otherwise soon saturates.
     gate_loss_weight: NonNegativeFloat = 0.5  # The paper's lambda.
-    spliced_share: NonNegativeFloat = 0.0  # Extra training studies per first visit (stage2/splicing.py).
+    spliced_share: NonNegativeFloat = 0.0  # Extra training studies per first visit (stage2/data/sentence_mixing.py).
     reads_negatives: bool = True  # Off, it is told only what is present or has changed.
     length_buckets: PositiveInt = 1  # Batches drawn together and sorted by length, to spare padding.
     select_by: Literal["bleu_4", "loss"] = "bleu_4"
@@ -168,11 +168,13 @@ class GenerationSettings(Section):
     beams: PositiveInt = 4
     no_repeat_ngram: NonNegativeInt = 3  # 0 allows any repetition.
     length_penalty: float = 1.0
-    guidance: NonNegativeFloat = 0.0  # How hard drafts are pushed to state the findings (stage2/steppers.py).
+    guidance: NonNegativeFloat = (
+        0.0  # How hard drafts are pushed to state the findings (stage2/decoding/logits_processors.py).
+    )
     ban_false_priors: bool = True  # A draft that was given no prior makes no comparison.
     ban_unknown: bool = True  # No draft holds the unknown token or a redaction.
-    samples: NonNegativeInt = 0  # Further candidates, among which the draft is chosen (stage2/consensus.py).
-    compose: bool = False  # Put the draft together from their sentences (stage2/composing.py).
+    samples: NonNegativeInt = 0  # Further candidates, among which the draft is chosen (stage2/decoding/mbr.py).
+    compose: bool = False  # Put the draft together from their sentences (stage2/decoding/sentence_mbr.py).
     agreement_weight: NonNegativeFloat = 0.3  # What each disagreement with Stage 1 costs a candidate.
     batch_size: PositiveInt = 16
     operating_point: str = BEST_F1  # Or precision=P or recall=R, of each finding (docs/stage1.md).

@@ -1,0 +1,1 @@
+"""Users' tables, and the cells and dates in them."""

@@ -1,0 +1,1 @@
+"""From a corpus to tables: runs, controls, tables and the review."""

@@ -1,0 +1,69 @@
+"""Reports and readings as the pages put them."""
+
+import re
+
+from recap.core.studies.observations import NEGATIVE, NO_FINDING, POSITIVE, SUPPORT_DEVICES, UNCERTAIN
+from recap.core.text.readable import readable
+from recap.experiments.review.readings import Kind, Statement
+from recap.experiments.review.selection import SAMPLE
+from recap.inference.exports.wording import change_name, plain
+from recap.reports.labellers.reading import read_sentence
+from recap.reports.sentences import split_sentences
+
+TITLES = {
+    Kind.MISSED: "Missed",
+    Kind.INVENTED: "Invented",
+    Kind.WRONG_SIDE: "Wrong side",
+    Kind.SIDE_LEFT_OUT: "Side left out",
+    Kind.WRONG_DIRECTION: "Wrong direction",
+    SAMPLE: "Random sample",
+}
+MEANINGS = {
+    Kind.MISSED: "The reference has the finding, and the draft does not.",
+    Kind.INVENTED: "The draft has the finding, and the reference does not.",
+    Kind.WRONG_SIDE: "Both have the finding, on different sides. One side for both counts too.",
+    Kind.SIDE_LEFT_OUT: "Both have the finding, and only the reference gives its side.",
+    Kind.WRONG_DIRECTION: "Both say how the finding has changed since the prior, and they differ.",
+    SAMPLE: "Right or wrong, from the studies in which either report has the finding.",
+}
+MEANINGS_OF_NORMAL = {
+    Kind.MISSED: "The reference is normal, and the draft reports a finding.",
+    Kind.INVENTED: "The draft is normal, and the reference reports a finding.",
+    SAMPLE: "Right or wrong, from the studies in which either report is normal.",
+}
+_LABELS = {POSITIVE: "present", UNCERTAIN: "uncertain", NEGATIVE: "denied", None: "not mentioned"}
+
+
+def verdict(statement: Statement, finding: str) -> str:
+    if finding == NO_FINDING:
+        return "normal" if statement.present else "not normal"
+    sides = sorted(statement.sides or ())
+    side = "both sides" if len(sides) > 1 else "".join(sides)
+    return ", ".join(filter(None, (_LABELS[statement.label], side, change_name(statement.direction or ""))))
+
+
+def as_prose(draft: str) -> str:
+    """Tokens become what `recap report` prints. Another system's prose stays as it is."""
+    return readable(draft) if "." in draft.split() else draft
+
+
+def marked(report: str, finding: str) -> list[tuple[str, bool]]:
+    """The whole report in pieces, each with whether it is a sentence about the finding."""
+    text, pieces, position, searched = plain(report), [], 0, 0
+    for sentence in split_sentences(text):
+        found = re.compile(r"\s+".join(map(re.escape, sentence.split()))).search(text, searched)
+        if found is None:
+            continue
+        searched = found.end()
+        if _is_about(sentence, finding):
+            pieces += [(text[position : found.start()], False), (found[0], True)]
+            position = searched
+    return [*pieces, (text[position:], False)]
+
+
+def _is_about(sentence: str, finding: str) -> bool:
+    """A sentence bears on No Finding if it reports anything abnormal."""
+    mentions = read_sentence(sentence).mentions
+    if finding == NO_FINDING:
+        return any(mention.label != NEGATIVE and mention.finding != SUPPORT_DEVICES for mention in mentions)
+    return any(mention.finding == finding for mention in mentions)

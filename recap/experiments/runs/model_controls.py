@@ -1,0 +1,75 @@
+"""The controls' drafts that need the trained model."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from recap.core.console import progress
+from recap.core.studies.corpus import Corpus
+from recap.core.studies.study import Study
+from recap.core.training.devices import autocast, device_of
+from recap.experiments.runs.baselines import strangers
+from recap.experiments.runs.generation import cached_images, draft_cases, in_batches
+from recap.models.kinds import Model
+from recap.models.recap_model import RecapModel
+from stage1.image_sources import LiveImages, training_images
+from stage2.data.cases import Case, gold_case
+
+
+@torch.no_grad()
+def nearest_reports(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
+    """By the cosine of the features that Stage 1 reads. Only one batch of training images is in memory at a time."""
+    settings, training = model.settings, corpus.split("train")[: model.settings.limit]
+    encoder, size = (model.predictor or model.writer).encoder, settings.generation.batch_size
+    paths = [study.image for study in (*training, *studies)]
+    images = training_images(
+        encoder, paths, tuned=settings.stage2_tunes_encoder, folder=cache, precision=settings.precision
+    )
+
+    def directions(batch: Sequence[Study]) -> Tensor:
+        with autocast(settings.precision, device_of(encoder)):
+            summary = images([study.image for study in batch]).summary
+        return functional.normalize(summary.float(), dim=1)
+
+    queries = torch.cat([directions(studies[start : start + size]) for start in range(0, len(studies), size)])
+    best, chosen = queries.new_full((len(studies),), -torch.inf), queries.new_zeros(len(studies), dtype=torch.long)
+    with progress("Nearest images", len(training)) as advance:
+        for start in range(0, len(training), size):
+            batch = training[start : start + size]
+            similarity, row = (queries @ directions(batch).T).max(dim=1)
+            chosen, best = torch.where(similarity > best, start + row, chosen), torch.maximum(similarity, best)
+            advance(len(batch))
+    return [training[row].report for row in chosen.tolist()]
+
+
+def shuffled_cases(corpus: Corpus, studies: Sequence[Study], seed: int) -> list[Case]:
+    """All images are a stranger's. The prior report stays, so the drafts show what text alone gives."""
+    cases = []
+    for study, stranger in zip(studies, strangers(studies, seed), strict=True):
+        earlier = corpus.prior_of(stranger) or stranger
+        priors = [replace(prior, image=earlier.image) for prior in Case.of(corpus, study).priors]
+        cases.append(Case(stranger.image, lateral=stranger.lateral).with_priors(priors))
+    return cases
+
+
+def shuffled_drafts(
+    model: Model, corpus: Corpus, studies: Sequence[Study], cache: Path, *, own: Sequence[str] = ()
+) -> list[str]:
+    """With `own`, the studies' own drafts, a first visit's is not written again for the study that gets its image."""
+    cases = shuffled_cases(corpus, studies, model.settings.seed)
+    drafts = {Case.of(corpus, study): draft for study, draft in zip(studies, own, strict=False)}
+    new = [case for case in cases if case not in drafts]
+    written = iter(draft_cases(model, new, cached_images(model, corpus, studies, cache)))
+    return [drafts[case] if case in drafts else next(written).text for case in cases]
+
+
+def oracle_drafts(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
+    """Stage 2, given the reference's own observations and progressions in place of Stage 1's."""
+    images = cached_images(model, corpus, studies, cache) or LiveImages(model.writer.encoder)
+    cases, size = [gold_case(corpus, study) for study in studies], model.settings.generation.batch_size
+    with autocast(model.settings.precision, device_of(model.writer)):
+        return in_batches(lambda batch: model.writer.write(batch, images), cases, size)

@@ -1,0 +1,269 @@
+"""Reads run folders and scored folders as systems. It needs no corpus and no model."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from recap.core.errors import RecapError
+from recap.core.files import damage_reported, digest, digest_file, read_versioned
+from recap.core.settings.hcllm import HcllmSettings
+from recap.core.settings.loading import AnySettings, as_flat
+from recap.core.settings.schema import Ablation, Settings
+from recap.core.settings.stored import stored_settings, weights_file
+from recap.experiments.runs.folder import CONTROLS, FORMAT_VERSION, HARMLESS_SETTINGS, TRAININGS, RunFolder, ScoreFolder
+from recap.experiments.tables.results import CEILING, Role
+from recap.experiments.tables.variants import row_name
+from recap.metrics.signature import require_comparable
+from recap.metrics.statistics import Statistics
+
+MODEL_NAMES = {
+    Ablation.NONE: "RECAP",
+    Ablation.NO_OP: "RECAP w/o OP",
+    Ablation.NO_OBS: "RECAP w/o Obs",
+    Ablation.NO_PRO: "RECAP w/o Pro",
+    Ablation.NO_PRR: "RECAP w/o PrR",
+}
+CONTROL_NAMES = {
+    "constant": "Constant report",
+    "nearest": "Nearest training image",
+    "prior": "Copy of the prior report",
+    "shuffled": "Shuffled images",
+    "oracle": "Gold observations (oracle)",
+    "reference": CEILING,
+}
+_WITHOUT_MODEL = ("constant", "prior", "reference")  # The same for every seed and every setting.
+_FOLLOWS_THE_SEED = ("seed", "Stage 1")  # Of a training's inputs.
+
+
+@dataclass(frozen=True)
+class System:
+    """A row of the tables, before its figures are worked out."""
+
+    name: str
+    role: Role
+    seeds: Sequence[Statistics]
+    alias: str = ""  # A short name for --against.
+    uses_prior: bool | None = None
+    stage1: Sequence[Mapping[str, Any]] = ()  # For each seed.
+    language_model: str = ""  # What HC-LLM's rows must say of theirs.
+    clinical_only: bool = False
+    seen_in_training: int = 0  # Test studies whose patients were.
+
+
+@dataclass(frozen=True)
+class Scored:
+    """What a run, or a folder from `recap score --out`, holds."""
+
+    path: Path
+    statistics: Statistics
+    corpus_format: str | None
+    trial: bool = False
+    settings: AnySettings | None = None  # None for another system's outputs.
+    sources: Mapping[str, Any] = field(default_factory=dict)  # What its training read, beside the settings.
+    stage1: Mapping[str, Any] | None = None
+    controls: Mapping[str, Statistics] = field(default_factory=dict)
+    language_model: str = ""
+    seen_in_training: int = 0
+
+
+def read_scored(path: Path) -> Scored:
+    run, plain = RunFolder(path), ScoreFolder(path)
+    if run.manifest.is_file():
+        return _read_run(run)
+    if not (plain.statistics.is_file() and plain.metrics.is_file()):
+        raise RecapError(
+            f"{path} is neither a run nor a scored folder. Name the --out of `recap run`, or of "
+            "`recap score FILE --corpus CORPUS --out FOLDER`."
+        )
+    metrics = read_versioned(plain.metrics, version=FORMAT_VERSION)
+    statistics = Statistics.load(plain.statistics)
+    trial = bool(metrics.get("trial")) or "studies:partial" in statistics.signature
+    return Scored(
+        path, statistics, metrics.get("corpus_format"), trial, seen_in_training=metrics.get("seen_in_training", 0)
+    )
+
+
+def _inputs(run: RunFolder, step: str) -> Mapping[str, Any] | None:
+    record = run.record(step)
+    return record.inputs if record is not None and record.finished else None
+
+
+def _is_current(run: RunFolder, settings: AnySettings) -> bool:
+    """Whether the scores are those of the settings in run.json. The model and the drafts need not be there."""
+    drafting, scoring = _inputs(run, "generate"), _inputs(run, "score")
+    if drafting is None or scoring is None or not run.statistics.is_file():
+        return False
+    trainings = [record for step in TRAININGS if (record := run.record(step)) is not None]
+    if not all(record.finished for record in trainings):
+        return False
+    if len(trainings) == 2 and trainings[1].inputs.get("Stage 1") not in (None, trainings[0].results.get("weights")):
+        return False
+    files = {weights_file(run.model, settings): drafting["model"], run.predictions: scoring["predictions"]}
+    flat, used = as_flat(settings), {**drafting, **scoring}
+    return all(flat.get(key, value) == value for key, value in used.items()) and all(
+        digest_file(path) == expected for path, expected in files.items() if path.is_file()
+    )
+
+
+def _has_control(run: RunFolder, name: str) -> bool:
+    """One that was made with this model and scored as it was."""
+    drafting, scoring, folder = _inputs(run, f"draft-{name}"), _inputs(run, f"score-{name}"), run.control(name)
+    if drafting is None or scoring is None or not (folder.metrics.is_file() and folder.statistics.is_file()):
+        return False
+    own = {**(_inputs(run, "generate") or {}), **(_inputs(run, "score") or {})}
+    return all(own.get(key, value) == value for key, value in {**drafting, **scoring}.items() if key != "predictions")
+
+
+def _language_model(run: RunFolder, settings: AnySettings) -> str:
+    if not isinstance(settings, HcllmSettings) or (record := run.record("hcllm")) is None:
+        return ""
+    name, count = settings.language_model.name, record.results["language_model_parameters"]
+    size = f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
+    other = "" if name == HcllmSettings().language_model.name else ", and not on its paper's LLaMA-2-7B-chat"
+    return f"HC-LLM runs on {Path(name).name}, of {size} parameters{other}. It has no observations or graph."
+
+
+def _sources(run: RunFolder, settings: AnySettings) -> dict[str, Any]:
+    """Such as the data, the model that it started from, and how a borrowed Stage 1 was trained."""
+    records = [record for step in TRAININGS if (record := run.record(step)) is not None]
+    flat = as_flat(settings)
+    sources = {key: value for key, value in records[-1].inputs.items() if flat.get(key) != value} if records else {}
+    for record in records:
+        for key, value in record.results.get("trained_with", {}).items():
+            if key not in _FOLLOWS_THE_SEED and record.inputs.get(key) != value:
+                sources[f"Stage 1's {key}"] = value or "none"
+    return {key: value for key, value in sources.items() if key not in _FOLLOWS_THE_SEED}
+
+
+def _read_run(run: RunFolder) -> Scored:
+    manifest = read_versioned(run.manifest, version=FORMAT_VERSION)
+    with damage_reported(run.manifest):
+        settings = stored_settings(manifest["settings"], run.manifest)
+        corpus_format, corpus_hash = manifest["corpus"]["format"], manifest["corpus"]["hash"]
+        current = _is_current(run, settings)
+    if not current:
+        raise RecapError(f"{run.path} is unfinished, or has changed since it was scored. Finish it with `recap run`.")
+    metrics = read_versioned(run.metrics, version=FORMAT_VERSION)
+    return Scored(
+        run.path,
+        Statistics.load(run.statistics),
+        corpus_format,
+        settings.limit is not None,
+        settings,
+        {"corpus": corpus_hash, **_sources(run, settings)},
+        metrics.get("stage1"),
+        {name: Statistics.load(run.control(name).statistics) for name in CONTROLS if _has_control(run, name)},
+        _language_model(run, settings),
+        metrics.get("seen_in_training", 0),
+    )
+
+
+def read_folders(paths: Sequence[Path]) -> list[Scored]:
+    """Each folder once. They must be comparable."""
+    first, *others = found = [read_scored(path) for path in {path.resolve(): path for path in paths}.values()]
+    for other in others:
+        require_comparable(
+            first.statistics.signature, other.statistics.signature, what=f"{first.path} and {other.path}"
+        )
+    return found
+
+
+def _recipe(scored: Scored) -> dict[str, Any]:
+    """All that tells two rows apart, but for the ablation. The signature has vouched for protocol and labeller."""
+    assert scored.settings is not None
+    ignored = ("seed", "ablation", "protocol", "labeller", *HARMLESS_SETTINGS)
+    recipe = {key: value for key, value in as_flat(scored.settings).items() if not key.endswith(ignored)}
+    return {**recipe, **scored.sources}
+
+
+def _by_seed(runs: Sequence[Scored]) -> list[Scored]:
+    found: dict[int, Scored] = {}
+    for each in runs:
+        assert each.settings is not None
+        if (twin := found.setdefault(each.settings.seed, each)) is not each:
+            raise RecapError(f"{twin.path} and {each.path} have the same settings and seed. Name one of them.")
+    return [run for _, run in sorted(found.items())]
+
+
+def _by_recipe(runs: Sequence[Scored]) -> Iterator[tuple[str, list[Scored]]]:
+    """The runs of each recipe, and what tells it from the others."""
+    recipes = {digest(_recipe(each)): _recipe(each) for each in runs}
+    for key, recipe in recipes.items():
+        names = dict.fromkeys(name for other in recipes.values() for name in other)
+        differing = [name for name in names if any(other.get(name) != recipe.get(name) for other in recipes.values())]
+        own = [f"{name}={recipe.get(name)}" for name in differing]
+        yield f" ({', '.join(own)})" if own else "", [each for each in runs if digest(_recipe(each)) == key]
+
+
+def _recap_systems(folders: Sequence[Scored]) -> Iterator[System]:
+    ablations = {each.path: each.settings.ablation for each in folders if isinstance(each.settings, Settings)}
+    for suffix, group in _by_recipe([each for each in folders if each.path in ablations]):
+        for ablation, name in MODEL_NAMES.items():
+            if runs := _by_seed([each for each in group if ablations[each.path] is ablation]):
+                role: Role = "model" if ablation is Ablation.NONE else "ablation"
+                seeds, stage1 = [run.statistics for run in runs], [run.stage1 for run in runs if run.stage1]
+                yield System(
+                    name + suffix,
+                    role,
+                    seeds,
+                    ablation.value,
+                    ablation.uses_prior,
+                    stage1,
+                    seen_in_training=runs[0].seen_in_training,
+                )
+                yield from _controls(runs, suffix)
+
+
+def _hcllm_systems(folders: Sequence[Scored]) -> Iterator[System]:
+    groups: dict[tuple[str, bool], list[Scored]] = defaultdict(list)
+    for each in folders:
+        if isinstance(each.settings, HcllmSettings):
+            groups[row_name(each.settings), each.settings.uses_prior].append(each)
+    for (name, uses_prior), named in groups.items():
+        for suffix, group in _by_recipe(named):
+            runs = _by_seed(group)
+            seeds, alias = [run.statistics for run in runs], "hcllm" * (name == "HC-LLM")
+            yield System(
+                name + suffix,
+                "model",
+                seeds,
+                alias,
+                uses_prior,
+                language_model=runs[0].language_model,
+                seen_in_training=runs[0].seen_in_training,
+            )
+            yield from _controls(runs, f" ({name}){suffix}")
+
+
+def as_systems(folders: Sequence[Scored]) -> list[System]:
+    """Models, their ablations, other systems, then controls. Runs that differ only in seed are one system."""
+    models, controls = [], dict[str, System]()
+    for system in (*_recap_systems(folders), *_hcllm_systems(folders)):
+        if system.role == "control":
+            controls.setdefault(system.name, system)
+        else:
+            models.append(system)
+    others = [
+        System(each.path.resolve().name, "system", [each.statistics], seen_in_training=each.seen_in_training)
+        for each in folders
+        if not each.settings
+    ]
+    if (ceiling := folders[0].statistics.ceiling()) is not None:  # Other systems' folders bring no controls.
+        controls.setdefault(CEILING, System(CEILING, "control", [ceiling], "reference", clinical_only=True))
+    systems = [*models, *others, *controls.values()]
+    names = [system.name for system in systems]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise RecapError(f"Two rows would be called {repeated[0]!r}. A scored folder names its row: rename one.")
+    return systems
+
+
+def _controls(runs: Sequence[Scored], suffix: str) -> list[System]:
+    found = []
+    for key, name in CONTROL_NAMES.items():
+        if seeds := [run.controls[key] for run in runs if key in run.controls]:
+            name, seeds = (name, seeds[:1]) if key in _WITHOUT_MODEL else (name + suffix, seeds)
+            uses_prior = None if key == "reference" else key not in ("constant", "nearest")
+            found.append(System(name, "control", seeds, key, uses_prior))
+    return found

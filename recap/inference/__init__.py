@@ -1,0 +1,1 @@
+"""From one study to a draft: `Pipeline`, its exports and the page."""

@@ -1,0 +1,96 @@
+"""Files that may hold a radiograph and cannot be used. No other study may take the place of theirs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from recap.core.errors import RecapError
+from recap.core.images.loading import open_file, starts_as_dicom
+from recap.dicom.header import Header
+from recap.dicom.kinds import Kind
+from recap.dicom.patients import Patient
+from recap.dicom.studies import DicomStudy
+from recap.dicom.times import is_before
+
+_PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
+_IMAGE_SUFFIXES = (".dcm", ".dicom", ".ima", *_PICTURE_SUFFIXES)
+# Documents, a viewer's files, and the marks that copying and operating systems leave.
+_OTHER_NAME = re.compile(
+    r"\..*|_?(?:readme|licen[cs]e|version|lockfile|success|done)|.*\.(?:txt|rtf|md|log|csv|tsv|jsonl?|xml|html?|ya?ml|"
+    r"ini|inf|cfg|pdf|docx?|xlsx?|db|lock|done|md5|sha\d+|exe|dll|bat|sh|js|css|ico|chm)",
+    re.IGNORECASE,
+)
+_PREAMBLE_BYTES = 128
+
+
+def may_be_radiograph(path: Path) -> bool:
+    """Of a file that cannot be read as an image. An export also carries reports, indexes and a viewer's files."""
+    if path.name.upper() == "DICOMDIR" or path.name.startswith("._"):  # The latter is macOS's note on a file.
+        return False
+    suffix = path.suffix.lower()
+    try:
+        with open_file(path) as stream:
+            is_dicom, start = starts_as_dicom(stream), stream.read(_PREAMBLE_BYTES)
+    except RecapError:  # Empty, or not ours to read.
+        is_dicom, start = False, b""
+    if is_dicom or suffix in _IMAGE_SUFFIXES:
+        return True
+    if not any(start):
+        return not _OTHER_NAME.fullmatch(path.name)
+    is_text = all(byte >= ord(" ") or chr(byte).isspace() for byte in start)
+    return not is_text and not any(map(str.isalpha, suffix))  # A PACS names its files by number or by UID.
+
+
+class Gaps:
+    """A gap that names no patient counts against every patient whose files lie nearest to it."""
+
+    def __init__(self, unusable: Iterable[Header], studies: Sequence[DicomStudy]) -> None:
+        images = [image for study in studies for image in study.images]
+        present = {(image.patient, image.study_uid, image.time[:10]) for image in images if image.study_uid}
+        instances = {(image.instance_uid, image.time[:10]) for image in images if image.instance_uid}
+        owners: dict[Path, set[str]] = defaultdict(set)
+        for image in images:
+            for folder in Path(image.path).absolute().parents:
+                owners[folder].add(_owner(image))
+        self._by_owner: dict[str, list[Header]] = defaultdict(list)
+        for gap in unusable:
+            if gap.kind is Kind.NO_IMAGE and not gap.study_uid:  # The cut may have gone through the id or the time.
+                if (gap.instance_uid, gap.time[:10]) in instances:
+                    continue
+                gap = replace(gap, patient=Patient(), time=gap.time[:10])
+            if (gap.patient, gap.study_uid, gap.time[:10]) in present:
+                continue
+            folders = Path(gap.path).absolute().parents
+            near = {gap.patient.id} if gap.patient.has_id else next(filter(None, map(owners.get, folders)), set())
+            if len(near) > 1 and not gap.is_dicom and gap.path.lower().endswith(_PICTURE_SUFFIXES):
+                continue  # A PNG or JPEG names no patient, and so would have been nobody's prior.
+            for owner in near:
+                self._by_owner[owner].append(gap)
+
+    def after(self, study: Header) -> Header | None:
+        """One that is not shown to be earlier than the study."""
+        return next((gap for gap in self._of(study) if not is_before(gap.time, study.time)), None)
+
+    def between(self, prior: Header | None, study: Header) -> bool:
+        """Without a prior, only a gap that is shown to be earlier counts."""
+        if prior is None:
+            return any(is_before(gap.time, study.time) for gap in self._of(study))
+        return any(
+            not (is_before(gap.time, prior.time) or is_before(study.time, gap.time) or _is_part_of(gap, prior))
+            for gap in self._of(study)
+        )
+
+    def _of(self, study: Header) -> Iterator[Header]:
+        for gap in self._by_owner.get(_owner(study), ()):
+            if not (gap.patient.difference(study.patient) or _is_part_of(gap, study)):
+                yield gap
+
+
+def _owner(image: Header) -> str:
+    return image.patient.id if image.patient.has_id else image.study_uid or image.path
+
+
+def _is_part_of(gap: Header, study: Header) -> bool:
+    return bool(gap.study_uid) and (gap.study_uid, gap.time[:10]) == (study.study_uid, study.time[:10])

@@ -1,0 +1,40 @@
+"""One study to draft, with its history, as read from a user's files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from PIL import Image
+
+from recap.dicom.header import Header
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
+
+
+@dataclass(frozen=True)
+class SourceImage:
+    path: Path
+    pixels: Image.Image  # As `load_image` gives them.
+    header: "Dataset | None" = None  # Without pixel data; None for a PNG or JPEG.
+    facts: Header = Header(path="")  # noqa: RUF009 (it is frozen)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SourcePrior:
+    image: SourceImage | None = None
+    report: str | None = None
+    days_before: float | None = None
+    report_path: Path | None = None
+    report_facts: Header = Header(path="The prior report")  # noqa: RUF009 (it is frozen)
+    found: bool = False  # By its date, not named by the user. If it is wrong, it is left out and not refused.
+    reduced: bool = False  # A doubtful half is gone. If the model needs both, the other goes too.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    image: SourceImage  # The frontal view.
+    lateral: SourceImage | None = None
+    priors: tuple[SourcePrior, ...] = ()  # The latest first.
+    warnings: tuple[str, ...] = ()  # They hold no patient name and no report text.
+    force: bool = False  # Draft even a picture that is refused as no frontal chest radiograph.

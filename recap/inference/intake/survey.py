@@ -1,0 +1,156 @@
+"""Sorts a user's files and folders into studies and histories, by their headers alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from recap.core.console import progress
+from recap.core.errors import RecapError
+from recap.core.images.loading import check_image
+from recap.core.studies.study import View
+from recap.dicom.files import files_under
+from recap.dicom.header import Header
+from recap.dicom.history import History, find_histories, group_patients
+from recap.dicom.kinds import Kind
+from recap.dicom.patients import Patient
+from recap.dicom.studies import DicomStudy, group_studies, without_copies
+from recap.dicom.times import days_between
+from recap.inference.intake.file_names import join_views
+from recap.inference.intake.gaps import Gaps, may_be_radiograph
+from recap.inference.intake.sources import header_of, refusal
+
+_MOST_PRIORS = 8  # More than any model reads.
+# A sound export holds these, so they are counted and are not errors.
+_COMPANIONS = (Kind.DICOMDIR, Kind.PRESENTATION_STATE, Kind.DOSE_REPORT, Kind.OWN_DRAFT)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    studies: list[DicomStudy]  # Those with images, by patient and time.
+    histories: dict[DicomStudy, History]  # Also of studies that have only a report.
+    faults: dict[Path, str]  # Files that cannot be used, and why.
+    passed_over: Counter[str]  # Harmless files, by what they are.
+    inputs: list[Path]  # The images and reports.
+    gaps: Gaps
+
+    def latest_of_one_patient(self) -> DicomStudy | None:
+        """The study that comes after all others, if the headers show one."""
+        if len(self.studies) < 2:
+            return next(iter(self.studies), None)
+        latest, groups = self.studies[-1], group_patients(self.studies)
+        one_patient = len(groups) == 1 and len(groups[0][0]) == len(self.studies)
+        return latest if one_patient and not self.histories[latest].doubt else None
+
+    def fault_after(self, study: DicomStudy) -> str | None:
+        """Why a file that may hold a later radiograph cannot be used: `study` may only seem to be the latest."""
+        gap = self.gaps.after(study.header)
+        return None if gap is None else self.faults[Path(gap.path)]
+
+    def awaiting_report(self) -> DicomStudy | None:
+        """The one study that a folder is plainly about: its only one, or the unreported one after a reported prior."""
+        latest = self.latest_of_one_patient()
+        if latest is None or len(self.studies) == 1:
+            return latest
+        return (
+            latest if not latest.reports and any(prior.reports for prior in self.histories[latest].priors[:1]) else None
+        )
+
+    def priors_of(self, study: DicomStudy, depth: int) -> tuple[tuple[DicomStudy, ...], str | None]:
+        """Those that skip no study, and a warning if there may be others."""
+        history = self.histories[study]
+        if history.doubt:
+            return (), f"No earlier study is taken as the prior: {history.doubt}."
+        priors = history.priors[:depth]
+        for position, prior in enumerate([*priors, None][:depth]):
+            if self.gaps.between(prior.header if prior else None, study.header):
+                return priors[:position], (
+                    "A file that cannot be used may hold the prior study, so no older study is taken in its place. "
+                    "Repair or remove that file (--format json lists it), or name the prior."
+                )
+        return priors, None
+
+
+def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Survey:
+    """`leave_out` names files within the folders that have another role."""
+    files = _list_files(paths, {path.resolve() for path in leave_out})
+    headers: list[Header] = []
+    faults, passed_over = {}, Counter[str]()
+    with progress("Reading headers", len(files)) as advance:
+        for path in files:
+            try:
+                header = header_of(path)
+                if not header.is_dicom:
+                    check_image(path)
+                headers.append(header)
+            except RecapError as error:
+                faults[path] = str(error)
+            advance()
+    unusable = [Header(path=str(path)) for path in faults if may_be_radiograph(path)]
+    inputs = [Path(header.path) for header in headers if header.kind is not Kind.OWN_DRAFT]
+    faults |= _damaged_copies(headers)
+    unusable += [header for header in headers if Path(header.path) in faults]
+    headers = [header for header in headers if Path(header.path) not in faults]
+    distinct = without_copies(headers)
+    passed_over["a second copy"] = len(headers) - len(distinct)
+    for header in distinct:
+        if header.kind in _COMPANIONS:
+            passed_over[header.kind] += 1
+        elif header.kind not in (Kind.RADIOGRAPH, Kind.REPORT):
+            faults[Path(header.path)] = str(refusal(header))
+    unusable += [header for header in distinct if header.kind in (Kind.NO_IMAGE, Kind.FOR_PROCESSING)]
+    studies = _join_laterals(join_views(group_studies(distinct)))
+    reports = sum(header.kind is Kind.REPORT for header in distinct)
+    passed_over["the report of another examination"] = reports - sum(len(study.reports) for study in studies)
+    return Survey(
+        studies=sorted(
+            (each for each in studies if each.images), key=lambda each: (each.header.patient.id, each.header.time)
+        ),
+        histories=find_histories(studies, depth=_MOST_PRIORS),
+        faults=faults,
+        passed_over=+passed_over,
+        inputs=inputs,
+        gaps=Gaps(unusable, studies),
+    )
+
+
+def _join_laterals(studies: list[DicomStudy]) -> list[DicomStudy]:
+    """Some sites order the lateral as a study of its own. It joins the patient's one frontal study of that hour."""
+    visits: dict[tuple[Patient, str], list[DicomStudy]] = defaultdict(list)
+    for study in studies:
+        if study.images and study.header.patient.has_id and study.header.time:
+            visits[study.header.patient, study.header.time[:10]].append(study)
+    joined = set()
+    for visit in visits.values():
+        frontals = [study for study in visit if study.header.view is not View.LATERAL]
+        for lateral in (study for study in visit if study not in frontals):
+            apart = {study: days_between(*sorted((study.header.time, lateral.header.time))) for study in frontals}
+            if len(near := [study for study, days in apart.items() if (days or 0) <= 1 / 24]) == 1:
+                near[0].images += lateral.images
+                near[0].reports += lateral.reports
+                joined.add(lateral)
+    return [study for study in studies if study not in joined]
+
+
+def _damaged_copies(headers: Sequence[Header]) -> dict[Path, str]:
+    """So that an interrupted transfer does not stand in for the complete one."""
+    counts = Counter(header.instance_uid for header in headers if header.instance_uid)
+    faults = {}
+    for header in headers:
+        if header.kind is Kind.RADIOGRAPH and counts[header.instance_uid] > 1:
+            try:
+                check_image(header.path)
+            except RecapError as error:
+                faults[Path(header.path)] = str(error)
+    return faults
+
+
+def _list_files(paths: Sequence[Path], leave_out: set[Path]) -> list[Path]:
+    files: dict[Path, Path] = {}
+    for path in paths:
+        if not path.exists():
+            raise RecapError(f"{path} does not exist. Check the path.")
+        for file in files_under(path) if path.is_dir() else [path]:
+            if (place := file.resolve()) not in leave_out or file == path:
+                files.setdefault(place, file)
+    return list(files.values())

@@ -1,0 +1,73 @@
+"""Holds patients' data in memory for a while, under keys that cannot be guessed."""
+
+import secrets
+import threading
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from recap.core.errors import RecapError
+
+KEPT_MINUTES = 30
+_MAX_BYTES = 1 << 30
+
+Item = TypeVar("Item")
+
+
+class GoneError(RecapError):
+    """The key is unknown, or its item was deleted."""
+
+
+@dataclass
+class _Entry(Generic[Item]):
+    item: Item
+    size: int
+    last_used: float
+    owner: str | None = None
+
+
+class SessionStore(Generic[Item]):
+    """Items of a limited size in all, each of which a tab may own. Threads may share it."""
+
+    def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
+        self._max_bytes = max_bytes
+        self._entries: dict[str, _Entry[Item]] = {}
+        self._lock = threading.Lock()
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def put(self, item: Item, size: int) -> str:
+        """Makes room by deleting what was used longest ago."""
+        key = secrets.token_hex(16)
+        with self._lock:
+            while self._entries and size + sum(entry.size for entry in self._entries.values()) > self._max_bytes:
+                del self._entries[min(self._entries, key=lambda old: self._entries[old].last_used)]
+            self._entries[key] = _Entry(item, size, time.monotonic())
+        return key
+
+    def get(self, key: str) -> Item:
+        with self._lock:
+            if (entry := self._entries.get(key)) is None:
+                raise GoneError("The server no longer holds this study. Reload the page and upload it again.")
+            entry.last_used = time.monotonic()
+            return entry.item
+
+    def owned_by(self, owner: str) -> dict[str, Item]:
+        with self._lock:
+            return {key: entry.item for key, entry in self._entries.items() if entry.owner == owner}
+
+    def keep_only(self, owner: str, keys: Collection[str]) -> None:
+        """These become the owner's, and whatever else it had is deleted."""
+        with self._lock:
+            for key, entry in list(self._entries.items()):
+                if key in keys:
+                    entry.owner = owner
+                elif entry.owner == owner:
+                    del self._entries[key]
+
+    def sweep(self) -> None:
+        oldest = time.monotonic() - 60 * KEPT_MINUTES
+        with self._lock:
+            self._entries = {key: entry for key, entry in self._entries.items() if entry.last_used > oldest}

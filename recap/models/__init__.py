@@ -1,0 +1,1 @@
+"""What is a saved model? RECAP, HC-LLM, and importing the authors' checkpoints."""

@@ -1,0 +1,78 @@
+"""What makes a record unusable: its id, its report or its images."""
+
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from recap.core.console import progress
+from recap.core.errors import RecapError
+from recap.core.images.loading import MissingImageError, check_image
+from recap.core.studies.corpus import Exclusion
+from recap.core.studies.study import StudyImage
+from recap.prepare.records import Record
+
+MAX_REPORT_CHARACTERS = 20_000
+
+_DESCRIPTIONS = ("findings", "impression", "last_paragraph")
+_WORD = re.compile(r"[^\W_]")
+_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell these; UTF-8 cannot.
+
+
+def records_by_id(entries: Iterable[Record | Exclusion], exclusions: list[Exclusion]) -> dict[str, Record]:
+    records: dict[str, Record] = {}
+    for entry in entries:
+        if isinstance(entry, Exclusion):
+            exclusions.append(entry)
+        elif _HALF_CHARACTER.search("".join((entry.id, entry.report, *entry.extra.values()))):
+            exclusions.append(Exclusion(entry.origin, "bad row", "its text is not valid Unicode"))
+        elif (first := records.setdefault(entry.id, entry)) is not entry:
+            exclusions.append(Exclusion(entry.id, "duplicate id", f"{entry.origin}; kept {first.origin}"))
+    return records
+
+
+def report_fault(record: Record) -> Exclusion | None:
+    if record.fault:
+        return Exclusion(record.id, record.fault, record.origin)
+    if len(record.report) > MAX_REPORT_CHARACTERS:
+        return Exclusion(record.id, f"report over {MAX_REPORT_CHARACTERS:,} characters", record.origin)
+    if _WORD.search(record.report):
+        return None
+    elsewhere = any(map(_WORD.search, record.sections.values()))
+    return Exclusion(record.id, "empty target section (see --sections)" if elsewhere else "empty report", record.origin)
+
+
+def text_as_prior(record: Record) -> str | None:
+    """The target if it has one, else another section that describes the image."""
+    texts = (record.report, *(record.sections.get(name, "") for name in _DESCRIPTIONS))
+    text = next(filter(_WORD.search, texts), None)
+    return text if text and len(text) <= MAX_REPORT_CHARACTERS else None
+
+
+def check_images(records: Mapping[str, Record], folder: Path) -> tuple[list[Exclusion], list[Exclusion]]:
+    """The studies whose first image is unusable, and the later images that the others have lost."""
+    imageless, lost = [], []
+    with progress("Checking images", len(records)) as advance:
+        for record in records.values():
+            advance()
+            if fault := _image_fault(record.images[0]) if record.images else ("image missing", record.origin):
+                imageless.append(Exclusion(record.id, *fault))
+                continue
+            faults = {image: fault for image in record.images[1:] if (fault := _image_fault(image))}
+            lost += [Exclusion(record.id, f"later {reason} (study kept)", why) for reason, why in faults.values()]
+            record.images = tuple(image for image in record.images if image not in faults)
+    if records and len(imageless) == len(records):
+        raise RecapError(
+            f"None of the {len(records):,} studies has a readable image in {folder}. The first: {imageless[0].reason}: "
+            f"{imageless[0].detail.removesuffix('.')}. Name the folder that image paths start from with --images."
+        )
+    return imageless, lost
+
+
+def _image_fault(image: StudyImage) -> tuple[str, str] | None:
+    try:
+        check_image(image.path)
+    except MissingImageError:
+        return "image missing", image.path
+    except RecapError as error:
+        return "image unreadable", str(error)
+    return None

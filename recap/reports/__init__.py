@@ -1,0 +1,1 @@
+"""What does this text say? Sections, sentences, labellers and de-identification."""

@@ -1,0 +1,39 @@
+"""The built-in labeller: CheXpert's 14 observations, from rules alone."""
+
+from collections.abc import Iterable, Sequence
+
+from recap.core.studies.observations import FINDINGS, NEGATIVE, POSITIVE, SUPPORT_DEVICES, UNCERTAIN, Labels
+from recap.reports.labellers.reading import Mention, read_sentence
+from recap.reports.sentences import split_sentences
+
+__all__ = ["Mention", "RuleLabeller", "label_sentence", "mentions", "split_sentences"]
+
+_PRECEDENCE = {None: 0, NEGATIVE: 1, UNCERTAIN: 2, POSITIVE: 3}
+
+
+def mentions(report: str) -> list[Mention]:
+    """Every finding that the report affirms, doubts or denies, in the order of the text."""
+    return [mention for sentence in split_sentences(report) for mention in read_sentence(sentence).mentions]
+
+
+def _aggregate(found: Iterable[Mention]) -> Labels:
+    labels: dict[str, int] = {}
+    healthy = True
+    for mention in found:
+        if _PRECEDENCE[mention.label] > _PRECEDENCE[labels.get(mention.finding)]:
+            labels[mention.finding] = mention.label
+        if mention.label != NEGATIVE and mention.finding != SUPPORT_DEVICES:
+            healthy = False
+    return (*map(labels.get, FINDINGS[:-1]), POSITIVE if healthy else None)
+
+
+def label_sentence(sentence: str) -> Labels:
+    """The labels that a report of this one sentence would get."""
+    return _aggregate(mentions(sentence))
+
+
+class RuleLabeller:
+    name = "rules-v1"
+
+    def label(self, reports: Sequence[str]) -> list[Labels]:
+        return [_aggregate(mentions(report)) for report in reports]

@@ -1,0 +1,1 @@
+"""Finding a report's sections."""

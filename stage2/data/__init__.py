@@ -1,0 +1,1 @@
+"""From studies to Stage 2's batches."""

@@ -1,0 +1,147 @@
+"""From what is known of a study to Stage 2's tensors. The ablations take effect here.
+
+Shapes: B studies, F follow-ups among them, R prior records of those, L tokens.
+"""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import torch
+from torch import Tensor
+
+from graph_builder.graph import ProgressionGraph
+from graph_builder.subgraph import Subgraph, subgraph
+from recap.core.images.pixels import ImageRef
+from recap.core.settings.schema import Settings
+from recap.core.studies.observations import FINDINGS, NO_FINDING, PROGRESSIONS
+from recap.core.text.vocabulary import PAD_ID, Vocabulary
+from stage2.data.cases import Case
+from stage2.data.graph_batch import GraphBatch, IndexedSubgraph
+
+_CACHED_CASES = 8192
+_DAYS = (0, 1, 3, 7, 14, 30, 90, 180, 365, 730)  # Each starts a band of elapsed time. Band 0 is an unknown time.
+AGE_BANDS = len(_DAYS) + 1
+
+
+@dataclass(frozen=True)
+class Stage2Batch:
+    """One batch, as the network reads it."""
+
+    images: Sequence[ImageRef]  # The B frontal views, then the lateral ones, then the priors'.
+    with_lateral: Tensor  # The positions among the B of the studies that have one.
+    observation_ids: Tensor  # [B, L]
+    change_ids: Tensor  # [B, L]: beside each observation, 1 + its progression's place, or 0.
+    follow_ups: Tensor  # [F], their positions among the B.
+    prior_report_ids: Tensor  # [R, L]; the start and end tokens alone for a record without a report.
+    priors_with_image: Tensor  # Their positions among the R.
+    prior_places: Tensor  # [R, 3]: its follow-up among the F, how many priors came after it, and its band of age.
+    graph: GraphBatch | None
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    observation_ids: list[int]
+    change_ids: list[int]
+    prior_report_ids: list[list[int]]
+    subgraph: IndexedSubgraph | None
+
+
+def pad(rows: Sequence[Sequence[int]], device: torch.device, value: int = PAD_ID) -> Tensor:
+    length = max(map(len, rows), default=0)
+    padded = [[*row, *[value] * (length - len(row))] for row in rows]
+    return torch.tensor(padded, dtype=torch.long, device=device).view(len(rows), length)
+
+
+class InputBuilder:
+    """Turns cases into a batch."""
+
+    def __init__(self, vocabulary: Vocabulary, graph: ProgressionGraph | None, settings: Settings) -> None:
+        self.vocabulary, self.graph, self.settings = vocabulary, graph, settings
+        self._node_ids = {node: index for index, node in enumerate(graph.nodes)} if graph else {}
+        # Training meets each study once an epoch, and building its subgraph would rival a small model's step.
+        self._prepare = lru_cache(_CACHED_CASES)(self._prepare_uncached)
+
+    def visible(self, case: Case) -> Case:
+        """Without what the ablation hides, and what the model was not built to read."""
+        settings, ablation = self.settings, self.settings.ablation
+        priors = case.priors[: settings.history.priors * ablation.uses_prior]
+        by_finding = priors and ablation.uses_observations and settings.stage1.progression_head == "finding"
+        changes = case.finding_progressions if by_finding else ()
+        observations = case.observations if ablation.uses_observations else ()
+        if not settings.stage2.reads_negatives:
+            kept = {NO_FINDING, *dict(changes)}
+            observations = tuple(each for each in observations if each.positive or each.finding in kept)
+        return replace(
+            case.with_priors(priors),
+            observations=observations,
+            progressions=case.progressions if priors else (),
+            finding_progressions=changes,
+            lateral=case.lateral if settings.encoder.views > 1 else None,
+        )
+
+    def subgraph_of(self, case: Case) -> Subgraph | None:
+        if self.graph is None:
+            return None
+        case = self.visible(case)
+        if case.prior is None:
+            return subgraph(self.graph, case.observations)
+        # The original looks prior words up under the wrong id, and so never finds any.
+        words = () if self.settings.compatibility else set(self.vocabulary.tokenize(case.prior.report or ""))
+        return subgraph(
+            self.graph,
+            case.observations,
+            progressions=case.progressions,
+            prior_observations=case.prior.observations,
+            prior_words=words,
+        )
+
+    def _prepare_uncached(self, case: Case) -> _Prepared:
+        ablation, limit = self.settings.ablation, self.settings.max_length
+        observation_ids = self.vocabulary.encode_observations(case.observations, follow_up=case.prior is not None)
+        changes = {finding: 1 + PROGRESSIONS.index(change) for finding, change in case.finding_progressions}
+        findings = sorted((each.finding for each in case.observations), key=FINDINGS.index)
+        change_ids = [0, *(changes.get(finding, 0) for finding in findings)]
+        if not (ablation.uses_observations or ablation.uses_prior):
+            observation_ids, change_ids = [], []
+        prior_ids = [self.vocabulary.encode_prior(prior.report or "", limit) for prior in case.priors]
+        indexed = None
+        if (part := self.subgraph_of(case)) is not None:
+            gate_open = len(part.candidates) > (len(case.observations) if self.settings.compatibility else 0)
+            indexed = IndexedSubgraph.of(part, self._node_ids, self.vocabulary.ids, gate_open=gate_open)
+        return _Prepared(observation_ids, change_ids, prior_ids, indexed)
+
+    def __call__(self, cases: Sequence[Case], device: torch.device) -> Stage2Batch:
+        def longs(values: Sequence[object]) -> Tensor:
+            return torch.tensor(values, dtype=torch.long, device=device)
+
+        cases = list(map(self.visible, cases))
+        prepared = [self._prepare(_without_images(case)) for case in cases]
+        laterals = {row: case.lateral for row, case in enumerate(cases) if case.lateral is not None}
+        follow_ups = {row: case.priors for row, case in enumerate(cases) if case.prior is not None}
+        records = [prior for priors in follow_ups.values() for prior in priors]
+        prior_images = {row: prior.image for row, prior in enumerate(records) if prior.image is not None}
+        places = [
+            (follow_up, rank, 0 if prior.days_before is None else bisect_right(_DAYS, prior.days_before))
+            for follow_up, priors in enumerate(follow_ups.values())
+            for rank, prior in enumerate(priors)
+        ]
+        subgraphs = [each.subgraph for each in prepared if each.subgraph is not None]
+        return Stage2Batch(
+            images=[*(case.image for case in cases), *laterals.values(), *prior_images.values()],
+            with_lateral=longs(list(laterals)),
+            observation_ids=pad([each.observation_ids for each in prepared], device),
+            change_ids=pad([each.change_ids for each in prepared], device, 0),
+            follow_ups=longs(list(follow_ups)),
+            prior_report_ids=pad([ids for each in prepared for ids in each.prior_report_ids], device),
+            priors_with_image=longs(list(prior_images)),
+            prior_places=longs(places).view(-1, 3),
+            graph=GraphBatch.of(subgraphs, device) if subgraphs else None,
+        )
+
+
+def _without_images(case: Case) -> Case:
+    """As a cache's key."""
+    priors = [replace(prior, image=None, days_before=None) for prior in case.priors]
+    return replace(case.with_priors(priors), image="", lateral=None)

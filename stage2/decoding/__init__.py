@@ -1,0 +1,1 @@
+"""From next-token distributions to a report: search, logits processors and reranking."""

@@ -1,0 +1,51 @@
+"""Where each word of a draft came from: the two gates, and the graph's edges.
+
+Shapes: T tokens of the draft, C candidate words, E edges that end in one.
+"""
+
+from dataclasses import dataclass
+
+import torch
+from torch.nn.functional import logsigmoid
+
+from graph_builder.subgraph import Edge
+from recap.core.text.vocabulary import UNKNOWN_ID
+from stage1.image_sources import ImageSource
+from stage2.data.cases import Case
+from stage2.data.inputs import pad
+from stage2.generator import ReportWriter
+
+
+@dataclass(frozen=True)
+class TokenSource:
+    """What the prior record and the graph gave one token."""
+
+    token: str
+    prior_share: float  # The last layer's alpha.
+    graph_share: float  # g · p_G / p
+    edge: Edge | None
+
+
+@torch.inference_mode()
+def token_sources(writer: ReportWriter, case: Case, draft: str, images: ImageSource) -> list[TokenSource]:
+    """By reading the draft back. Guidance and search chose the words, but have no share in them."""
+    tokens = draft.split()
+    if not tokens:
+        return []
+    context = writer.encode([case], images)
+    targets = pad(
+        [[writer.vocabulary.ids.get(token, UNKNOWN_ID) for token in tokens]], writer.network.output_bias.device
+    )
+    mixture, subgraph = writer.network(context, targets), writer.inputs.subgraph_of(case)
+    log_probs, choice = mixture.log_probs_of(targets)[0], mixture.graph
+    sources = []
+    for position, token in enumerate(tokens):
+        share, edge = 0.0, None
+        if choice and subgraph and token in subgraph.candidates and context.graph and context.graph.gate_open[0]:
+            from_graph = choice.log_probs[0, position, subgraph.candidates.index(token)]
+            share = (from_graph + logsigmoid(choice.gate_logits[0, position]) - log_probs[position]).exp().item()
+            to_words = [each for each in subgraph.edges if each.destination in subgraph.candidates]
+            scores = choice.edge_scores[0, position].tolist()
+            edge = max(pair for pair in zip(scores, to_words, strict=False) if pair[1].destination == token)[1]
+        sources.append(TokenSource(token, mixture.prior_gate[0, position].item(), min(share, 1.0), edge))
+    return sources

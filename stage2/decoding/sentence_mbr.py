@@ -1,0 +1,147 @@
+"""A draft put together from the candidates' sentences: those that they most agree on, and none at odds with Stage 1.
+
+A whole sample seldom has all of the findings and none of the slips.
+"""
+
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from recap.core.studies.observations import NEGATIVE, NO_FINDING, Progression
+from recap.metrics.text import BLEU_ORDERS
+from recap.reports.labellers.reading import read_sentence
+from stage2.data.cases import Case
+from stage2.data.sentence_mixing import DENIALS
+from stage2.decoding.mbr import has_word, sentences_of
+
+# Samples leave out rare words, and so come out shorter than reports.
+_LENGTH_GAIN = 1.15
+_MOST_OPTIONS = 40
+_STUTTER = re.compile(r"(?<!\S)(\S+) \1 ")
+_ALL_IS_WELL = frozenset({"clear", "normal", "unremarkable"})
+# fmt: off
+_FILLERS = frozenset({
+    ".", "a", "acute", "and", "appear", "appears", "are", "evidence", "identified", "in", "is", "limits", "no",
+    "normal", "of", "or", "present", "seen", "the", "there", "unremarkable", "visualized", "with", "within",
+    "without",
+})
+_SAME_TOPIC = {
+    "bone": "bones", "bony": "bones", "osseous": "bones", "skeletal": "bones", "lung": "lungs", "cardiac": "heart",
+    "cardiomediastinal": "heart", "mediastinum": "mediastinal", "thoracic": "spine", "vascularity": "vasculature",
+}
+# fmt: on
+
+Ngram = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class _Sentence:
+    text: str
+    count: int
+    place: float  # Its mean position in the candidates, from 0 to 1.
+    ngrams: Counter[Ngram]
+    present: frozenset[str]
+    mentioned: frozenset[str]
+    topic: frozenset[str]
+
+    def adds_to(self, chosen: Sequence["_Sentence"]) -> bool:
+        """Whether it speaks of something else than they do."""
+        if any(self.mentioned & each.mentioned for each in chosen):
+            return False
+        return bool(self.present) or all(
+            2 * len(self.topic & each.topic) < min(len(self.topic), len(each.topic)) + bool(self.mentioned)
+            for each in chosen
+        )
+
+
+def _ngrams(words: Sequence[str]) -> Counter[Ngram]:
+    """With the full stop before the first word, so that a report's n-grams are nearly the sum of its sentences'."""
+    words = [".", *words]
+    starts = ((size, start) for size in range(1, BLEU_ORDERS + 1) for start in range(size == 1, len(words) - size + 1))
+    return Counter(tuple(words[start : start + size]) for size, start in starts)
+
+
+def _agrees(text: str, present: set[str], changes: dict[str, Progression]) -> bool:
+    mentions = read_sentence(text).mentions
+    for mention in mentions:
+        if (mention.label != NEGATIVE) != (mention.finding in present):
+            return False
+        if changes and mention.progression != changes.get(mention.finding):
+            return False
+    if any(mention.label != NEGATIVE for mention in mentions):
+        return _ALL_IS_WELL.isdisjoint(text.split())  # The labeller would pass "cardiomegaly is within normal limits".
+    return not any(DENIALS[finding].search(text) for finding in present & DENIALS.keys())
+
+
+def _pool(candidates: Sequence[str], present: set[str], changes: dict[str, Progression]) -> list[_Sentence]:
+    places = defaultdict(list)
+    for candidate in candidates:
+        sentences = sentences_of(candidate)
+        for number, text in enumerate(sentences):
+            places[text].append((number + 0.5) / len(sentences))
+    pool = []
+    for text, own in places.items():
+        if text.endswith(" .") and has_word(text) and not _STUTTER.search(text) and _agrees(text, present, changes):
+            mentions, words = read_sentence(text).mentions, text.split()
+            stated = frozenset(mention.finding for mention in mentions if mention.label != NEGATIVE)
+            topic = frozenset(_SAME_TOPIC.get(word, word) for word in words) - _FILLERS
+            pool.append(
+                _Sentence(
+                    text,
+                    len(own),
+                    fmean(own),
+                    _ngrams(words),
+                    stated,
+                    frozenset(each.finding for each in mentions),
+                    topic,
+                )
+            )
+    return pool
+
+
+class _ExpectedBleu:
+    """Of some sentences, with each candidate in turn as the reference."""
+
+    def __init__(self, candidates: Sequence[str]) -> None:
+        self.count, self.length = len(candidates), _LENGTH_GAIN * fmean(len(each.split()) for each in candidates)
+        self.matches: dict[Ngram, list[int]] = defaultdict(list)
+        for candidate in candidates:
+            for ngram, times in _ngrams(candidate.split()).items():
+                self.matches[ngram].append(times)
+
+    def __call__(self, sentences: Sequence[_Sentence], *, brevity: bool = True) -> float:
+        ngrams: Counter[Ngram] = Counter()
+        for sentence in sentences:
+            ngrams.update(sentence.ngrams)
+        matched, length = [0.01] * BLEU_ORDERS, sum(sentence.text.count(" ") + 1 for sentence in sentences)
+        for ngram, times in ngrams.items():
+            found = self.matches.get(ngram, ())
+            # Less one, for the candidate that it came from.
+            matched[len(ngram) - 1] += max(
+                0, (len(found) if times == 1 else sum(min(times, each) for each in found)) - 1
+            )
+        precision = math.prod(matched) ** (1 / BLEU_ORDERS) / (self.count * length)
+        return precision * math.exp(min(0.0, 1 - self.length / length) * brevity)
+
+
+def composed(candidates: Sequence[str], case: Case) -> str:
+    """First each finding's most typical sentence, and then others for as long as the expected BLEU rises."""
+    present = {each.finding for each in case.observations if each.positive and each.finding != NO_FINDING}
+    changes = dict(case.finding_progressions)
+    pool, bleu = _pool(candidates, present, changes), _ExpectedBleu(candidates)
+    chosen: list[_Sentence] = []
+    for finding in sorted({*present, *changes}):
+        if options := [each for each in pool if finding in each.mentioned and each.adds_to(chosen)]:
+            among_peers = _ExpectedBleu([each.text for each in options for _ in range(each.count)])
+            chosen.append(max(options, key=lambda each: among_peers([each], brevity=False)))
+    others = (each for each in pool if not each.present)
+    rest = sorted(others, key=lambda each: -bleu([each], brevity=False))[:_MOST_OPTIONS]
+    while rest := [each for each in rest if each not in chosen and each.adds_to(chosen)]:
+        best = max(rest, key=lambda each: bleu([*chosen, each], brevity=False))
+        if chosen and bleu([*chosen, best]) <= bleu(chosen):
+            break
+        chosen.append(best)
+    return " ".join(each.text for each in sorted(chosen, key=lambda each: each.place))

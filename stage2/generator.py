@@ -1,0 +1,142 @@
+"""Stage 2 as a whole: its vision encoder, network, vocabulary and graph."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from graph_builder.graph import ProgressionGraph
+from recap.core.errors import RecapError
+from recap.core.settings.schema import Settings
+from recap.core.studies.observations import FINDINGS
+from recap.core.text.readable import is_placeholder
+from recap.core.text.vocabulary import Vocabulary
+from recap.core.training.devices import device_of
+from recap.reports.labellers.first_visits import COMPARING_WORDS
+from stage1.encoder import VisionEncoder
+from stage1.image_sources import ImageSource
+from stage2.data.cases import Case
+from stage2.data.inputs import InputBuilder, pad
+from stage2.decoding.beam_search import Hypothesis, beam_search
+from stage2.decoding.logits_processors import BanningStepper, GuidedStepper, Stepper, without_findings
+from stage2.decoding.mbr import disagreements, ranked
+from stage2.decoding.sampling import sample
+from stage2.decoding.sentence_mbr import composed
+from stage2.decoding.withholding import supported
+from stage2.modeling.mixture import Mixture
+from stage2.modeling.network import Context, ReportNetwork
+
+# Each token of a round attends over the slots of all its samples, so the cost grows with the square of this.
+_SAMPLES_A_ROUND = 16
+
+
+def check_positions(settings: Settings, image_tokens: int) -> None:
+    needed = image_tokens + max(settings.max_length, 1 + len(FINDINGS))
+    if needed > settings.stage2.positions:
+        raise RecapError(
+            f"{image_tokens} image tokens and max_length {settings.max_length} need {needed} positions, but "
+            f"stage2.positions is {settings.stage2.positions}. Lower max_length or encoder.token_grid."
+        )
+
+
+class ReportWriter(nn.Module):
+    """Writes drafts from cases whose observations are already decided."""
+
+    def __init__(
+        self, encoder: VisionEncoder, vocabulary: Vocabulary, graph: ProgressionGraph | None, settings: Settings
+    ) -> None:
+        super().__init__()
+        check_positions(settings, encoder.token_count * settings.encoder.views)
+        self.encoder, self.vocabulary, self.graph, self.settings = encoder, vocabulary, graph, settings
+        self.inputs = InputBuilder(vocabulary, graph, settings)
+        self.network = ReportNetwork(
+            settings,
+            vocabulary_size=len(vocabulary),
+            node_count=len(graph.nodes) if graph else 0,
+            image_shape=(encoder.token_count, encoder.width),
+        )
+        self._placeholders = torch.tensor(list(map(is_placeholder, vocabulary.tokens)))
+        self._comparing = torch.tensor([not COMPARING_WORDS.isdisjoint(each.split("-")) for each in vocabulary.tokens])
+
+    def encode(self, cases: Sequence[Case], images: ImageSource) -> Context:
+        inputs = self.inputs(cases, device_of(self.network))
+        return self.network.encode(inputs, images(inputs.images).tokens)
+
+    def targets(self, reports: Sequence[str]) -> Tensor:
+        rows = [self.vocabulary.encode_target(report, self.settings.max_length) for report in reports]
+        return pad(rows, device_of(self.network))
+
+    def read(self, cases: Sequence[Case], reports: Sequence[str], images: ImageSource) -> tuple[Mixture, Tensor]:
+        """Teacher forcing: the distribution at each token of `reports`, and those tokens."""
+        targets = self.targets(reports)
+        return self.network(self.encode(cases, images), targets), targets
+
+    def _bans_comparing_words(self, case: Case) -> bool:
+        """Not where a prior lacks only its image: the network then means to compare, and a ban would derail it."""
+        return self.settings.generation.ban_false_priors and self.inputs.visible(case).prior is None
+
+    def _steppers(
+        self, cases: Sequence[Case], images: ImageSource, opposites: Sequence[Case] | None, strength: float | None
+    ) -> Callable[[], Stepper]:
+        """Makes a new stepper for each search. Guidance is away from `opposites`, or else from a normal study."""
+        generation, device = self.settings.generation, device_of(self.network)
+        inputs = self.inputs(cases, device)
+        image_tokens = images(inputs.images).tokens
+        context, contrast = self.network.encode(inputs, image_tokens), None
+        opposites, strength = opposites or list(map(without_findings, cases)), strength or generation.guidance
+        if strength and list(opposites) != list(cases):
+            contrast = self.network.encode(self.inputs(opposites, device), image_tokens)
+        first_visits = torch.tensor(list(map(self._bans_comparing_words, cases)))
+        banned = (self._placeholders & generation.ban_unknown) | (self._comparing & first_visits[:, None])
+
+        def make() -> Stepper:
+            guided = contrast and GuidedStepper(self.network, context, contrast, strength)
+            stepper = guided or Stepper(self.network, context)
+            return BanningStepper(stepper, banned.to(device)) if banned.any() else stepper
+
+        return make
+
+    @torch.inference_mode()
+    def search(self, cases: Sequence[Case], images: ImageSource) -> list[Hypothesis]:
+        stepper = self._steppers(cases, images, None, None)()
+        return beam_search(stepper, self.settings.generation, max_length=self.settings.max_length)
+
+    @torch.inference_mode()
+    def candidates(
+        self,
+        cases: Sequence[Case],
+        images: ImageSource,
+        *,
+        samples: int,
+        opposites: Sequence[Case] | None = None,
+        strength: float | None = None,
+    ) -> list[list[str]]:
+        """For each case, beam search's draft and then up to `samples` random ones, as cleaned tokens."""
+        generation, limit = self.settings.generation, self.settings.max_length
+        stepper = self._steppers(cases, images, opposites, strength)
+        found: list[list[Sequence[int]]] = [[best.ids] for best in beam_search(stepper(), generation, max_length=limit)]
+        for start in range(0, samples, _SAMPLES_A_ROUND):
+            count = min(_SAMPLES_A_ROUND, samples - start)
+            drawn = sample(stepper(), generation, count=count, seed=start, max_length=limit)
+            for own, more in zip(found, drawn, strict=True):
+                own += more
+        return [[self._decode(case, ids) for ids in own] for case, own in zip(cases, found, strict=True)]
+
+    def _decode(self, case: Case, ids: Sequence[int]) -> str:
+        ban = self.settings.generation.ban_false_priors
+        return supported(self.vocabulary.decode(ids), self.inputs.visible(case), ban_false_priors=ban)
+
+    def best_first(self, case: Case, candidates: Sequence[str]) -> list[str]:
+        generation, case = self.settings.generation, self.inputs.visible(case)
+        drafts = ranked(candidates, case, generation.agreement_weight) if candidates[1:] else list(candidates)
+        # Without observations there is nothing to hold a composition's findings to.
+        if generation.compose and candidates[1:] and case.observations:
+            whole = composed(candidates, case)
+            if 0 < len(whole.split()) < self.settings.max_length:
+                drafts.insert(disagreements(whole, case) > disagreements(drafts[0], case), whole)
+        return drafts
+
+    def write(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
+        """A draft for each case of one batch, as cleaned tokens."""
+        found = self.candidates(cases, images, samples=self.settings.generation.samples)
+        return [self.best_first(case, own)[0] for case, own in zip(cases, found, strict=True)]

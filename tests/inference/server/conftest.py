@@ -1,0 +1,35 @@
+import socket
+import tempfile
+
+import pytest
+
+from recap import Pipeline
+from recap.core.studies.store import load_corpus
+from recap.inference.server.server import serving
+from recap.inference.server.service import Service
+
+
+@pytest.fixture(scope="session")
+def service(tiny_run):
+    return Service(Pipeline.from_pretrained(tiny_run), "tiny")
+
+
+@pytest.fixture(scope="session")
+def running(service):
+    with serving(service, socket.create_server(("127.0.0.1", 0))) as address:
+        yield address
+
+
+@pytest.fixture
+def address(running, tmp_path, monkeypatch):
+    """The server's. Every test that uses it also checks that no temporary file is left."""
+    (temporary := tmp_path / "temporary").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    yield running
+    assert list(temporary.iterdir()) == []
+
+
+@pytest.fixture(scope="session")
+def pairs(phantom_corpus):
+    corpus = load_corpus(phantom_corpus)
+    return [(study, corpus.prior_of(study)) for study in corpus.studies if study.prior_id]
