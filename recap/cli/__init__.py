@@ -1,6 +1,7 @@
 """The `recap` command. Each command imports what it needs when it runs, so that `--help` stays quick."""
 
 import os
+from typing import Annotated
 
 import typer
 
@@ -32,8 +33,19 @@ app = typer.Typer(
 _SHARED_AMONG_PROCESSES = ("stage1", "stage2", "run", "generate")
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"recap {version('recap-cxr')}")
+        raise typer.Exit
+
+
 @app.callback()
-def _check_processes(context: typer.Context) -> None:
+def _check_processes(
+    context: typer.Context,
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     if process_count() > 1 and context.invoked_subcommand not in _SHARED_AMONG_PROCESSES:
         raise RecapError(
             f"`recap {context.invoked_subcommand}` runs in one process: start it without a launcher. "

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from recap.cli.models import TrustCodeOption
 from recap.core.errors import unknown_name
 from recap.core.settings.options import CorpusArgument, OperatingPointOption, OverwriteOption
 
@@ -23,7 +24,7 @@ def evaluate(
     plot: Annotated[
         Path | None, Option(metavar="FILE.png", help="Draw the ROC, precision-recall and reliability curves.")
     ] = None,
-    trust_code: Annotated[bool, Option("--trust-code", help="Let the model run its author's own encoder.")] = False,
+    trust_code: TrustCodeOption = False,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Score Stage 1 on any corpus, one of labels alone too: findings, sides, boxes and changes."""

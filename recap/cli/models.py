@@ -9,6 +9,7 @@ from recap.core.errors import RecapError
 from recap.core.settings.options import CorpusArgument, OperatingPointOption, OverwriteOption, SetOption
 
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="A model folder, or the run that holds it.")]
+TrustCodeOption = Annotated[bool, Option("--trust-code", help="Let the model run its author's own encoder.")]
 
 
 def generate(
@@ -19,7 +20,7 @@ def generate(
     overrides: SetOption = None,
     operating_point: OperatingPointOption = None,
     limit: Annotated[int | None, Option(metavar="N", min=1, help="Only the first N studies.")] = None,
-    trust_code: Annotated[bool, Option("--trust-code", help="Let the model run its author's own encoder.")] = False,
+    trust_code: TrustCodeOption = False,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Draft a report for each study of a split."""

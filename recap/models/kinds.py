@@ -30,8 +30,8 @@ def load_model(folder: Path, settings: AnySettings | None = None, *, trust_code:
         return RecapModel.load(folder, settings, trust_code=trust_code)
     require_trust(settings.encoder.name, folder, trust_code=trust_code)
     verify(folder)
-    from recap.models.card import TrainingData
     from recap.models.hcllm.model import HcllmModel
+    from recap.models.training_data import TrainingData
 
     return HcllmModel(settings, TrainingData.load(folder), saved=folder)
 

@@ -14,13 +14,13 @@ from recap.core.settings.stored import find_model, read_model_settings, write_mo
 from recap.core.text.vocabulary import Vocabulary
 from recap.core.training.devices import autocast, default_device, device_of
 from recap.core.training.weights import load_weights, write_tensors
-from recap.models.card import TrainingData, write_card
+from recap.models.card import write_card
+from recap.models.training_data import TrainingData, unseen_findings
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages, RememberedImages
 from stage1.predictor import Assessment, ObservationPredictor
 from stage2.data.cases import Case
 from stage2.decoding.corrections import Corrections
-from stage2.decoding.withholding import never_learnt
 from stage2.generator import ReportWriter
 
 _CORRECTING_STRENGTHS = (0.5, 1.0, 2.0)
@@ -69,7 +69,7 @@ class RecapModel:
         )
         if self.predictor is None:
             return [
-                GenerationOutput("", None, replace(case, not_assessed=never_learnt(self.data))) for case in cases
+                GenerationOutput("", None, replace(case, not_assessed=unseen_findings(self.data))) for case in cases
             ], features
         own = features if self.has_one_encoder else LiveImages(self.predictor.encoder)
         assessments = self.predictor.assess(own, [case.views for case in cases])
@@ -134,7 +134,7 @@ class RecapModel:
             predictor = ObservationPredictor.load(folder / "stage1", settings).to(device)
             predictor.choose_operating_point(settings)
             # The first release's fixed thresholds do not show what was never seen.
-            predictor.leave_unassessed(never_learnt(data))
+            predictor.leave_unassessed(unseen_findings(data))
         if predictor is not None and not settings.stage2_tunes_encoder:
             encoder = predictor.encoder
         else:

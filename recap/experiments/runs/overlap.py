@@ -12,7 +12,7 @@ from recap.core.console import warn
 from recap.core.files import content_digests, damage_reported, digest, read_versioned, write_versioned
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
-from recap.models.card import TrainingData
+from recap.models.training_data import TrainingData
 
 FORMAT_VERSION = 1
 FINGERPRINTS_FILE = "fingerprints.json"

@@ -17,8 +17,8 @@ from recap.core.studies.corpus import Corpus
 from recap.core.text.vocabulary import Vocabulary
 from recap.experiments.runs.overlap import read_fingerprints, seen_in_training, was_trained_on
 from recap.experiments.runs.saved_stage1 import SavedStage1
-from recap.models.card import TrainingData
 from recap.models.hub import locate_model
+from recap.models.training_data import TrainingData
 
 if TYPE_CHECKING:
     from stage1.training import Start

@@ -22,7 +22,7 @@ from recap.experiments.runs.base import BaseRun, training_results
 from recap.experiments.runs.folder import RunFolder, StepRecord, differences
 from recap.experiments.runs.overlap import fingerprints_of, read_fingerprints, write_fingerprints
 from recap.experiments.runs.start import StartingModel
-from recap.models.card import TrainingData
+from recap.models.training_data import TrainingData
 
 _SHARED = ("seed", "compatibility", "precision", "limit", "encoder.")
 _TEXT = ("cleaner", "min_count", "graph.")

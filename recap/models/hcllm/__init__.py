@@ -5,4 +5,4 @@ from importlib.util import find_spec
 from recap.core.errors import RecapError
 
 if find_spec("peft") is None:
-    raise RecapError("HC-LLM needs the extra llm. Install it with: pip install 'recap-cxr[llm]'")
+    raise RecapError("HC-LLM needs the extra llm. In the checkout, run: pip install '.[llm]'")

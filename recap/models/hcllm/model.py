@@ -13,16 +13,17 @@ from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.stored import weights_file, write_model_settings
 from recap.core.training.devices import autocast
 from recap.core.training.weights import load_weights, write_tensors
-from recap.models.card import TrainingData, write_card
+from recap.models.card import write_card
 from recap.models.hcllm.base_models import BaseModel, fetch, fetch_pinned, read_base_model, write_base_models
 from recap.models.hcllm.language import LanguageModel, Prompt
 from recap.models.hcllm.prompts import Prompts
 from recap.models.hcllm.vision import Projection, add_adapters
 from recap.models.recap_model import GenerationOutput
+from recap.models.training_data import TrainingData, unseen_findings
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages
 from stage2.data.cases import Case, PriorRecord
-from stage2.decoding.withholding import never_learnt, supported
+from stage2.decoding.withholding import supported
 
 _ENCODER_FOLDER = "encoder"
 
@@ -118,7 +119,7 @@ class HcllmModel:
     def draft(self, cases: Sequence[Case], images: ImageSource | None = None) -> list[GenerationOutput]:
         """`images` may supply the encoder's features."""
         cases = [self.visible(case if self.priors else replace(case, prior=None)) for case in cases]
-        cases = [replace(case, not_assessed=never_learnt(self.data)) for case in cases]
+        cases = [replace(case, not_assessed=unseen_findings(self.data)) for case in cases]
         texts = self.write(cases, images or LiveImages(self.encoder))
         return [GenerationOutput(text, None, case) for text, case in zip(texts, cases, strict=True)]
 

@@ -17,10 +17,10 @@ from recap.core.training.checkpoints import TrainingState
 from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
 from recap.metrics.text import bleu
-from recap.models.card import TrainingData
 from recap.models.hcllm.language import Prompt
 from recap.models.hcllm.model import HcllmModel
 from recap.models.hcllm.vision import LowRankMap
+from recap.models.training_data import TrainingData
 from stage1.image_sources import ImageSource, image_paths, training_images
 from stage2.constraints import TriConsistency
 from stage2.data.cases import Case

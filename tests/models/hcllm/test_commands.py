@@ -81,7 +81,7 @@ def test_without_the_extra_the_message_says_what_to_install(cli, hcllm_run, foll
     for name in [name for name in sys.modules if name.startswith("recap.models.hcllm")]:
         monkeypatch.delitem(sys.modules, name)
     outcome = cli("report", hcllm_run, follow_up[0].image)
-    assert outcome.status == 2 and "pip install 'recap-cxr[llm]'" in outcome.err
+    assert outcome.status == 2 and "pip install '.[llm]'" in outcome.err
 
 
 def test_without_access_the_message_says_what_to_request(cli, phantom_corpus, tmp_path, monkeypatch):
