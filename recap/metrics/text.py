@@ -1,8 +1,10 @@
-"""Word overlap, as per-study statistics. All text here is tokens separated by white space."""
+"""BLEU, ROUGE-L and temporal entity matching (TEM), as per-study statistics. All text is tokens split by spaces."""
 
+import math
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 
 import numpy as np
 from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
@@ -10,6 +12,8 @@ from pycocoevalcap.bleu.bleu_scorer import cook_refs, cook_test
 from recap.core.text.temporal import TEMPORAL_WORDS
 
 BLEU_ORDERS = 4
+
+Ngram = tuple[str, ...]
 
 _ROUGE_BETA = 1.2
 _SHORTEST_SENTENCE = 3  # A shorter one, such as "no change", may recur for good reason.
@@ -41,25 +45,72 @@ def bleu(hypotheses: Sequence[str], references: Sequence[str]) -> tuple[float, f
     return first, second, third, fourth
 
 
+def ngrams(words: Sequence[str], order: int) -> Iterator[Ngram]:
+    return zip(*(words[start:] for start in range(order)), strict=False)
+
+
+def ngram_counts(words: Sequence[str]) -> Counter[Ngram]:
+    """Of BLEU's four orders."""
+    return Counter(ngram for order in range(1, BLEU_ORDERS + 1) for ngram in ngrams(words, order))
+
+
+class ReferencePool:
+    """Many references' n-grams, to match one draft with each of them in turn without visiting every pair."""
+
+    def __init__(self, references: Iterable[Counter[Ngram]]) -> None:
+        self._holders: dict[Ngram, list[int]] = {}  # How many references hold it at least once, twice, ...
+        for counts in references:
+            for ngram, count in counts.items():
+                row = self._holders.setdefault(ngram, [])
+                row += [0] * (count - len(row))
+                row[:count] = [held + 1 for held in row[:count]]
+
+    def matches(self, ngram: Ngram, count: int) -> int:
+        """BLEU's clipped matches of an n-gram that a draft holds `count` times, summed over the references."""
+        return sum(self._holders.get(ngram, ())[:count])
+
+    def matches_by_order(self, counts: Counter[Ngram]) -> list[int]:
+        matched = [0] * BLEU_ORDERS
+        for ngram, count in counts.items():
+            matched[len(ngram) - 1] += self.matches(ngram, count)
+        return matched
+
+
+def sentence_bleu(matched: Sequence[float], *, drafted: float, length: int, reference_length: float) -> float:
+    """One draft's BLEU-4, from its matches by order. `drafted` is the geometric mean of the most that it could have."""
+    return math.prod(matched) ** (1 / BLEU_ORDERS) / drafted * math.exp(min(0.0, 1 - reference_length / max(1, length)))
+
+
+def constant_bleu(candidates: Sequence[str], references: Sequence[str]) -> np.ndarray:
+    """The corpus BLEU-4 of each candidate as the draft of every study."""
+    pool = ReferencePool(ngram_counts(reference.split()) for reference in references)
+    reference_length, totals = sum(len(reference.split()) for reference in references), []
+    for words in map(str.split, candidates):
+        drafted = [len(references) * max(0, len(words) - order) for order in range(BLEU_ORDERS)]
+        totals.append([drafted[0], reference_length, *pool.matches_by_order(ngram_counts(words)), *drafted])
+    return bleu_of_totals(np.array(totals, float).reshape(-1, 2 + 2 * BLEU_ORDERS))[:, -1]
+
+
 def rouge_l(hypothesis: str, reference: str) -> float:
-    """pycocoevalcap's figure, without its table of every pair of words."""
-    draft, truth = hypothesis.split(), reference.split()
-    if not (common := _longest_common_subsequence(draft, truth)):
+    """pycocoevalcap's figure, by the bit-parallel longest common subsequence of Hyyrö (2004)."""
+    draft, (positions, length) = hypothesis.split(), _position_masks(reference)
+    row = ones = (1 << length) - 1  # A row of the usual table is one integer, whose zeros mark its steps.
+    for word in draft:
+        matched = row & positions.get(word, 0)
+        row = ((row + matched) | (row - matched)) & ones
+    if not (common := length - row.bit_count()):
         return 0.0
-    precision, recall = common / len(draft), common / len(truth)
+    precision, recall = common / len(draft), common / length
     return (1 + _ROUGE_BETA**2) * precision * recall / (recall + _ROUGE_BETA**2 * precision)
 
 
-def _longest_common_subsequence(first: Sequence[str], second: Sequence[str]) -> int:
-    """Its length, by the bit-vector method: a row of the usual table is one integer, whose zeros mark its steps."""
-    places: dict[str, int] = defaultdict(int)
-    for place, word in enumerate(second):
-        places[word] |= 1 << place
-    row = ones = (1 << len(second)) - 1
-    for word in first:
-        matched = row & places.get(word, 0)
-        row = ((row + matched) | (row - matched)) & ones
-    return len(second) - row.bit_count()
+@lru_cache(maxsize=256)  # MBR decoding meets each candidate as the reference of every other.
+def _position_masks(text: str) -> tuple[dict[str, int], int]:
+    """Each word's positions, as bits; and the number of words."""
+    words, masks = text.split(), defaultdict[str, int](int)
+    for position, word in enumerate(words):
+        masks[word] |= 1 << position
+    return masks, len(words)
 
 
 def temporal_counts(hypothesis: str, reference: str) -> list[int]:

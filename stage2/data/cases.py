@@ -1,8 +1,9 @@
-"""What is known of a study when its report is written."""
+"""A study's inputs as Stage 2 gets them, and the one way to drop some: for ablations, controls and history dropout."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Literal
 
 from recap.core.images.pixels import ImageRef
 from recap.core.studies.corpus import Corpus
@@ -10,12 +11,14 @@ from recap.core.studies.observations import FINDINGS, Observation, Progression, 
 from recap.core.studies.study import Study
 from stage1.predictor import Assessment, Views
 
+Input = Literal["lateral", "observations", "priors", "prior_images", "prior_reports"]
+
 _MOST_PRIORS = 8  # The limit of history.priors. A model reads as many as it was trained for.
 
 
 @dataclass(frozen=True)
 class PriorRecord:
-    """It has an image, a report, or both."""
+    """An earlier study, the paper's D^p = {X^p, Y^p}. It has an image, a report, or both."""
 
     image: ImageRef | None
     report: str | None
@@ -25,7 +28,7 @@ class PriorRecord:
 
 @dataclass(frozen=True)
 class Case:
-    """All that Stage 2 may know of a study. Its own report is not part of that."""
+    """What a report is conditioned on in p(Y^c | X^c, D^p, O, P). It never holds the study's own report."""
 
     image: ImageRef
     prior: PriorRecord | None = None
@@ -56,7 +59,26 @@ class Case:
     def with_priors(self, priors: Sequence[PriorRecord]) -> "Case":
         return replace(self, prior=priors[0] if priors else None, older=tuple(priors[1:]))
 
+    def without(self, *inputs: Input) -> "Case":
+        """What derives from an input goes with it: progressions need a prior image, prior observations its report."""
+        case = replace(self, lateral=None) if "lateral" in inputs else self
+        if "observations" in inputs:
+            case = replace(case, observations=(), finding_progressions=())
+        if "prior_reports" in inputs:
+            case = case.with_priors([replace(prior, report=None, observations=()) for prior in case.priors])
+        if "priors" in inputs or "prior_images" in inputs:
+            priors = [] if "priors" in inputs else [replace(prior, image=None) for prior in case.priors]
+            case = replace(case, progressions=(), finding_progressions=()).with_priors(priors)
+        return case
+
+    def limited_to(self, *, priors: int, views: int) -> "Case":
+        """For a model that reads so many priors and views."""
+        kept = self.priors[:priors]
+        case = self.with_priors(kept) if kept else self.without("priors")
+        return case if views > 1 else case.without("lateral")
+
     def assessed(self, assessment: Assessment | None) -> "Case":
+        """With Stage 1's predictions."""
         if assessment is None:
             return self
         return replace(
@@ -69,6 +91,7 @@ class Case:
 
 
 def gold_case(corpus: Corpus, study: Study) -> Case:
+    """With the reference report's own observations and progressions, as in training."""
     changes = study.finding_progressions
     return replace(
         Case.of(corpus, study),

@@ -1,4 +1,4 @@
-"""Training studies that lack a view, or some or all of their history, so that one model serves with or without."""
+"""History dropout: training on studies that lack a view or some of their history, so that one model serves both."""
 
 from dataclasses import replace
 
@@ -33,11 +33,7 @@ def training_case(corpus: Corpus, study: Study, settings: HistorySettings, seed:
         study = as_first_visit(study) or study
     case = gold_case(corpus, study)
     if not keeps_lateral(rng):
-        case = replace(case, lateral=None)
-    if part < settings.partial_dropout and which < 0.5:
-        case = case.with_priors([replace(prior, report=None, observations=()) for prior in case.priors])
-    elif part < settings.partial_dropout:
-        # Stage 1 has no progressions to give without the prior image.
-        case = replace(case, progressions=(), finding_progressions=())
-        case = case.with_priors([replace(prior, image=None) for prior in case.priors])
+        case = case.without("lateral")
+    if part < settings.partial_dropout:
+        case = case.without("prior_reports" if which < 0.5 else "prior_images")
     return case, study.report

@@ -66,20 +66,15 @@ class InputBuilder:
     def visible(self, case: Case) -> Case:
         """Without what the ablation hides, and what the model was not built to read."""
         settings, ablation = self.settings, self.settings.ablation
-        priors = case.priors[: settings.history.priors * ablation.uses_prior]
-        by_finding = priors and ablation.uses_observations and settings.stage1.progression_head == "finding"
-        changes = case.finding_progressions if by_finding else ()
-        observations = case.observations if ablation.uses_observations else ()
+        case = case.limited_to(priors=settings.history.priors * ablation.uses_prior, views=settings.encoder.views)
+        if not ablation.uses_observations:
+            case = case.without("observations")
+        if settings.stage1.progression_head != "finding":
+            case = replace(case, finding_progressions=())
         if not settings.stage2.reads_negatives:
-            kept = {NO_FINDING, *dict(changes)}
-            observations = tuple(each for each in observations if each.positive or each.finding in kept)
-        return replace(
-            case.with_priors(priors),
-            observations=observations,
-            progressions=case.progressions if priors else (),
-            finding_progressions=changes,
-            lateral=case.lateral if settings.encoder.views > 1 else None,
-        )
+            kept = {NO_FINDING, *dict(case.finding_progressions)}
+            case = replace(case, observations=tuple(o for o in case.observations if o.positive or o.finding in kept))
+        return case
 
     def subgraph_of(self, case: Case) -> Subgraph | None:
         if self.graph is None:
