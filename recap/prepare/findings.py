@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import filterfalse
 from pathlib import Path
 
@@ -13,10 +14,11 @@ from recap.core.studies.observations import (
     NO_FINDING,
     POSITIVE,
     SUPPORT_DEVICES,
+    UNCERTAIN,
     Labels,
     Progression,
 )
-from recap.core.tabular.cells import is_blank, name_key, parse_label, parse_number
+from recap.core.tabular.cells import is_blank, name_key, parse_number
 from recap.prepare.kept_columns import is_descriptive, is_personal
 
 _NAMES = {name_key(finding): finding for finding in FINDINGS} | {
@@ -32,6 +34,8 @@ _NO_LABELS = re.compile(
     |(?:study|subject|dicom|image|exam|report|row|u|site|device)?id|index|row|unnamed\d*|weight|count""",
     re.VERBOSE,
 )
+_LABEL = re.compile(r"([+-]?[01])(?:[.,]0*)?(?:e[+-]?0+)?")
+_LABELS = {1: POSITIVE, 0: NEGATIVE, -1: UNCERTAIN}
 _CHANGES = {
     (NEGATIVE, POSITIVE): Progression.WORSE,
     (POSITIVE, NEGATIVE): Progression.BETTER,
@@ -67,6 +71,18 @@ def find_label_columns(path: Path, columns: Mapping[str, Sequence[str]]) -> tupl
         if headers.setdefault(finding, header) != header:
             raise RecapError(f"{path} labels {finding} twice, as {headers[finding]!r} and {header!r}. Remove one.")
     return headers, notes
+
+
+@lru_cache(maxsize=1024)
+def parse_label(value: str) -> int | None:
+    """A CheXpert value: 1, 0, -1 or blank, with or without decimals. Anything else raises ValueError."""
+    value = value.strip().lower().replace("\N{MINUS SIGN}", "-")
+    if is_blank(value):
+        return None
+    number = _LABEL.fullmatch(value)
+    if number is None:
+        raise ValueError(f"{value[:20]!r} is not 1, 0, -1 or blank")
+    return _LABELS[int(number[1])]
 
 
 def _is_label(cell: str) -> bool:

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from recap.core.errors import RecapError, unknown_name
+from recap.core.tabular.dates import DateOrder
+from recap.reports.sections import MAIN_SECTIONS
 
 Unit = Literal["study", "image"]
-DateOrder = Literal["dmy", "mdy"]
-
-TARGET_SECTIONS = ("findings", "impression")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,11 +47,6 @@ def parse_section_names(value: str) -> tuple[str, ...]:
     if not names:
         raise RecapError("--sections is empty. Give findings, impression or findings+impression.")
     for name in names:
-        if name not in TARGET_SECTIONS:
-            raise unknown_name("section", name, TARGET_SECTIONS)
+        if name not in MAIN_SECTIONS:
+            raise unknown_name("section", name, MAIN_SECTIONS)
     return names
-
-
-def target_of(sections: Mapping[str, str], names: tuple[str, ...]) -> str:
-    """The text to learn: those of the named sections that the report has, in the order named."""
-    return " ".join(text for name in names if (text := sections.get(name)))

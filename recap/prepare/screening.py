@@ -8,10 +8,8 @@ from recap.core.console import progress
 from recap.core.errors import RecapError
 from recap.core.images.loading import MissingImageError, check_image
 from recap.core.studies.corpus import Exclusion
-from recap.core.studies.study import StudyImage
+from recap.core.studies.study import MAX_REPORT_CHARACTERS, StudyImage
 from recap.prepare.records import Record
-
-MAX_REPORT_CHARACTERS = 20_000
 
 _DESCRIPTIONS = ("findings", "impression", "last_paragraph")
 _WORD = re.compile(r"[^\W_]")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from striprtf.striprtf import rtf_to_text
 
 from recap.core.files import decode_text
-from recap.reports.sections.mimic import with_plain_newlines
+from recap.core.tabular.cells import with_plain_newlines
 
 # HL7 version 2, chapter 2, "Use of escape sequences in text fields", with the default delimiters.
 _ESCAPE = re.compile(

@@ -7,6 +7,7 @@ from enum import StrEnum
 from recap.core.studies.observations import FINDINGS, Labels, Progression
 
 SPLITS = ("train", "val", "test")
+MAX_REPORT_CHARACTERS = 20_000
 
 
 class View(StrEnum):

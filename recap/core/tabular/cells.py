@@ -6,16 +6,12 @@ import unicodedata
 from functools import lru_cache
 from typing import Any
 
-from recap.core.studies.observations import NEGATIVE, POSITIVE, UNCERTAIN
-
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _FULL_WIDTH_DIGITS = {0xFF10 + digit: str(digit) for digit in range(10)}
-_LABEL = re.compile(r"([+-]?[01])(?:[.,]0*)?(?:e[+-]?0+)?")
 _BLANKS = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"})
-_LABELS = {1: POSITIVE, 0: NEGATIVE, -1: UNCERTAIN}
 _SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
     **dict.fromkeys(("val", "valid", "validate", "validation", "dev"), "val"),
@@ -27,6 +23,10 @@ _SPLITS = {
 def name_key(name: str) -> str:
     """What is left of a name without its case, spacing and punctuation: `Patient ID` and `patient_id` agree."""
     return _NOT_ALPHANUMERIC.sub("", unicodedata.normalize("NFKC", name)).casefold()
+
+
+def with_plain_newlines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def clean_id(value: str) -> str:
@@ -55,18 +55,6 @@ def parse_number(value: str) -> float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) else None
-
-
-@lru_cache(maxsize=1024)
-def parse_label(value: str) -> int | None:
-    """A CheXpert value: 1, 0, -1 or blank, with or without decimals. Anything else raises ValueError."""
-    value = value.strip().lower().replace("\N{MINUS SIGN}", "-")
-    if value in _BLANKS:
-        return None
-    number = _LABEL.fullmatch(value)
-    if number is None:
-        raise ValueError(f"{value[:20]!r} is not 1, 0, -1 or blank")
-    return _LABELS[int(number[1])]
 
 
 def parse_split(value: str) -> str | None:

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable, Mapping
 from datetime import date, datetime, time, timedelta
+from typing import Literal
 
 from recap.core.errors import RecapError
-from recap.prepare.options import DateOrder
+
+DateOrder = Literal["dmy", "mdy"]
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:length]: number for number, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, len(name))}

@@ -12,8 +12,7 @@ from pathlib import Path
 
 from recap.core.errors import RecapError, some_of, unknown_name
 from recap.core.files import decode_text
-from recap.core.tabular.cells import clean_id, is_rounded_id, name_key
-from recap.reports.sections.mimic import with_plain_newlines
+from recap.core.tabular.cells import clean_id, is_rounded_id, name_key, with_plain_newlines
 
 MAX_BYTES = 1 << 30  # After decompression.
 

@@ -9,14 +9,15 @@ from recap.core.studies.study import StudyImage
 from recap.core.studies.views import first_known_view
 from recap.core.tabular.cells import is_blank, parse_number, parse_split
 from recap.core.tabular.reading import Row, read_table
-from recap.prepare.options import TARGET_SECTIONS, ReaderOptions, target_of
+from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
 from recap.prepare.rows import find_table, image_path, merge_rows, ragged_rows
+from recap.reports.sections import MAIN_SECTIONS, target_of
 
 ACCEPTS = frozenset({"images", "sections", "unit"})
 
 _ORDER = "patient_report_date_order"
-_SECTIONS = (*TARGET_SECTIONS, "comparison", "clinical_history", "history", "technique")
+_SECTIONS = (*MAIN_SECTIONS, "comparison", "clinical_history", "history", "technique")
 _REQUIRED = ("path_to_image", "deid_patient_id", _ORDER, "section_findings", "section_impression", "split")
 _OPTIONAL = ("frontal_lateral", "ap_pa", *(f"section_{name}" for name in _SECTIONS))
 _TEXT_COLUMNS = ("report", "section")  # They repeat the sections, and would double the corpus.

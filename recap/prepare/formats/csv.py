@@ -14,16 +14,16 @@ from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import StudyImage
 from recap.core.studies.views import parse_view
 from recap.core.tabular.cells import is_blank, name_key, parse_number, parse_split
-from recap.core.tabular.dates import AmbiguousDateError, is_later, parse_date, parse_dates, parse_times
+from recap.core.tabular.dates import AmbiguousDateError, DateOrder, is_later, parse_date, parse_dates, parse_times
 from recap.core.tabular.reading import Row, Table, read_table
 from recap.prepare.findings import chexpert_labels, find_label_columns, labels_in
 from recap.prepare.kept_columns import is_personal
-from recap.prepare.options import DateOrder, ReaderOptions, target_of
+from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
 from recap.prepare.rows import find_table, image_path, merge_rows, ragged_rows
 from recap.reports.deidentification.identifiers import Identifiers, IdentifyingColumns
 from recap.reports.deidentification.scrubbing import SCRUBBED, scrub_reports
-from recap.reports.sections.mimic import MAIN_SECTIONS, parse_sections
+from recap.reports.sections import MAIN_SECTIONS, parse_sections, target_of
 
 ACCEPTS = frozenset({"images", "columns", "sections", "unit", "date_order"})
 

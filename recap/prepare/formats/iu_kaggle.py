@@ -9,9 +9,10 @@ from recap.core.studies.study import StudyImage
 from recap.core.studies.views import frontal_first, parse_view
 from recap.core.tabular.cells import is_blank
 from recap.core.tabular.reading import read_table
-from recap.prepare.options import TARGET_SECTIONS, ReaderOptions, target_of
+from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
 from recap.prepare.rows import find_table, image_path, ragged_rows, samples_of
+from recap.reports.sections import MAIN_SECTIONS, target_of
 
 ACCEPTS = frozenset({"images", "sections", "unit"})
 
@@ -20,7 +21,7 @@ _CONTEXT = ("indication", "comparison")
 
 def read(source: Path, options: ReaderOptions) -> Source:
     path = find_table(source, "indiana_reports.csv")
-    reports = read_table(path, required=("uid", *TARGET_SECTIONS), optional=_CONTEXT, skip_ragged=True)
+    reports = read_table(path, required=("uid", *MAIN_SECTIONS), optional=_CONTEXT, skip_ragged=True)
     projections = read_table(
         find_table(path.parent, "indiana_projections.csv"), required=("uid", "filename", "projection"), skip_ragged=True
     )
@@ -40,7 +41,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
             if is_blank(uid):
                 yield Exclusion(origin, "bad row", "it has no uid")
                 continue
-            sections = {name: row[name] for name in (*_CONTEXT, *TARGET_SECTIONS) if not is_blank(row.get(name))}
+            sections = {name: row[name] for name in (*_CONTEXT, *MAIN_SECTIONS) if not is_blank(row.get(name))}
             study = Record(
                 id=f"CXR{uid}",  # Open-i's name for it.
                 patient_id=f"CXR{uid}",  # The collection has one study a patient.

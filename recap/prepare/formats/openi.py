@@ -11,9 +11,10 @@ from recap.core.studies.study import StudyImage, View
 from recap.core.studies.views import frontal_first, parse_view
 from recap.core.tabular.reading import read_table
 from recap.prepare.archives import files_in
-from recap.prepare.options import ReaderOptions, target_of
+from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
 from recap.prepare.rows import samples_of
+from recap.reports.sections import target_of
 
 ACCEPTS = frozenset({"images", "sections", "unit"})
 

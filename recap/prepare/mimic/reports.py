@@ -11,8 +11,7 @@ from recap.core.errors import RecapError
 from recap.core.files import decode_text
 from recap.prepare.mimic.archives import UnreadableMemberError, open_archive
 from recap.prepare.mimic.places import folders_around, folders_below, holds_patients
-from recap.prepare.options import target_of
-from recap.reports.sections.mimic import MAIN_SECTIONS, parse_sections
+from recap.reports.sections import MAIN_SECTIONS, parse_sections, target_of
 
 MAX_REPORT_BYTES = 100_000
 MAX_ARCHIVE_BYTES = 2 << 30  # Unpacked.

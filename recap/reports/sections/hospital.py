@@ -3,9 +3,8 @@
 import re
 from collections.abc import Mapping
 
-from recap.prepare.options import target_of
 from recap.reports.deidentification.words import is_clinical
-from recap.reports.sections.mimic import LAST_PARAGRAPH, MAIN_SECTIONS, PREAMBLE, parse_sections
+from recap.reports.sections.mimic import LAST_PARAGRAPH, MAIN_SECTIONS, PREAMBLE, parse_sections, target_of
 
 _SPELLINGS = {
     "FINDINGS": "findings?",

@@ -1,8 +1,11 @@
 """A report's sections, by the conventions of MIMIC-CXR's reports and as people type them."""
 
 import re
+from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import lru_cache
+
+from recap.core.tabular.cells import with_plain_newlines
 
 MAIN_SECTIONS = ("findings", "impression")
 PREAMBLE = "preamble"  # What stands before the first header.
@@ -43,10 +46,6 @@ _HEADER = re.compile(
 BLANK_LINE = re.compile(r"\n[ \t]*+\n")
 
 
-def with_plain_newlines(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
 def parse_sections(report: str) -> dict[str, str]:
     """Each section that has text, by lower-case name, its wrapped lines joined. Of a repeated one, the last is kept.
 
@@ -66,6 +65,11 @@ def parse_sections(report: str) -> dict[str, str]:
         _keep(texts, LAST_PARAGRAPH, "".join(later))
     _keep(texts, name, rest)
     return texts
+
+
+def target_of(sections: Mapping[str, str], names: tuple[str, ...]) -> str:
+    """The text to learn: those of the named sections that the report has, in the order named."""
+    return " ".join(text for name in names if (text := sections.get(name)))
 
 
 def _keep(texts: dict[str, str], name: str, text: str) -> None:

@@ -2,7 +2,8 @@
 
 import re
 
-from recap.reports.sections.mimic import BLANK_LINE, MAIN_SECTIONS, parse_sections, with_plain_newlines
+from recap.core.tabular.cells import with_plain_newlines
+from recap.reports.sections.mimic import BLANK_LINE, MAIN_SECTIONS, parse_sections
 
 _HEADING = re.compile(
     r"(^[ \t]*+[A-Za-z][A-Za-z ()/,-]{0,79}+:|^[ \t]*+(?i:findings|impression)[ \t]*+$"

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from recap.core.errors import RecapError
 from recap.core.tabular import reading as tables
-from recap.core.tabular.cells import parse_label
 from recap.core.tabular.reading import parse_columns, read_table
 
 CLEAN = 'id,report\n007,"Clear, 5 µm.\nNo ""mass""."\n12,Opacité\n'
@@ -128,11 +127,3 @@ def test_the_size_limit_counts_decompressed_bytes(read, monkeypatch):
     for content in (CLEAN.encode() * 100, gzip.compress(CLEAN.encode() * 100)):
         with pytest.raises(RecapError, match="limit of 1,000 bytes"):
             read(content)
-
-
-def test_label_spellings():
-    spellings = ["1", "1.0e+00", "1,0", "-1,00", "\N{MINUS SIGN}1", "0.0", "", "NaN"]
-    assert [parse_label(value) for value in spellings] == [1, 1, 1, -1, -1, 0, None, None]
-    for value in ("2", "0.5", "10", "1e1", "yes"):
-        with pytest.raises(ValueError, match="is not 1, 0, -1 or blank"):
-            parse_label(value)

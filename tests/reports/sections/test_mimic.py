@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recap.reports.sections.mimic import parse_sections
+from recap.reports.sections import parse_sections
 
 NAMES = ("indication", "technique", "comparison", "findings", "impression")
 WORDS = st.sampled_from(["lungs", "are", "clear.", "No", "4.5", "cm", "___", "left-sided", "at", "10:30", "(new)"])

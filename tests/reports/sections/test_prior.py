@@ -1,6 +1,6 @@
 import pytest
 
-from recap.reports.sections.prior import without_context
+from recap.reports.sections import without_context
 
 
 @pytest.mark.parametrize(
