@@ -56,14 +56,14 @@ def prepare(
     from recap.core.tabular.reading import parse_columns
     from recap.prepare.forgetting import forget_images, forget_studies
     from recap.prepare.formats import format_named
-    from recap.prepare.hospital.private_files import (
+    from recap.prepare.options import ReaderOptions, parse_section_names
+    from recap.prepare.preparing import prepare_corpus
+    from recap.prepare.private_files import (
         erase_header_cache,
         header_cache_for,
         key_file,
         number_exclusions,
     )
-    from recap.prepare.options import ReaderOptions, parse_section_names
-    from recap.prepare.preparing import prepare_corpus
 
     options = ReaderOptions(
         images=images,

@@ -19,6 +19,8 @@ from recap.core.images.dicom import dicom_damage_reported
 from recap.core.images.limits import MAX_DICOM_BYTES
 from recap.core.images.loading import open_file, starts_as_dicom
 
+Stamp = tuple[str, int, int]  # A file's path, size and time of change.
+
 _LITTER = frozenset({".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".git"})
 _LITTER_PREFIXES = ("._", ".recap-")  # macOS's resource forks, and our own records.
 _TEXT_TYPES = frozenset({"AS", "CS", "DA", "LO", "PN", "SH", "TM", "UI"})
@@ -49,6 +51,14 @@ def files_under(folder: Path) -> Iterator[Path]:
             else:
                 yield path
         pending += reversed(folders)
+
+
+def stamp_of(path: Path) -> Stamp:
+    try:
+        status = path.stat()
+    except OSError:
+        return str(path), -1, -1  # Its reader will say why.
+    return str(path), status.st_size, status.st_mtime_ns
 
 
 def is_dicom(path: Path) -> bool:

@@ -1,17 +1,19 @@
 """The few facts of a DICOM header that sorting an archive needs: small enough to keep for every file, and picklable."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydicom import Dataset
 
-from recap.core.studies.study import View
-from recap.core.studies.views import parse_view
-from recap.dicom.files import code_of, open_dataset, text_of
+from recap.core.errors import RecapError
+from recap.core.studies.study import StudyImage, View
+from recap.core.studies.views import first_known_view, parse_view, views_in_paths
+from recap.dicom.files import code_of, is_dicom, open_dataset, text_of
 from recap.dicom.kinds import Kind, classify, other_examination
 from recap.dicom.patients import Patient, is_placeholder, patient_of
-from recap.dicom.times import moment_of
+from recap.dicom.times import time_of
 from recap.reports.deidentification.identifiers import Identifiers
 
 _VIEW_WORDS = {"PA": View.PA, "AP": View.AP, "FRONTAL": View.FRONTAL, "LAT": View.LATERAL, "LATERAL": View.LATERAL}
@@ -32,7 +34,10 @@ _IDS = ("PatientID", "OtherPatientIDs", "AccessionNumber", "StudyID", "Admission
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Header:
-    """A text field is blank if the file leaves it out. The defaults describe a PNG or JPEG."""
+    """What one file is, whose, and of when. A text field is blank if the file leaves it out.
+
+    The defaults describe a PNG or JPEG.
+    """
 
     path: str
     is_dicom: bool = False
@@ -82,15 +87,32 @@ def header_from(dataset: Dataset, path: Path) -> Header:
         instance_uid=text_of(dataset, "SOPInstanceUID"),
         accession="" if is_placeholder(accession) else accession,
         # A report's series, and any file's content, may date from long after the examination.
-        time=moment_of(dataset, "Study") if is_report else moment_of(dataset, "Study", "Acquisition", "Series"),
+        time=time_of(dataset, "Study") if is_report else time_of(dataset, "Study", "Acquisition", "Series"),
         view=_view(dataset) if kind is Kind.RADIOGRAPH else View.UNKNOWN,
         derived=text_of(dataset, "ImageType").upper().startswith("DERIVED"),
         verified=text_of(dataset, "VerificationFlag").upper() == "VERIFIED",
-        written=moment_of(dataset, "Content") if is_report else "",
+        written=time_of(dataset, "Content") if is_report else "",
         device=f"{text_of(dataset, 'Manufacturer')} {text_of(dataset, 'ManufacturerModelName')}".strip(),
         site=text_of(dataset, "InstitutionName"),
         identifiers=Identifiers(*(_values(dataset, each) for each in (_PATIENT_NAMES, _STAFF_NAMES, _IDS))),
     )
+
+
+def with_views_found(images: Sequence[StudyImage]) -> list[StudyImage]:
+    """A study's images, with each unknown view taken from the DICOM header, or else from the path."""
+    return [
+        StudyImage(image.path, first_known_view(_stated_view(Path(image.path)), named))
+        if image.view is View.UNKNOWN
+        else image
+        for image, named in zip(images, views_in_paths([image.path for image in images]), strict=True)
+    ]
+
+
+def _stated_view(path: Path) -> View:
+    try:
+        return read_header(path).view if is_dicom(path) else View.UNKNOWN
+    except RecapError:  # The check of the images reports it.
+        return View.UNKNOWN
 
 
 def _values(dataset: Dataset, keywords: tuple[str, ...]) -> tuple[str, ...]:

@@ -3,13 +3,14 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, islice
 
+from recap.core.studies.timeline import Timeline
 from recap.dicom.studies import DicomStudy
-from recap.dicom.times import is_before
 
-# An id with more studies is taken for an anonymiser's constant; sooner if it is the only id, and nothing backs it.
 BLANK_ID = "its PatientID is blank or a placeholder"
+_UNORDERED = "dates and times do not order it among all of the patient's studies"
+# An id with more studies is taken for an anonymiser's constant; sooner if it is the only id, and nothing backs it.
 MAX_STUDIES_OF_AN_ID = 500
 MAX_STUDIES_OF_A_LONE_ID = 20
 _CAPPED_AGE = 89  # De-identification merges the ages above it.
@@ -17,8 +18,10 @@ _CAPPED_AGE = 89  # De-identification merges the ages above it.
 
 @dataclass(frozen=True, slots=True)
 class History:
+    """A study's earlier studies."""
+
     priors: tuple[DicomStudy, ...] = ()  # The latest first.
-    doubt: str | None = None  # Why its true prior may be another study.
+    ambiguity: str | None = None  # Why its true prior may be another study.
 
 
 def find_histories(studies: Sequence[DicomStudy], *, depth: int) -> dict[DicomStudy, History]:
@@ -26,12 +29,15 @@ def find_histories(studies: Sequence[DicomStudy], *, depth: int) -> dict[DicomSt
     histories = {}
     for study in studies:
         if not study.header.patient.has_id:
-            doubted = len(studies) > 1 and study.header.is_dicom  # Nobody expects a PNG to name its patient.
-            histories[study] = History(doubt=BLANK_ID if doubted else None)
-    for own, doubt in group_patients(studies):
-        own.sort(key=lambda study: (study.header.time, study.header.study_uid), reverse=True)
+            expected = len(studies) > 1 and study.header.is_dicom  # A PNG never names its patient.
+            histories[study] = History(ambiguity=BLANK_ID if expected else None)
+    for own, ambiguity in group_patients(studies):
+        own.sort(key=lambda study: study.header.study_uid, reverse=True)
+        timeline = Timeline(own, lambda study: study.header.time)
         for study in own:
-            histories[study] = History(doubt=doubt) if doubt else _history(study, own, depth)
+            priors = () if ambiguity else tuple(islice(timeline.before(study.header.time), depth))
+            tied = any(other is not study for other in timeline.tied_with(study.header.time))
+            histories[study] = History(priors, ambiguity or (_UNORDERED if tied else None))
     return histories
 
 
@@ -45,12 +51,12 @@ def group_patients(studies: Sequence[DicomStudy]) -> list[tuple[list[DicomStudy]
         patients["" if patient.id in unissued else patient.issuer, patient.id].append(study)
     one_day = len({study.header.time[:10] for study in studies} - {""}) == 1
     return [
-        (own, _doubt(own, lone_id=len(patients) == 1, one_day=one_day) if len(own) > 1 else None)
+        (own, _ambiguity(own, lone_id=len(patients) == 1, one_day=one_day) if len(own) > 1 else None)
         for own in patients.values()
     ]
 
 
-def _doubt(own: Sequence[DicomStudy], *, lone_id: bool, one_day: bool) -> str | None:
+def _ambiguity(own: Sequence[DicomStudy], *, lone_id: bool, one_day: bool) -> str | None:
     headers = [study.header for study in own]
     people = {header.patient for header in headers}
     deidentified = any(header.deidentified for header in headers)
@@ -66,12 +72,3 @@ def _doubt(own: Sequence[DicomStudy], *, lone_id: bool, one_day: bool) -> str | 
     if one_day and (not lone_id or deidentified):
         return "all studies have the same date, as after anonymising"
     return None
-
-
-def _history(study: DicomStudy, latest_first: Sequence[DicomStudy], depth: int) -> History:
-    time = study.header.time
-    earlier = [other for other in latest_first if is_before(other.header.time, time)]
-    later = sum(is_before(time, other.header.time) for other in latest_first)
-    ordered = len(earlier) + later == len(latest_first) - 1
-    doubt = None if ordered else "dates and times do not order it among all of the patient's studies"
-    return History(tuple(earlier[:depth]), doubt)

@@ -1,7 +1,7 @@
-"""When a study was made. A moment is ISO 8601, a day alone or a day and a time, and blank if unknown."""
+"""DICOM dates and times as ISO 8601: a day alone, a day and a time, or blank if unknown."""
 
 import re
-from datetime import date, datetime, time, timedelta
+from datetime import date, time
 
 from pydicom import Dataset
 
@@ -22,26 +22,13 @@ def parse_day(value: str) -> str:
     return day.isoformat() if day >= _FIRST_REAL_DAY and day not in _STAND_INS else ""
 
 
-def moment_of(dataset: Dataset, *prefixes: str) -> str:
+def time_of(dataset: Dataset, *prefixes: str) -> str:
     """From the first of `prefixes`, such as "Study", that has a date. Exactly midnight is how software pads a day."""
     for prefix in prefixes:
         if day := parse_day(text_of(dataset, f"{prefix}Date")):
             clock = _parse_time(text_of(dataset, f"{prefix}Time"))
             return day if clock == time() else f"{day}T{clock}"
     return ""
-
-
-def is_before(first: str, second: str) -> bool:
-    """False where the order is unknown: without a date, or on one day without both times."""
-    shared = min(len(first), len(second))
-    return first[:shared] < second[:shared]
-
-
-def days_between(first: str, second: str) -> float | None:
-    if not is_before(first, second):
-        return None
-    shared = min(len(first), len(second))
-    return (datetime.fromisoformat(second[:shared]) - datetime.fromisoformat(first[:shared])) / timedelta(days=1)
 
 
 def _parse_time(value: str) -> time:

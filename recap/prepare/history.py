@@ -1,13 +1,13 @@
 """Each study's prior: the patient's latest usable study that is certainly earlier. Ids and rows have no say."""
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from operator import attrgetter
-from pathlib import PurePath
-from typing import Any
 
 from recap.core.studies.study import View
+from recap.core.studies.timeline import Time, Timeline, is_before
 from recap.core.studies.views import view_rank
 from recap.prepare.records import Record
 
@@ -18,104 +18,61 @@ PASSED_OVER = "studies whose latest earlier study is unusable (an older one serv
 PRIOR_LOST = "studies without a prior, as their latest earlier study was left out"
 NOT_FRONTAL = "follow-ups whose prior has no image known to be frontal"
 
-_Span = tuple[Any, Any]  # First and last moment: both times or both orders.
-
 
 @dataclass(slots=True, eq=False)
 class _Visit:
-    start: Any
-    end: Any
-    samples: list[Record]
+    """One study, which is several samples where the unit is the image."""
 
-    def face(self) -> Record:
-        """The sample that stands for the study when it is a prior."""
-        return min(self.samples, key=_preference)
+    time: Time
+    samples: list[Record]
+    best: Record  # The sample that stands for the study when it is a prior.
 
 
 def link_priors(
     usable: Iterable[Record], unusable: Iterable[Record], *, by: str, older_serves: bool = True
 ) -> Counter[str]:
     """Set `prior_id` by "time" or by "order". Returns how many studies met each special rule."""
-    span_of = _time_span if by == "time" else _order_span
     counts: Counter[str] = Counter()
-    lost = _visits_by_patient(unusable, span_of, Counter())
-    for patient, visits in _visits_by_patient(usable, span_of, counts).items():
-        counts[SIMULTANEOUS] += _simultaneous(visits)
-        latest_lost = {visit: prior for visit, prior, _ in _latest_before(visits, lost.get(patient, ()))}
-        for visit, prior, tied in _latest_before(visits, visits):
+    excluded = _visits_by_patient(unusable, by, Counter())
+    for patient, visits in _visits_by_patient(usable, by, counts).items():
+        timeline = Timeline(sorted(visits, key=lambda visit: _preference(visit.best)), attrgetter("time"))
+        lost_timeline = Timeline(excluded.get(patient, ()), attrgetter("time"))
+        for visit in visits:
+            counts[SIMULTANEOUS] += any(other is not visit for other in timeline.tied_with(visit.time))
             targets = [sample for sample in visit.samples if not sample.prior_only]
             if not targets:
                 continue
-            gap = latest_lost[visit]
-            if gap is not None and (prior is None or prior.end < gap.start):
+            prior, lost = (next(each.before(visit.time), None) for each in (timeline, lost_timeline))
+            if lost and (prior is None or is_before(prior.time, lost.time)):
                 counts[PASSED_OVER if older_serves else PRIOR_LOST] += 1
                 if not older_serves:
                     continue
-            if prior is not None:
-                face = prior.face()
-                counts[TIED_PRIORS] += tied
-                counts[NOT_FRONTAL] += face.images[0].view in (View.LATERAL, View.UNKNOWN)
+            if prior:
+                rivals = (other for other in timeline.tied_with(prior.time) if other is not prior)
+                counts[TIED_PRIORS] += any(is_before(other.time, visit.time) for other in rivals)
+                counts[NOT_FRONTAL] += prior.best.images[0].view in (View.LATERAL, View.UNKNOWN)
                 for sample in targets:
-                    sample.prior_id = face.id
+                    sample.prior_id = prior.best.id
     return counts
 
 
-def _time_span(record: Record) -> _Span | None:
-    # An ISO time covers all that it is a prefix of: 2020 is neither before nor after 2020-03-04.
-    return (record.time, f"{record.time}~") if record.time else None
-
-
-def _order_span(record: Record) -> _Span | None:
-    return None if record.order is None else (record.order, record.order)
-
-
-def _visits_by_patient(
-    records: Iterable[Record], span_of: Callable[[Record], _Span | None], counts: Counter[str]
-) -> dict[str, list[_Visit]]:
+def _visits_by_patient(records: Iterable[Record], by: str, counts: Counter[str]) -> dict[str, list[_Visit]]:
     studies = defaultdict(list)
     for record in records:
         studies[record.patient, record.study_id or record.id].append(record)
     visits = defaultdict(list)
     for (patient, _), samples in studies.items():
-        if spans := [span for sample in samples if (span := span_of(sample))]:
-            start, end = min(spans)
-            visits[patient].append(_Visit(start, end, samples))
+        orders = [(each.order,) for each in samples if each.order is not None]
+        stated: list[Time] = [each.time for each in samples] if by == "time" else orders
+        if time := min(filter(None, stated), default=None):
+            visits[patient].append(_Visit(time, samples, min(samples, key=_preference)))
         else:
             counts[UNDATED] += any(not sample.prior_only for sample in samples)
     return visits
 
 
-def _latest_before(
-    visits: Sequence[_Visit], candidates: Sequence[_Visit]
-) -> Iterator[tuple[_Visit, _Visit | None, bool]]:
-    """Each visit, the candidate that starts last of those that end before it, and whether another could be later."""
-    waiting = sorted(candidates, key=attrgetter("end"), reverse=True)
-    best, tied = None, False
-    for visit in sorted(visits, key=attrgetter("start")):
-        while waiting and waiting[-1].end < visit.start:
-            candidate = waiting.pop()
-            if best is None or best.end < candidate.start:
-                best, tied = candidate, False
-                continue
-            tied = True
-            if candidate.start == best.start and _preference(candidate.face()) < _preference(best.face()):
-                best = candidate
-        yield visit, best, tied
-
-
 def _preference(record: Record) -> tuple[object, ...]:
     """Among tied studies, or a study's images: the best view, then a target's text, then the longest text."""
     image = record.images[0] if record.images else None
-    view, name = (view_rank(image)[0], PurePath(image.path).name) if image else (len(View), "")
+    view, name = (view_rank(image)[0], os.path.basename(image.path)) if image else (len(View), "")  # noqa: PTH119
     return view, record.prior_only, -len(record.report), record.report, name, record.id
-
-
-def _simultaneous(visits: Sequence[_Visit]) -> int:
-    """Spans nest or are apart, so those that overlap follow the widest of them."""
-    groups: list[list[_Visit]] = []
-    for visit in sorted(visits, key=attrgetter("start")):
-        if groups and visit.start <= groups[-1][0].end:
-            groups[-1].append(visit)
-        else:
-            groups.append([visit])
-    return sum(len(group) for group in groups if len(group) > 1)

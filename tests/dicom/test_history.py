@@ -55,7 +55,7 @@ def test_priors_are_the_same_patients_earlier_studies_the_latest_first():
 def test_anonymised_studies_are_not_linked_and_the_reason_is_given(headers):
     histories = list(find_histories(group_studies(headers), depth=1).values())
     assert not any(history.priors for history in histories)
-    assert histories[0].doubt and histories[1].doubt
+    assert histories[0].ambiguity and histories[1].ambiguity
 
 
 def test_a_changed_name_with_one_id_and_birthday_is_one_patient():
@@ -114,4 +114,4 @@ def test_a_blank_issuer_joins_the_only_one_and_casts_doubt_on_two():
     own = [image("a", "2023-01-01", "7"), image("b", "2024-01-01", here)]
     assert priors(*own)["b"] == ["a"]
     histories = find_histories(group_studies([*own, image("c", "2022-01-01", elsewhere)]), depth=1).values()
-    assert all("Issuer" in history.doubt and not history.priors for history in histories)
+    assert all("Issuer" in history.ambiguity and not history.priors for history in histories)

@@ -1,12 +1,9 @@
-from collections import Counter
-
 from hypothesis import given
 from hypothesis import strategies as st
 
 from recap.core.studies.study import StudyImage, View
 from recap.prepare import history
 from recap.prepare.records import Record
-from recap.prepare.splitting import draw_splits
 
 # Each time with the hours that it covers, worked out by hand.
 HOURS = {
@@ -76,17 +73,3 @@ def test_every_image_of_a_study_gets_the_priors_frontal_image():
     studies = {"a": 10, "b": -2}
     records = [record(s + n, None, views[n], study_id=s, order=order) for s, order in studies.items() for n in views]
     assert pairs(records, by="order") == ({"a1": "b2", "a2": "b2"}, {})
-
-
-@given(st.sets(st.text("abc012", min_size=1, max_size=4), min_size=3, max_size=30), st.randoms())
-def test_three_patients_fill_all_splits_in_any_order(patients, rng):
-    drawn = draw_splits(dict.fromkeys(sorted(patients)), seed=0, from_training=False)
-    assert set(drawn.values()) == {"train", "val", "test"}
-    assert draw_splits(dict.fromkeys(rng.sample(sorted(patients), len(patients))), seed=0, from_training=False) == drawn
-
-
-def test_shares_and_seed():
-    patients = dict.fromkeys(map(str, range(100)))
-    drawn = draw_splits(patients, seed=0, from_training=False)
-    assert Counter(drawn.values()) == {"train": 70, "val": 10, "test": 20}
-    assert draw_splits(patients, seed=1, from_training=False) != drawn

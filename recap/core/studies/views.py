@@ -1,12 +1,10 @@
-"""The view of a radiograph, as sources spell it, and which of a study's images the model reads."""
+"""The view of a radiograph, as tables and file names spell it, and which of a study's images the model reads."""
 
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
-from recap.core.errors import RecapError
 from recap.core.studies.study import StudyImage, View
 from recap.core.tabular.cells import name_key
 
@@ -21,6 +19,7 @@ _VIEWS = {spelling: view for view, spellings in _SPELLINGS.items() for spelling 
 _RANKS = {view: rank for rank, view in enumerate((View.PA, View.AP, View.FRONTAL, View.UNKNOWN, View.LATERAL))}
 # In a path: a lone letter between separators, or a longer word, which a digit or a capital may end.
 _PATH_WORD = re.compile(r"(?<![A-Za-z0-9])[A-Za-z](?![A-Za-z0-9])|[A-Z]{2,}(?![a-z])|[A-Za-z][a-z]+")
+_VIEW_WORD = re.compile(r"(?<![a-z])(?:frontal|front|pa|ap|lateral|lat)(?![a-z])")
 
 
 @lru_cache(maxsize=1024)
@@ -34,18 +33,16 @@ def first_known_view(*values: str) -> View:
 
 
 def with_views_found(images: Sequence[StudyImage]) -> list[StudyImage]:
-    """A study's images, with each unknown view taken from the DICOM header, or else from the path.
+    from recap.dicom import header
 
-    Words that all the paths share name the patient or the folder, not the view.
-    """
-    words = [{word.lower() for word in _PATH_WORD.findall(image.path)} for image in images]
+    return header.with_views_found(images)
+
+
+def views_in_paths(paths: Sequence[str]) -> list[View]:
+    """Of one study's images. Words that all the paths share name the patient or the folder, not the view."""
+    words = [{word.lower() for word in _PATH_WORD.findall(path)} for path in paths]
     shared = set.intersection(*words)
-    return [
-        StudyImage(image.path, first_known_view(_stated_view(image.path), _named_view(own - shared)))
-        if image.view is View.UNKNOWN
-        else image
-        for image, own in zip(images, words, strict=True)
-    ]
+    return [_named_view(own - shared) for own in words]
 
 
 def _named_view(words: Iterable[str]) -> View:
@@ -55,14 +52,25 @@ def _named_view(words: Iterable[str]) -> View:
     return views.pop() if views else View.UNKNOWN
 
 
-def _stated_view(path: str) -> View:
-    from recap.dicom.files import is_dicom
-    from recap.dicom.header import read_header
+def view_in_name(path: Path) -> View:
+    """Of a lone file, by its name or else its folder. With no other path to compare, only a plain word counts.
 
-    with suppress(RecapError):  # The check of the images reports it.
-        if is_dicom(Path(path)):
-            return read_header(Path(path)).view
-    return View.UNKNOWN
+    A lateral decubitus film is a frontal one, and "pa_and_lateral" may be either.
+    """
+    name = _spaced(path.stem)
+    views = set(map(parse_view, _VIEW_WORD.findall(name) or filter(_VIEW_WORD.fullmatch, [path.parent.name.lower()])))
+    return views.pop() if len(views) == 1 and "decub" not in name else View.UNKNOWN
+
+
+def without_view(path: Path) -> tuple[Path, str]:
+    """The folder and the name, less what `view_in_name` reads: the same for the views of one study."""
+    folder = path.parent.parent if _VIEW_WORD.fullmatch(path.parent.name.lower()) else path.parent
+    return folder, _VIEW_WORD.sub("", _spaced(path.stem)).strip(" ._-")
+
+
+def _spaced(name: str) -> str:
+    """In lower case, with ChestLateral as two words."""
+    return re.sub(r"(?<=[a-z]{3})(?=[A-Z])", " ", name).lower()
 
 
 def view_rank(image: StudyImage) -> tuple[int, str]:

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from recap.core.errors import RecapError
+from recap.core.studies.timeline import days_between, is_before
 from recap.core.text.readable import NOTICE
 from recap.dicom.header import Header
 from recap.dicom.kinds import Kind
-from recap.dicom.times import days_between, is_before
 from recap.inference.intake.heading import Heading, id_key, read_heading
 from recap.inference.intake.pictures import is_same_picture, picture_fault
 from recap.inference.intake.request import Request, SourceImage, SourcePrior

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from recap.core.errors import RecapError
 from recap.core.images.loading import open_file, starts_as_dicom
+from recap.core.studies.timeline import is_before
 from recap.dicom.header import Header
 from recap.dicom.kinds import Kind
 from recap.dicom.patients import Patient
 from recap.dicom.studies import DicomStudy
-from recap.dicom.times import is_before
 
 _PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _IMAGE_SUFFIXES = (".dcm", ".dicom", ".ima", *_PICTURE_SUFFIXES)

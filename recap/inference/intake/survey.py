@@ -9,13 +9,13 @@ from recap.core.console import progress
 from recap.core.errors import RecapError
 from recap.core.images.loading import check_image
 from recap.core.studies.study import View
+from recap.core.studies.timeline import days_between
 from recap.dicom.files import files_under
 from recap.dicom.header import Header
 from recap.dicom.history import History, find_histories, group_patients
 from recap.dicom.kinds import Kind
 from recap.dicom.patients import Patient
 from recap.dicom.studies import DicomStudy, group_studies, without_copies
-from recap.dicom.times import days_between
 from recap.inference.intake.file_names import join_views
 from recap.inference.intake.gaps import Gaps, may_be_radiograph
 from recap.inference.intake.sources import header_of, refusal
@@ -40,7 +40,7 @@ class Survey:
             return next(iter(self.studies), None)
         latest, groups = self.studies[-1], group_patients(self.studies)
         one_patient = len(groups) == 1 and len(groups[0][0]) == len(self.studies)
-        return latest if one_patient and not self.histories[latest].doubt else None
+        return latest if one_patient and not self.histories[latest].ambiguity else None
 
     def fault_after(self, study: DicomStudy) -> str | None:
         """Why a file that may hold a later radiograph cannot be used: `study` may only seem to be the latest."""
@@ -59,8 +59,8 @@ class Survey:
     def priors_of(self, study: DicomStudy, depth: int) -> tuple[tuple[DicomStudy, ...], str | None]:
         """Those that skip no study, and a warning if there may be others."""
         history = self.histories[study]
-        if history.doubt:
-            return (), f"No earlier study is taken as the prior: {history.doubt}."
+        if history.ambiguity:
+            return (), f"No earlier study is taken as the prior: {history.ambiguity}."
         priors = history.priors[:depth]
         for position, prior in enumerate([*priors, None][:depth]):
             if self.gaps.between(prior.header if prior else None, study.header):

@@ -15,7 +15,7 @@ from recap.core.studies.corpus import Exclusion
 from recap.core.tabular.cells import clean_id, is_blank, is_rounded_id, name_key, parse_number, parse_split
 from recap.core.tabular.dates import parse_dates
 from recap.core.tabular.reading import Row, Table, read_table
-from recap.prepare.hospital.versions import Status, Version, parse_status, stated_status
+from recap.prepare.formats.dicom.versions import Status, Version, parse_status, stated_status
 from recap.prepare.options import DateOrder, ReaderOptions
 from recap.prepare.rows import ragged_rows
 from recap.reports.deidentification.identifiers import IdentifyingColumns

@@ -12,11 +12,11 @@ from recap.core.studies.study import SPLITS, StudyImage, View
 from recap.dicom.header import Header
 from recap.dicom.patients import is_placeholder
 from recap.dicom.studies import DicomStudy, frontal_first
-from recap.prepare.hospital.joining import Join
-from recap.prepare.hospital.patients import Owner, find_owners
-from recap.prepare.hospital.soundness import text_fault
-from recap.prepare.hospital.versions import Version, standing_text
-from recap.prepare.hospital.workers import parallel_map
+from recap.dicom.workers import parallel_map
+from recap.prepare.formats.dicom.matching import Join
+from recap.prepare.formats.dicom.patients import Owner, find_owners
+from recap.prepare.formats.dicom.screening import text_fault
+from recap.prepare.formats.dicom.versions import Version, standing_text
 from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Person, Record
 from recap.prepare.rows import samples_of

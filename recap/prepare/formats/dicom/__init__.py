@@ -9,13 +9,13 @@ from recap.core.errors import RecapError
 from recap.core.studies.corpus import Exclusion
 from recap.dicom.header import Header
 from recap.dicom.kinds import Kind
+from recap.dicom.scanning import LostRadiograph, scan
 from recap.dicom.studies import group_studies, without_copies
-from recap.prepare.hospital.assembling import assemble
-from recap.prepare.hospital.joining import LOST_ZEROS, OTHER_PATIENT, Join, join_reports
-from recap.prepare.hospital.report_files import is_report_file, read_report_files
-from recap.prepare.hospital.report_table import read_report_table
-from recap.prepare.hospital.scanning import LostRadiograph, scan
-from recap.prepare.hospital.versions import Version
+from recap.prepare.formats.dicom.matching import LOST_ZEROS, OTHER_PATIENT, Join, join_reports
+from recap.prepare.formats.dicom.records import assemble
+from recap.prepare.formats.dicom.report_files import is_report_file, read_report_files
+from recap.prepare.formats.dicom.report_table import read_report_table
+from recap.prepare.formats.dicom.versions import Version
 from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
 

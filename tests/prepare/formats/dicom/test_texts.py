@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recap.prepare.hospital.versions import Status, Version, parse_status, standing_text, stated_status
+from recap.prepare.formats.dicom.versions import Status, Version, parse_status, standing_text, stated_status
 from recap.reports.markup import plain_text
 from recap.reports.sections.hospital import sections_of, with_plain_headers
 

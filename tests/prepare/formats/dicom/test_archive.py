@@ -6,7 +6,8 @@ from collections import Counter
 import pytest
 
 from recap.core.studies.store import load_corpus
-from recap.prepare.hospital import assembling, scanning
+from recap.dicom import scanning
+from recap.prepare.formats.dicom import records
 from recap.reports.deidentification import scrubbing
 from tests.invented.dicom import ALPHA, BETA, visit, write_image, write_report
 
@@ -252,8 +253,8 @@ def test_several_processes_read_what_one_does(add, tmp_path, monkeypatch):
 
 
 def test_several_processes_scrub_what_one_does(prepare, monkeypatch):
-    monkeypatch.setattr(assembling, "_REPORTS_A_PROCESS", 1)
-    monkeypatch.setattr(assembling, "_REPORTS_A_TASK", 1)
+    monkeypatch.setattr(records, "_REPORTS_A_PROCESS", 1)
+    monkeypatch.setattr(records, "_REPORTS_A_TASK", 1)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
     monkeypatch.setattr(scrubbing, "without_marks", None)  # Only a new process has the real one.
     assert texts(prepare(HEADER, f"{ROWS[0]} Signed by Gamma Mock.", ROWS[1], f"{ROWS[2]} Mock.")) == TEXTS

@@ -31,7 +31,7 @@ def key_file(left_out: dict[str, Exclusion]) -> dict[str, Mapping[str, object]]:
 def erase_header_cache(corpus: Path) -> None:
     """Call it once the corpus is written. The cache holds names and birth dates, and only serves to resume a run."""
     for path in filter(Path.is_file, (corpus / HEADERS, _waiting_cache(corpus))):
-        from recap.prepare.hospital.header_cache import erase_cache
+        from recap.dicom.header_cache import erase_cache
 
         erase_cache(path)
 

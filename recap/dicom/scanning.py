@@ -7,11 +7,11 @@ from recap.core.console import note, progress
 from recap.core.errors import RecapError
 from recap.core.images.dicom import check_pixels
 from recap.core.studies.corpus import Exclusion
-from recap.dicom.files import files_under, is_dicom, open_to_pixels
+from recap.dicom.files import files_under, is_dicom, open_to_pixels, stamp_of
 from recap.dicom.header import Header, header_from
+from recap.dicom.header_cache import open_cache
 from recap.dicom.kinds import Kind
-from recap.prepare.hospital.header_cache import open_cache, stamp_of
-from recap.prepare.hospital.workers import parallel_map
+from recap.dicom.workers import parallel_map
 
 _FILES_A_PROCESS = 500  # Fewer would not repay its start.
 _FILES_A_TASK = 64

@@ -10,8 +10,8 @@ from recap.core.studies.corpus import Exclusion
 from recap.dicom.header import Header
 from recap.dicom.kinds import Kind
 from recap.dicom.reports import read_report_text
-from recap.prepare.hospital.report_table import read_report_table
-from recap.prepare.hospital.versions import Status, Version, parse_status, stated_status
+from recap.prepare.formats.dicom.report_table import read_report_table
+from recap.prepare.formats.dicom.versions import Status, Version, parse_status, stated_status
 from recap.prepare.options import ReaderOptions
 from recap.reports.markup import plain_text
 from recap.reports.sections.hospital import with_plain_headers

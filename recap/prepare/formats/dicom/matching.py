@@ -9,8 +9,8 @@ from recap.dicom.header import Header
 from recap.dicom.kinds import Kind
 from recap.dicom.patients import is_placeholder
 from recap.dicom.studies import DicomStudy
-from recap.prepare.hospital.report_table import split_accessions
-from recap.prepare.hospital.versions import Version
+from recap.prepare.formats.dicom.report_table import split_accessions
+from recap.prepare.formats.dicom.versions import Version
 
 OTHER_PATIENT = "report whose PatientID differs from its images'"
 LOST_ZEROS = "report whose accession matches only without leading zeros"
