@@ -1,4 +1,4 @@
-"""Private atomic writes, versioned JSON and content hashes."""
+"""File I/O: atomic writes that only the owner can read, text and versioned JSON, and content hashes."""
 
 import hashlib
 import json
@@ -21,6 +21,7 @@ _HOST = hashlib.sha256(platform.node().encode()).hexdigest()[:6]
 _SCRATCH = re.compile(
     r"\.(?P<name>.+)\.(?P<process>\d{1,7})(?:@(?P<host>[0-9a-f]{6}))?\.(?P<role>partial|replaced|unpacked)"
 )
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _DAY = 24 * 60 * 60
 _CLOCK_TICK_NS = 2 * 10**9  # The coarsest of the usual file systems.
 
@@ -48,7 +49,7 @@ def files_under(folder: Path) -> dict[str, Path]:
     return {path.relative_to(folder).as_posix(): path for path in sorted(folder.rglob("*")) if path.is_file()}
 
 
-def _seal(path: Path) -> None:
+def _finalise(path: Path) -> None:
     """Make a finished file private and durable, or a power cut could leave its new name without its content."""
     with suppress(PermissionError):  # Some mounts have no modes.
         path.chmod(0o700 if path.is_dir() else 0o600)
@@ -73,7 +74,7 @@ def _scratch_in(folder: Path) -> list[re.Match[str]]:
 _scratch_at_first_write = lru_cache(maxsize=256)(_scratch_in)  # A batch must not list its folder for every file.
 
 
-def _sweep(target: Path, found: Sequence[re.Match[str]]) -> None:
+def _delete_abandoned(target: Path, found: Sequence[re.Match[str]]) -> None:
     """Delete what killed processes left beside `target`, which may hold reports."""
     for match in found:
         left, original = target.with_name(match.string), target.with_name(match["name"])
@@ -103,13 +104,13 @@ def atomic_file(path: Path) -> Iterator[Path]:
     """
     require_file_name(path)
     make_folder(path.parent)
-    _sweep(path, _scratch_at_first_write(path.parent.absolute()))
+    _delete_abandoned(path, _scratch_at_first_write(path.parent.absolute()))
     scratch = _scratch_for(path)
     try:
         scratch.unlink(missing_ok=True)
         scratch.touch(mode=0o600)
         yield scratch
-        _seal(scratch)
+        _finalise(scratch)
         scratch.replace(path)
     except OSError as error:
         if error.filename in (None, str(scratch)):
@@ -123,7 +124,7 @@ def atomic_file(path: Path) -> Iterator[Path]:
 def scratch_folder(path: Path) -> Iterator[Path]:
     """Yield a private, empty folder beside `path`, and delete what remains of it afterwards."""
     make_folder(path.parent)
-    _sweep(path, _scratch_in(path.parent))
+    _delete_abandoned(path, _scratch_in(path.parent))
     scratch = _scratch_for(path)
     remove(scratch)
     scratch.mkdir(mode=0o700)
@@ -136,7 +137,7 @@ def scratch_folder(path: Path) -> Iterator[Path]:
 def seal_folder(folder: Path) -> None:
     for path in folder.rglob("*"):
         if not path.is_symlink():
-            _seal(path)
+            _finalise(path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -149,39 +150,48 @@ def write_json(path: Path, content: object) -> None:
 
 
 def decode_text(raw: bytes) -> str:
-    """Text as editors and spreadsheets save it: UTF-8 or UTF-16, with or without a mark, else Windows-1252."""
-    if raw.startswith((b"\xff\xfe\0\0", b"\0\0\xfe\xff")):
-        return raw.decode("utf-32", errors="replace")
-    if raw.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return raw.decode("utf-16", errors="replace")
-    head = raw[:400]
-    for encoding, high_bytes in (("utf-16-le", head[1::2]), ("utf-16-be", head[::2])):
-        if high_bytes.count(0) > 0.8 * len(high_bytes) > 0:
-            return raw.decode(encoding, errors="replace")
-    try:
-        return raw.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+    """Text as editors and spreadsheets save it. Valid Unicode is returned unchanged.
+
+    Every detector takes UTF-8 with one stray byte for Windows-1252; ftfy restores what that would garble.
+    """
+    import chardet
+    import ftfy
+
+    encoding = chardet.detect(raw, include_encodings=_ENCODINGS, max_bytes=len(raw) + 1)["encoding"] or ""
+    if encoding.lower().startswith("utf"):
+        return raw.decode(encoding, errors="replace")
+    text = raw.decode("sloppy-windows-1252").replace("\ufffd", "\x1a")  # ftfy's codec recodes DOS's end-of-file mark.
+    return ftfy.fix_encoding(text, restore_byte_a0=False).removeprefix("\ufeff")
 
 
-def read_text(path: Path, *, max_bytes: int | None = None) -> str:
+def _read_bytes(path: Path, max_bytes: int | None = None) -> bytes:
     try:
         if max_bytes is not None and path.stat().st_size > max_bytes:
             raise RecapError(f"{path} has {path.stat().st_size:,} bytes; the limit is {max_bytes:,}.")
-        return decode_text(path.read_bytes())
+        return path.read_bytes()
     except FileNotFoundError:
         raise RecapError(f"{path} does not exist. Check the path.") from None
     except OSError as error:
         raise RecapError(f"{path} cannot be read: {error.strerror}.") from None
 
 
+def read_text(path: Path, *, max_bytes: int | None = None) -> str:
+    return decode_text(_read_bytes(path, max_bytes))
+
+
 def read_json(path: Path) -> Any:
+    return _parse_json(read_text(path), path)
+
+
+def _parse_json(content: str | bytes, path: Path) -> Any:
     try:
-        return json.loads(read_text(path))
+        return json.loads(content)
     except json.JSONDecodeError as error:
         raise RecapError(
             f"{path} is not valid JSON ({error.msg}, line {error.lineno}). It may be cut short: copy it again."
         ) from None
+    except UnicodeDecodeError:
+        raise RecapError(f"{path} is not valid JSON (not UTF-8). Copy it again, or save it as UTF-8.") from None
     except (RecursionError, ValueError):
         raise RecapError(f"{path} is nested too deeply, or has too long a number, to read. Check the path.") from None
 
@@ -192,7 +202,7 @@ def write_versioned(path: Path, content: Mapping[str, object], *, version: int) 
 
 def read_versioned(path: Path, *, version: int) -> dict[str, Any]:
     """Read one of our JSON files, of any format version up to `version`."""
-    content = read_json(path)
+    content = _parse_json(_read_bytes(path), path)
     found = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(found, int):
         raise RecapError(f"{path} has no format_version, so recap did not write it. Check the path.")

@@ -28,6 +28,45 @@ def test_text_reads_the_same_in_any_usual_encoding(encoding):
     assert decode_text("Café sign, 3×4 mm.".encode(encoding)) == "Café sign, 3×4 mm."
 
 
+SHORT = [
+    "3 × 2 cm",
+    "3×2 cm",
+    "30°",
+    "café",
+    "José",
+    "é",
+    "the patient’s",
+    "“tram track”",
+    "“CAFÉ”",
+    "5 µm ± 1",
+    "a – b",
+]
+PADDING = "1,The heart is normal.\n" * 10_000  # More than a detector reads unless told to.
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_one_character_outside_ascii_reads_right(encoding):
+    texts = [*SHORT, "", "BM: 3 × 2\r", "é\r\n\x1a", f"{PADDING}3 × 2 cm", f"{PADDING}José"]
+    assert [decode_text(text.encode(encoding)) for text in texts] == texts
+
+
+@pytest.mark.parametrize("stray", [b"\x92", b"\xe9", b"\xa0", b"\xb0", b"\x81", b"\xff"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_stray_byte_does_not_garble_the_rest_of_utf8(encoding, stray):
+    texts = [f"Seen: {text}." for text in (*SHORT, "≥ 5 mm", "≤3 cm²")]
+    read = [decode_text(f"{text}\nNo".encode(encoding) + stray + b" change.") for text in texts]
+    assert [text.partition("\n")[0] for text in read] == texts
+
+
+@pytest.mark.parametrize("text", ["MÃ¼ller.png", "a\x85b", "模型"])
+def test_valid_utf8_is_never_repaired(text):
+    assert decode_text(text.encode()) == text
+
+
+def test_a_binary_file_can_still_be_told_by_its_nulls():
+    assert "\0" in decode_text(bytes(range(256)))
+
+
 def test_a_pipe_is_not_replaced(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     with pytest.raises(RecapError, match="is a pipe"), atomic_file(pipe) as scratch:
