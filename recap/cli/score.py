@@ -69,7 +69,7 @@ def score(
     from recap.core.tabular.reading import parse_columns
     from recap.experiments.runs.folder import ScoreFolder
     from recap.metrics import scoring
-    from recap.metrics.cases import match_cases
+    from recap.metrics.pairs import pair_with_references
     from recap.metrics.groups import Cells, corpus_cells, group_by
     from recap.metrics.predictions import read_other_cells, read_predictions
     from recap.metrics.slices import describe_slices, score_slices
@@ -83,8 +83,8 @@ def score(
     predictions = read_predictions(file, columns=headers)
     sources: list[Cells] = [read_other_cells(file, columns=headers)] if by else []
     if by and studies is not None:
-        cases = match_cases(predictions, studies, partial=partial, source=str(file))
-        sources.insert(0, corpus_cells([studies.by_id[case.id] for case in cases]))
+        pairs = pair_with_references(predictions, studies, partial=partial, source=str(file))
+        sources.insert(0, corpus_cells([studies.by_id[pair.id] for pair in pairs]))
     groups = {name: group_by(name, sources) for name in by or ()}  # A misspelling should not wait for the scores.
     scores = scoring.score(
         predictions,

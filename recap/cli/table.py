@@ -73,14 +73,14 @@ def tables(
 ) -> None:
     """Train what is missing, and write the papers' tables and plots to RUN/tables."""
     from recap.core.console import note
+    from recap.core.outputs import Output
     from recap.core.studies.store import MANIFEST, load_corpus
-    from recap.experiments.runs.hcllm import HcllmRun
-    from recap.experiments.tables.benchmark import make_hcllm_tables, make_tables, tables_output
+    from recap.experiments.tables.benchmark import make_tables
     from recap.experiments.tables.formats import markdown
     from recap.experiments.tables.layouts import main_table
     from recap.phantom.demo import ensure_phantom
 
-    output = tables_output(out, overwrite=overwrite)
+    output = Output(out / "tables", "tables of the run that holds them", overwrite)
     output.check()
     if corpus is None:
         corpus = out / "corpus"
@@ -91,9 +91,6 @@ def tables(
     with open_any_run(
         corpus, any_settings(preset, overrides, limit), out, redo, None, init, overrides, overwrite=overwrite
     ) as base:
-        if isinstance(base, HcllmRun):
-            results = make_hcllm_tables(base, output, seeds=seeds, ablations=ablations, systems=system or ())
-        else:
-            results = make_tables(base, output, seeds=seeds, ablations=ablations, systems=system or ())
+        results = make_tables(base, output, seeds=seeds, ablations=ablations, systems=system or ())
     print(markdown(main_table(results, ablations=True)), end="")
     note(f"Every table is in {output.path / 'tables.md'}.")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from recap.metrics.bootstrap import RESAMPLES, Interval, bootstrap
+from recap.metrics.bootstrap import RESAMPLES, Interval, bootstrap, intervals
 from recap.metrics.proportions import Proportion
 from recap.metrics.ranking import ranking_figures
 from recap.metrics.ratios import share
@@ -118,7 +118,7 @@ def evaluate(
     if not ((probabilities >= 0) & (probabilities <= 1)).all() or not (np.isin(gold, (0, 1)) | np.isnan(gold)).all():
         raise ValueError("Probabilities must be from 0 to 1, and labels 1, 0 or NaN")
     columns = {
-        name: _Column(probabilities[:, index], gold[:, index], (decisions or {}).get(name))
+        name: _BinaryTask(probabilities[:, index], gold[:, index], (decisions or {}).get(name))
         for index, name in enumerate(findings)
     }
     ranked = {name: each.positives for name, each in columns.items() if each.negatives and name not in not_averaged}
@@ -135,13 +135,13 @@ def evaluate(
         macro = share(np.nansum(aurocs, axis=0), (~np.isnan(aurocs)).sum(axis=0), of_nothing=np.nan)
         return {**found, "macro_auroc": macro}
 
-    intervals = bootstrap(np.asarray(patients), figures, resamples=resamples)
+    bounds = intervals(bootstrap(np.asarray(patients), figures, resamples=resamples))
     return Evaluation(
         studies=len(patients),
         patients=len(set(patients)),
         resamples=resamples,
-        findings={name: column.scores(name, intervals) for name, column in columns.items()},
-        macro_auroc=intervals.get("macro_auroc"),
+        findings={name: column.scores(name, bounds) for name, column in columns.items()},
+        macro_auroc=bounds.get("macro_auroc"),
         macro_findings=averaged,
         macro_min_positives=least,
     )
@@ -154,13 +154,14 @@ def change_auroc(
     scores, appeared = np.asarray(scores, dtype=float), np.asarray(appeared, dtype=bool)
     if not scores.shape == appeared.shape == (len(patients),) or np.isnan(scores).any():
         raise ValueError(f"Each of the {len(patients)} cases needs one score and one direction")
-    found = bootstrap(
+    replicates = bootstrap(
         np.asarray(patients), lambda weights: ranking_figures(scores, appeared, weights.T), resamples=resamples
     )
+    found = intervals(replicates)
     return ChangeScore(int(appeared.sum()), int((~appeared).sum()), found["auroc"]) if "auroc" in found else None
 
 
-class _Column:
+class _BinaryTask:
     """One finding's labelled studies, in the order of their probabilities, so that each bin is a slice."""
 
     def __init__(self, probabilities: np.ndarray, gold: np.ndarray, decisions: np.ndarray | None) -> None:
@@ -192,11 +193,11 @@ class _Column:
         shares = {key: share(part, whole, of_nothing=np.nan) for key, (part, whole) in ratios.items()}
         return shares | ranking_figures(probabilities, positive, weights)
 
-    def scores(self, name: str, intervals: Mapping[Any, Interval]) -> FindingScores:
-        figures = {key: intervals[name, key] for key in FIGURES if (name, key) in intervals}
+    def scores(self, name: str, bounds: Mapping[Any, Interval]) -> FindingScores:
+        figures = {key: bounds[name, key] for key in FIGURES if (name, key) in bounds}
         reliability = [
-            Bin(part.stop - part.start, float(self._probabilities[part].mean()), intervals[name, number])
+            Bin(part.stop - part.start, float(self._probabilities[part].mean()), bounds[name, number])
             for number, part in enumerate(self._bins)
-            if (name, number) in intervals
+            if (name, number) in bounds
         ]
         return FindingScores(self.positives, self.negatives, figures, reliability)

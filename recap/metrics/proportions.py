@@ -1,4 +1,7 @@
-"""A share and its interval, where each patient may contribute several cases."""
+"""Wilson's interval for a proportion, with a design effect for patients who contribute several cases.
+
+The bootstrap would give 0 of 3 an interval of no width, and small subgroups are full of such counts.
+"""
 
 import math
 from collections.abc import Sequence
@@ -27,10 +30,7 @@ def proportion(right: Sequence[bool] | np.ndarray, patients: Sequence[str]) -> P
 
 
 def clustered_proportion(hits: np.ndarray, cases: np.ndarray) -> Proportion:
-    """Both are [patients]. Wilson's interval, on as many independent cases as these are worth.
-
-    Resampling would give 0 of 3 an interval of no width, and small slices are full of such counts.
-    """
+    """Both are [patients]."""
     count, total = int(hits.sum()), int(cases.sum())
     if not total:
         return Proportion(0, 0)

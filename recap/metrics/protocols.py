@@ -88,6 +88,8 @@ PROTOCOLS = {
     )
 }
 _R2GEN_ON_MIMIC = Protocol(name="r2gen", cleaner="mimic", min_count=10, max_words=99, unknown="<unk>")
+_SHORTEST_CUT = min(protocol.max_words for protocol in PROTOCOLS.values() if protocol.max_words)
+_SIGNS = re.compile(r"[\W_]+")
 
 
 def find_protocol(name: str, corpus: Corpus | None = None) -> Protocol:
@@ -102,3 +104,25 @@ def find_protocol(name: str, corpus: Corpus | None = None) -> Protocol:
         if key == "r2gen" and ("mimic" in source or all(_MIMIC_ID.fullmatch(study.id) for study in corpus.studies)):
             return _R2GEN_ON_MIMIC
     return PROTOCOLS[key]
+
+
+def is_same_report(reference: str, report: str) -> bool:
+    """Whether they differ only in case, spacing and punctuation, or as some protocol would clean and cut `report`."""
+    if reference == report or _letters(reference) == _letters(report):
+        return True
+    given, may_be_cut = _words(reference), len(reference.split()) >= _SHORTEST_CUT
+    for clean in CLEANERS.values():
+        words = _words(clean(report))
+        if (len(given) == len(words) or (may_be_cut and len(given) < len(words))) and all(
+            ours == theirs or UNKNOWN_MARK.fullmatch(theirs) for ours, theirs in zip(words, given, strict=False)
+        ):
+            return True
+    return False
+
+
+def _letters(text: str) -> str:
+    return _SIGNS.sub("", text).casefold()
+
+
+def _words(text: str) -> list[str]:
+    return [word for word in text.split() if word != "."]

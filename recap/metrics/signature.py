@@ -1,4 +1,4 @@
-"""All that must be equal before two scores may be compared, as one line: `field:value|field:value`."""
+"""A score's signature, as in sacrebleu: all that must be equal to compare two scores, as `field:value|field:value`."""
 
 from collections.abc import Mapping
 from urllib.parse import unquote

@@ -1,4 +1,4 @@
-"""Sensitivity and precision in each slice of the studies."""
+"""Subgroup analysis (`recap score --by`): sensitivity and precision in each slice of the studies."""
 
 import re
 from collections.abc import Mapping, Sequence

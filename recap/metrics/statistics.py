@@ -1,4 +1,4 @@
-"""Per-study statistics, from which every figure, subset and interval follows without the reports."""
+"""Per-study sufficient statistics, from which every score, subset and interval follows without the reports."""
 
 import json
 from collections.abc import Mapping
@@ -8,33 +8,25 @@ from pathlib import Path
 import numpy as np
 
 from recap.core.files import damage_reported, read_versioned, write_text
-from recap.metrics.meteor import COUNTS as METEOR_COUNTS
+from recap.metrics.base import Samples
+from recap.metrics.ratios import defined, rates_by_name
+from recap.metrics.registry import METRICS
 from recap.metrics.signature import format_signature, parse_signature
 
 FORMAT_VERSION = 1
 
-# The columns of each array. `drafted`, `expected` and the optional `ceiling` have one for each finding.
-_WIDTHS = {
+_STUDY_WIDTHS = {
     "patient": 1,  # A number that the patient's studies share.
     "draft": 1,  # A number that equal drafts share.
     "visit": 2,  # Whether a first visit, whether a follow-up. Neither where unknown.
-    "bleu": 10,
-    "rouge_l": 1,
-    "temporal": 3,
-    "attributes": 4,
-    "direction": 2,
-    "compares": 2,  # Whether the draft makes a comparison, whether the reference does.
-    "repeats": 1,
 }
-_OPTIONAL_WIDTHS = {
-    "cider": 1,
-    "unread": 2,  # Whether the labeller cannot read the draft; whether the reference has no labels for that reason.
-}
+# Every stored file has these. A metric whose arrays are absent is not available.
+_REQUIRED = {"bleu", "rouge_l", "drafted", "expected", "temporal", "attributes", "direction", "compares", "repeats"}
 
 
 @dataclass(frozen=True, eq=False)
 class Statistics:
-    """One system's counts for each study."""
+    """What every metric extracted from each of one system's drafts."""
 
     signature: str
     ids: tuple[str, ...]  # Sorted.
@@ -43,13 +35,11 @@ class Statistics:
     meteor_unavailable: str | None = None  # The reason.
 
     def __post_init__(self) -> None:
-        widths = _WIDTHS | {"drafted": len(self.findings), "expected": len(self.findings)}
-        optional = _OPTIONAL_WIDTHS | {"ceiling": len(self.findings)}
-        widths |= {name: width for name, width in optional.items() if name in self.arrays}
-        if self.meteor_unavailable is None:
-            widths["meteor"] = METEOR_COUNTS
+        widths = _STUDY_WIDTHS | dict.fromkeys(("drafted", "expected", "ceiling"), len(self.findings))
+        widths |= {name: width for metric in METRICS for name, width in metric.widths.items()}
+        required = {*_STUDY_WIDTHS, *_REQUIRED, *(() if self.meteor_unavailable else ("meteor",))}
         for name, width in widths.items():
-            if self.arrays[name].shape != (len(self), width):
+            if (name in required or name in self.arrays) and self.arrays[name].shape != (len(self), width):
                 raise ValueError(f"{name} has shape {self.arrays[name].shape}, not {(len(self), width)}")
 
     def __len__(self) -> int:
@@ -60,9 +50,40 @@ class Statistics:
         """The reason."""
         return None if "cider" in self.arrays else "it weighs words by their rarity, and needs references that differ."
 
-    @property
-    def unread(self) -> np.ndarray:
-        return self.arrays.get("unread", np.zeros((len(self), 2)))
+    def weighted_scores(self, weights: np.ndarray) -> dict[str, np.ndarray]:
+        """Each score, [samples], where `weights`, [samples, studies], counts a study's copies. NaN means undefined."""
+        samples, scores = Samples(self.arrays, self.findings, weights), {}
+        for metric in METRICS:
+            available = len(self) and metric.widths.keys() <= self.arrays.keys()
+            undefined = dict.fromkeys(metric.scores, np.full(len(weights), np.nan))
+            scores |= metric.compute(samples) if available else undefined
+        return scores
+
+    def scores(self) -> dict[str, float | None]:
+        """With each study counted once. None means undefined."""
+        return {key: defined(values[0]) for key, values in self.weighted_scores(np.ones((1, len(self)))).items()}
+
+    def counts(self) -> dict[str, int]:
+        """What the scores rest on. Counts are not resampled: a resample repeats drafts by its nature."""
+        arrays = self.arrays
+        first_visits, follow_ups = arrays["visit"].T
+        return {
+            "distinct_reports": len(np.unique(arrays["draft"])),
+            "empty_drafts": int((arrays["bleu"][:, 0] == 0).sum()),
+            "unread_drafts": int(arrays["unread"][:, 0].sum()),
+            "unread_references": int(arrays["unread"][:, 1].sum()),
+            "studies": len(self),
+            "patients": len(np.unique(arrays["patient"])),
+            "first_visits": int(first_visits.sum()),
+            "follow_ups": int(follow_ups.sum()),
+            "side_support": int(arrays["attributes"][:, 1].sum()),
+            "severity_support": int(arrays["attributes"][:, 3].sum()),
+            "direction_support": int(arrays["direction"][:, 1] @ follow_ups),
+        }
+
+    def per_finding(self) -> dict[str, dict[str, float]]:
+        """Precision, recall, F1 and support."""
+        return rates_by_name(self.findings, self.arrays["drafted"].astype(bool), self.arrays["expected"].astype(bool))
 
     def ceiling(self) -> "Statistics | None":
         """With the findings that the drafts' labeller reads in the references. Only its clinical figures differ."""
@@ -106,4 +127,5 @@ class Statistics:
         with damage_reported(path):
             arrays = {name: np.array(columns, dtype=float).T for name, columns in content["columns"].items()}
             ids, findings = tuple(content["ids"]), tuple(content["findings"])
+            arrays.setdefault("unread", np.zeros((len(ids), 2)))  # Files of version 0.1.0 lack it.
             return cls(str(content["signature"]), ids, findings, arrays, content["meteor_unavailable"])

@@ -4,23 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from recap.metrics.ratios import RATES
+from recap.metrics.registry import AVERAGES, NLG_METRICS, displays
 from recap.metrics.signature import parse_signature
 
-_WORDING = {
-    **{f"bleu_{order}": f"BLEU-{order}" for order in range(1, 5)},
-    "meteor": "METEOR",
-    "rouge_l": "ROUGE-L",
-    "cider": "CIDEr",
-}
-_CONTENT = {
-    "tem_f1": ("TEM F1", "follow-ups that use a temporal word"),
-    "direction_accuracy": ("Direction of change", "follow-ups where both reports say how a finding changed"),
-    "side_accuracy": ("Side", "shared findings that the reference gives a side"),
-    "severity_accuracy": ("Severity", "shared findings that the reference gives a severity"),
-    "false_prior_rate": ("False priors", "known first visits"),
-    "reference_prior_rate": ("  in the references", "known first visits"),
-    "repetition_rate": ("Repetition", "drafts"),
-}
 _NAME_WIDTH = 28
 
 
@@ -60,14 +46,19 @@ def describe(scores: Mapping[str, Any]) -> str:
     if not scores["studies"]:
         return "\n".join([*lines, "", f"Signature: {scores['signature']}"])
 
-    lines += ["", *(line(name, key, scores.get(f"{key}_unavailable", "")) for key, name in _WORDING.items())]
+    titled = {
+        key: line(display.title, key, scores.get(f"{key}_unavailable", display.undefined))
+        for key, display in displays().items()
+        if display.title and key in scores
+    }
+    lines += ["", *(titled.pop(key) for metric in NLG_METRICS for key in metric.scores)]
     if scores["ce_micro_f1"] is None:
         lines += ["", line("Clinical", "ce_micro_f1", "the labeller reads English only, and no reference is.")]
     else:
         ceiling = scores.get("ceiling")
         lines += ["", f"{'Clinical':<{_NAME_WIDTH}}precision  recall  F1"]
         for prefix, count in (("ce", len(scores["per_finding"])), ("ce5", 5)):
-            for average in ("macro", "micro", "example"):
+            for average in AVERAGES:
                 if scores[key := f"{prefix}_{average}_f1"] is not None:
                     values = [scores[f"{prefix}_{average}_{rate}"] for rate in RATES]
                     tail = interval(key) + (f"  ceiling {ceiling[key]:.3f}" if ceiling else "")
@@ -80,5 +71,4 @@ def describe(scores: Mapping[str, Any]) -> str:
         lines += ["", f"{'Finding':<{_NAME_WIDTH}}precision  recall  F1     support"]
         for finding, figures in scores["per_finding"].items():
             lines.append(row(finding, [figures[rate] for rate in RATES], f"  {figures['support']:>7,}"))
-    lines += ["", *(line(name, key, f"no {needs}") for key, (name, needs) in _CONTENT.items())]
-    return "\n".join([*lines, "", f"Signature: {scores['signature']}"])
+    return "\n".join([*lines, "", *titled.values(), "", f"Signature: {scores['signature']}"])

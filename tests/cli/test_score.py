@@ -137,5 +137,5 @@ def test_a_message_names_the_file(cli, tmp_path):
 def test_scoring_does_not_import_torch(table):
     command = [sys.executable, "-X", "importtime", "-m", "recap", "score", table, "--no-meteor"]
     imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr.split()
-    assert "recap.metrics.figures" in imports
+    assert "recap.metrics.registry" in imports
     assert "torch" not in imports

@@ -1,12 +1,13 @@
 import json
 from dataclasses import astuple
+from functools import cache
 
 import numpy as np
 import pytest
 
 from recap.core.errors import RecapError
-from recap.metrics.bootstrap import intervals, over_seeds, paired_test
-from recap.metrics.figures import weighted_figures
+from recap.metrics import bootstrap
+from recap.metrics.bootstrap import bootstrap_reports, over_seeds
 from recap.metrics.predictions import Prediction
 from recap.metrics.scoring import Scores, score
 from recap.metrics.signature import parse_signature
@@ -20,10 +21,21 @@ def statistics_of(rows, **options):
     return score(rows, meteor=False, **options).statistics
 
 
-def system(right, *, studies=100, **options):
+def intervals(seeds, **options):
+    return bootstrap.intervals(bootstrap_reports(seeds, **options))
+
+
+def paired_test(seeds, baseline, **options):
+    return bootstrap.paired_test(bootstrap_reports(seeds, **options), bootstrap_reports(baseline, **options))
+
+
+def uncached_system(right, *, studies=100, **options):
     """ROUGE-L is 1 on the first `right` studies and 0 on the rest."""
     rows = [Prediction(f"{n:03}", "mass" if n < right else "cyst", "mass") for n in range(studies)]
     return statistics_of(rows, protocol="as-is", **options)
+
+
+system = cache(uncached_system)
 
 
 def without_cider(figures):
@@ -72,7 +84,7 @@ def test_a_weight_is_a_number_of_copies():
         Prediction(f"{row.id}-{k}", *astuple(row)[1:]) for row, n in zip(ROWS, copies, strict=True) for k in range(n)
     ]
     expected = score(repeated, meteor=False).as_dict()
-    for name, (value,) in without_cider(weighted_figures(statistics_of(ROWS), copies[None].astype(float))).items():
+    for name, (value,) in without_cider(statistics_of(ROWS).weighted_scores(copies[None].astype(float))).items():
         assert np.isnan(value) if expected[name] is None else value == pytest.approx(expected[name]), name
 
 
@@ -87,7 +99,7 @@ def test_an_interval_is_the_binomials():
 def test_patients_are_drawn_whole(corpus_of):
     # Two patients, one all right and one all wrong: a quarter of the resamples hold only the one, or only the other.
     corpus = corpus_of(*({"id": f"{n:03}", "patient_id": str(n < 50), "report": "mass"} for n in range(100)))
-    assert astuple(intervals([system(50, corpus=corpus)])["rouge_l"]) == (0.5, 0, 1)
+    assert astuple(intervals([uncached_system(50, corpus=corpus)])["rouge_l"]) == (0.5, 0, 1)
 
 
 def test_pairing_finds_a_gain_that_the_intervals_hide():
@@ -114,8 +126,8 @@ def test_a_system_does_not_beat_itself():
 
 def test_several_seeds():
     seeds = [system(40), system(50), system(90)]
-    assert astuple(over_seeds(seeds)["rouge_l"]) == pytest.approx((0.6, 0.07**0.5))
-    assert astuple(over_seeds(seeds[:1])["distinct_reports"]) == (2, None)
+    assert over_seeds([seed.scores() for seed in seeds])["rouge_l"] == pytest.approx((0.6, 0.07**0.5))
+    assert over_seeds([seeds[0].counts()])["distinct_reports"] == (2, None)
     assert intervals(seeds)["rouge_l"].value == pytest.approx(0.6)
     assert paired_test(seeds, [system(20)])["rouge_l"].value == pytest.approx(0.4)
 
@@ -125,4 +137,4 @@ def test_unlike_scores_are_not_compared():
         paired_test([system(5)], [system(5, uncertain="negative")])
     halves = [system(5).select(np.arange(100) % 2 == half, "half") for half in (0, 1)]
     with pytest.raises(RecapError, match="different studies"):
-        over_seeds(halves)
+        bootstrap_reports(halves)

@@ -9,7 +9,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from recap.core.errors import RecapError
 from recap.core.studies.observations import FINDINGS
-from recap.metrics.figures import FIVE_FINDINGS
+from recap.metrics.registry import FIVE_FINDINGS
 from recap.metrics.predictions import Prediction
 from recap.metrics.ratios import RATES
 from recap.metrics.scoring import Scores, score

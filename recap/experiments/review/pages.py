@@ -4,17 +4,20 @@ from base64 import b64encode
 from collections.abc import Iterable, Sequence
 from hashlib import sha256
 from importlib.resources import files
+from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from PIL import Image
 
+from recap.core.console import progress, warn
+from recap.core.errors import RecapError
+from recap.core.images.loading import load_image
 from recap.core.files import write_versioned
 from recap.core.outputs import Output
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import NO_FINDING
 from recap.experiments.review import wording
-from recap.experiments.review.pictures import write_pictures
-from recap.experiments.review.readings import Kind, read_cases
-from recap.experiments.review.selection import SAMPLE, FindingReview, Group, choose, review_finding
+from recap.experiments.review.errors import SAMPLE, FindingReview, Group, ErrorType, choose, compare_findings, review_finding
 from recap.experiments.review.sources import Drafts
 from recap.inference.exports.wording import plain
 
@@ -22,15 +25,17 @@ FORMAT_VERSION = 1
 MANIFEST, INDEX = "review.json", "index.html"
 
 _COMMONEST = 5
+_IMAGES = "images"
+_IMAGE_SIDE = 1024
 
 
 def write_review(drafts: Drafts, out: Output, *, most: int, seed: int) -> list[FindingReview]:
     """`most` is the number of cases shown of each kind and finding."""
     with out.folder() as folder:
         corpus = drafts.corpus
-        readings = read_cases(drafts.cases, drafts.labeller, drafts.uncertain)
-        reviews = [review_finding(name, readings[name], most=most, seed=seed) for name in corpus.provenance.findings]
-        sample = choose(SAMPLE, readings[NO_FINDING], most=most, seed=seed)
+        comparisons = compare_findings(drafts.cases, drafts.labeller, drafts.uncertain)
+        reviews = [review_finding(name, comparisons[name], most=most, seed=seed) for name in corpus.provenance.findings]
+        sample = choose(SAMPLE, comparisons[NO_FINDING], most=most, seed=seed)
         groups = [sample, *(group for review in reviews for group in review.groups.values())]
         split = corpus.by_id[drafts.cases[0].id].split
         shared = {
@@ -38,7 +43,7 @@ def write_review(drafts: Drafts, out: Output, *, most: int, seed: int) -> list[F
             "split": split,
             "split_size": len(corpus.split(split)),
             "reviews": reviews,
-            "pictures": write_pictures(_image_paths(groups, corpus), folder),
+            "pictures": _write_images(_image_paths(groups, corpus), folder),
             "most": most,
             "seed": seed,
         }
@@ -51,7 +56,7 @@ def write_review(drafts: Drafts, out: Output, *, most: int, seed: int) -> list[F
         for review in reviews:
             write(review.page, "finding.html", review=review)
         errors = {
-            review.finding: {kind: [reading.case.id for reading in review.groups[kind].members] for kind in Kind}
+            review.finding: {kind: [comparison.case.id for comparison in review.groups[kind].members] for kind in ErrorType}
             for review in reviews
         }
         manifest = {"studies": len(drafts.cases), "cases": most, "seed": seed, "errors": errors}
@@ -61,16 +66,37 @@ def write_review(drafts: Drafts, out: Output, *, most: int, seed: int) -> list[F
 
 def commonest_errors(reviews: Sequence[FindingReview]) -> list[tuple[FindingReview, Group]]:
     """Without those of No Finding, which are the others' counted again."""
-    pairs = [(review, review.groups[kind]) for review in reviews if review.finding != NO_FINDING for kind in Kind]
+    pairs = [(review, review.groups[kind]) for review in reviews if review.finding != NO_FINDING for kind in ErrorType]
     return sorted((pair for pair in pairs if pair[1].members), key=lambda pair: -len(pair[1].members))[:_COMMONEST]
 
 
 def _image_paths(groups: Iterable[Group], corpus: Corpus) -> list[str]:
     paths = []
-    for study in (corpus.by_id[reading.case.id] for group in groups for reading in group.shown):
+    for study in (corpus.by_id[comparison.case.id] for group in groups for comparison in group.shown):
         prior = corpus.prior_of(study)
         paths += [study.image, study.lateral, None if prior is None else prior.image]
     return list(dict.fromkeys(filter(None, paths)))
+
+
+def _write_images(paths: Sequence[str], folder: Path) -> dict[str, str]:
+    """The address of each that could be read. Files are numbered, since an image's name may hold a patient's."""
+    (folder / _IMAGES).mkdir()
+    addresses, faults = {}, []
+    with progress("Writing images", len(paths)) as advance:
+        for number, path in enumerate(paths, 1):
+            advance()
+            try:
+                image = load_image(path)
+            except RecapError as error:
+                faults.append(error)
+                continue
+            image.thumbnail((_IMAGE_SIDE, _IMAGE_SIDE), Image.Resampling.LANCZOS)
+            image.info.clear()  # Pillow would copy a JPEG's comment.
+            addresses[path] = f"{_IMAGES}/{number}.jpg"
+            image.save(folder / addresses[path], quality=90)
+    if faults:
+        warn(f"{len(faults):,} of {len(paths):,} images cannot be shown, and the pages say so. The first: {faults[0]}")
+    return addresses
 
 
 def _environment(shared: dict[str, object]) -> Environment:
@@ -89,7 +115,7 @@ def _environment(shared: dict[str, object]) -> Environment:
         style=style,
         style_hash=b64encode(sha256(style.encode()).digest()).decode(),
         wording=wording,
-        kinds=list(Kind),
+        kinds=list(ErrorType),
         NO_FINDING=NO_FINDING,
     )
     return environment

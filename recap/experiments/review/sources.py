@@ -8,7 +8,7 @@ from recap.core.files import damage_reported, read_versioned
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.store import MANIFEST, load_corpus
 from recap.experiments.runs.folder import FORMAT_VERSION, RunFolder
-from recap.metrics.cases import DraftPair, match_cases
+from recap.metrics.pairs import DraftPair, pair_with_references
 from recap.metrics.predictions import read_predictions
 from recap.metrics.protocols import Uncertain, find_protocol
 from recap.reports.labellers import Labeller, load_labeller
@@ -16,6 +16,8 @@ from recap.reports.labellers import Labeller, load_labeller
 
 @dataclass(frozen=True)
 class Drafts:
+    """One system's drafts, paired with their references."""
+
     name: str  # Without the path, which would tell of the machine.
     cases: list[DraftPair]
     corpus: Corpus
@@ -51,5 +53,5 @@ def load_drafts(source: Path, corpus_path: Path | None) -> Drafts:
 
 
 def _load(name: str, predictions: Path, corpus: Corpus, *, labeller: str, protocol: str) -> Drafts:
-    cases = match_cases(read_predictions(predictions), corpus, partial=True, source=str(predictions))
+    cases = pair_with_references(read_predictions(predictions), corpus, partial=True, source=str(predictions))
     return Drafts(name, cases, corpus, load_labeller(labeller), find_protocol(protocol, corpus).uncertain)

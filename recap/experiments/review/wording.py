@@ -1,34 +1,33 @@
-"""Reports and readings as the pages put them."""
+"""Reports and comparisons as the pages put them."""
 
 import re
 
 from recap.core.studies.observations import NEGATIVE, NO_FINDING, POSITIVE, SUPPORT_DEVICES, UNCERTAIN
 from recap.core.text.readable import readable
-from recap.experiments.review.readings import Kind, Statement
-from recap.experiments.review.selection import SAMPLE
+from recap.experiments.review.errors import SAMPLE, ErrorType, Statement
 from recap.inference.exports.wording import change_name, plain
 from recap.reports.labellers.reading import read_sentence
 from recap.reports.sentences import split_sentences
 
 TITLES = {
-    Kind.MISSED: "Missed",
-    Kind.INVENTED: "Invented",
-    Kind.WRONG_SIDE: "Wrong side",
-    Kind.SIDE_LEFT_OUT: "Side left out",
-    Kind.WRONG_DIRECTION: "Wrong direction",
+    ErrorType.MISSED: "Missed",
+    ErrorType.INVENTED: "Invented",
+    ErrorType.WRONG_SIDE: "Wrong side",
+    ErrorType.SIDE_LEFT_OUT: "Side left out",
+    ErrorType.WRONG_DIRECTION: "Wrong direction",
     SAMPLE: "Random sample",
 }
 MEANINGS = {
-    Kind.MISSED: "The reference has the finding, and the draft does not.",
-    Kind.INVENTED: "The draft has the finding, and the reference does not.",
-    Kind.WRONG_SIDE: "Both have the finding, on different sides. One side for both counts too.",
-    Kind.SIDE_LEFT_OUT: "Both have the finding, and only the reference gives its side.",
-    Kind.WRONG_DIRECTION: "Both say how the finding has changed since the prior, and they differ.",
+    ErrorType.MISSED: "The reference has the finding, and the draft does not.",
+    ErrorType.INVENTED: "The draft has the finding, and the reference does not.",
+    ErrorType.WRONG_SIDE: "Both have the finding, on different sides. One side for both counts too.",
+    ErrorType.SIDE_LEFT_OUT: "Both have the finding, and only the reference gives its side.",
+    ErrorType.WRONG_DIRECTION: "Both say how the finding has changed since the prior, and they differ.",
     SAMPLE: "Right or wrong, from the studies in which either report has the finding.",
 }
 MEANINGS_OF_NORMAL = {
-    Kind.MISSED: "The reference is normal, and the draft reports a finding.",
-    Kind.INVENTED: "The draft is normal, and the reference reports a finding.",
+    ErrorType.MISSED: "The reference is normal, and the draft reports a finding.",
+    ErrorType.INVENTED: "The draft is normal, and the reference reports a finding.",
     SAMPLE: "Right or wrong, from the studies in which either report is normal.",
 }
 _LABELS = {POSITIVE: "present", UNCERTAIN: "uncertain", NEGATIVE: "denied", None: "not mentioned"}

@@ -1,18 +1,12 @@
-"""The columns of the tables: each figure's key, and its heading."""
+"""The columns of the tables, each as a score's key and its heading. The metrics say where theirs are shown."""
 
-WORDING = {**{f"bleu_{order}": f"B-{order}" for order in range(1, 5)}, "meteor": "MTR", "rouge_l": "R-L"}
-MACRO = {"ce_macro_precision": "P", "ce_macro_recall": "R", "ce_macro_f1": "F1"}
-PER_EXAMPLE = {"ce_example_precision": "P", "ce_example_recall": "R", "ce_example_f1": "F1"}
-MAIN = WORDING | {"cider": "CIDEr"} | MACRO
-PROGRESSION = {"bleu_4": "B-4", "rouge_l": "R-L", "ce_macro_f1": "F1", "tem_f1": "TEM"}
-ATTRIBUTES = {
-    "side_accuracy": "Side",
-    "severity_accuracy": "Severity",
-    "direction_accuracy": "Direction",
-    "false_prior_rate": "False priors",
-}
-UNMEASURED = ATTRIBUTES | {"distinct_reports": "Distinct", "repetition_rate": "Repetition"}
-TESTED = PROGRESSION | ATTRIBUTES
+from recap.metrics.registry import displays
+
+NLG = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l")
+MACRO = ("ce_macro_precision", "ce_macro_recall", "ce_macro_f1")
+PER_EXAMPLE = ("ce_example_precision", "ce_example_recall", "ce_example_f1")
+PROGRESSION = ("bleu_4", "rouge_l", "ce_macro_f1", "tem_f1")
+
 STAGE1 = {
     "stage1.detection_f1": "D-F1",
     "stage1.macro_f1": "A-F1",
@@ -25,7 +19,17 @@ STAGE1_PROGRESSION = {
     "stage1.No status change": "Stable",
     "stage1.progression_macro_f1": "Macro",
 }
-SUPPORTS = {"side_support": "Sides", "severity_support": "Severities", "direction_support": "Directions"}
+COUNTS = {
+    "distinct_reports": "Distinct",
+    "side_support": "Sides",
+    "severity_support": "Severities",
+    "direction_support": "Directions",
+}
 
-SCORE_KEYS = (*(MAIN | PER_EXAMPLE | PROGRESSION | UNMEASURED | SUPPORTS), "ce_micro_f1")
-COUNTS = ("distinct_reports", *SUPPORTS)
+
+def headings(*keys: str) -> dict[str, str]:
+    return {key: displays()[key].column for key in keys}
+
+
+def shown_in(table: str) -> dict[str, str]:
+    return {key: display.column for key, display in displays().items() if table in display.tables}

@@ -5,17 +5,16 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, get_args
 
-import numpy as np
-
 from recap.core.errors import unknown_name
+from recap.core.settings.loading import as_flat
 from recap.experiments.runs.folder import RECAP_CONTROLS
-from recap.experiments.tables.columns import SCORE_KEYS
+from recap.experiments.tables.columns import COUNTS
 from recap.experiments.tables.published import add_published
 from recap.experiments.tables.results import Figure, Results, Row, Subset
-from recap.experiments.tables.systems import CONTROL_NAMES, System, as_systems, read_folders
-from recap.metrics.bootstrap import RESAMPLES, intervals, over_seeds, paired_test
-from recap.metrics.figures import is_clinical
-from recap.metrics.ratios import RATES, rates_by_name
+from recap.experiments.tables.systems import CONTROL_NAMES, Scored, System, as_systems, read_folders
+from recap.metrics.bootstrap import RESAMPLES, Replicates, bootstrap_reports, intervals, over_seeds, paired_test
+from recap.metrics.ratios import RATES
+from recap.metrics.registry import ClinicalEfficacy, displays
 from recap.metrics.statistics import Statistics
 
 _DECIMALS = 6  # Beyond these, the order in which a machine adds would show.
@@ -23,11 +22,14 @@ _DECIMALS = 6  # Beyond these, the order in which a machine adds would show.
 
 def compare(paths: Sequence[Path], *, against: str | None = None) -> Results:
     """`against` names the row that the others are tested against. The default is the first."""
-    folders = read_folders(paths)
+    return compare_folders(read_folders(paths), against=against)
+
+
+def compare_folders(folders: Sequence[Scored], *, against: str | None = None) -> Results:
     systems, statistics = as_systems(folders), folders[0].statistics
     anchor = systems[0] if against is None else _named(against, systems)
     studies = {subset: len(_subset([statistics], subset)[0]) for subset in get_args(Subset)}
-    subsets = [subset for subset, count in studies.items() if count]
+    baseline = {subset: bootstrap_reports(_subset(anchor.seeds, subset)) for subset, count in studies.items() if count}
     results = Results(
         signature=statistics.signature,
         trial=any(folder.trial for folder in folders),
@@ -35,11 +37,16 @@ def compare(paths: Sequence[Path], *, against: str | None = None) -> Results:
         against=anchor.name,
         studies=studies,
         support=dict(zip(statistics.findings, map(int, statistics.arrays["expected"].sum(axis=0)), strict=True)),
-        rows=[_row(system, anchor, subsets) for system in systems],
-        remarks=list(_remarks(systems, has_follow_ups="follow_ups" in subsets)),
+        rows=[_row(system, anchor, baseline) for system in systems],
+        remarks=list(_remarks(systems, has_follow_ups="follow_ups" in baseline)),
     )
     add_published(results, {folder.corpus_format for folder in folders})
     return results
+
+
+def record_settings(results: Results, run: Scored) -> None:
+    assert run.settings is not None
+    results.settings, results.versions, results.hardware = as_flat(run.settings), run.versions, run.hardware
 
 
 def _named(name: str, systems: Sequence[System]) -> System:
@@ -74,7 +81,8 @@ def _figure(**parts: float | None) -> Figure:
     return Figure(**{name: round(part, _DECIMALS) + 0.0 for name, part in parts.items() if part is not None})
 
 
-def _row(system: System, anchor: System, subsets: Sequence[Subset]) -> Row:
+def _row(system: System, anchor: System, baseline: Mapping[Subset, Replicates]) -> Row:
+    """`baseline` is the bootstrap of `anchor`, on each subset that has studies."""
     row = Row(
         name=system.name,
         role=system.role,
@@ -82,32 +90,25 @@ def _row(system: System, anchor: System, subsets: Sequence[Subset]) -> Row:
         seeds=len(system.seeds),
         seen_in_training=system.seen_in_training,
     )
-    keys = [key for key in SCORE_KEYS if is_clinical(key) or not system.clinical_only]
-    paired = [key for key in keys if is_clinical(key) or not anchor.clinical_only]
-    for subset in subsets:
-        seeds = _subset(system.seeds, subset)
-        spreads, bounds = over_seeds(seeds), intervals(seeds)
-        row.figures[subset] = {
-            key: _figure(
-                **(asdict(bounds[key]) if key in bounds else {"value": spreads[key].mean}),
-                deviation=spreads[key].deviation,
-            )
-            for key in keys
-            if key in spreads
-        }
+    tabled = [*(key for key, display in displays().items() if display.column), *COUNTS]
+    keys = [key for key in tabled if key in ClinicalEfficacy.scores or not system.clinical_only]
+    paired = [key for key in keys if key in ClinicalEfficacy.scores or not anchor.clinical_only]
+    for subset, anchored in baseline.items():
+        replicates = anchored if system is anchor else bootstrap_reports(_subset(system.seeds, subset))
+        bounds = {key: asdict(interval) for key, interval in intervals(replicates).items()}
+        figures = _averaged([{**seed.scores(), **seed.counts()} for seed in replicates.system], bounds)
+        row.figures[subset] = {key: figures[key] for key in keys if key in figures}
         if system is not anchor:
-            tests = paired_test(seeds, _subset(anchor.seeds, subset))
+            tests = paired_test(replicates, anchored)
             row.differences[subset] = {key: _figure(**asdict(tests[key])) for key in paired if key in tests}
-    row.figures["all"] |= _averaged([_per_finding(seed) for seed in system.seeds])
+    row.figures["all"] |= _averaged([_per_finding(seed) for seed in system.seeds], {})
     if system.role == "model":
-        row.figures["all"] |= _averaged([_stage1(scores) for scores in system.stage1])
+        row.figures["all"] |= _averaged([_stage1(scores) for scores in system.stage1], {})
     return row
 
 
 def _per_finding(statistics: Statistics) -> dict[str, float | None]:
-    drafted, expected = (statistics.arrays[side].astype(bool) for side in ("drafted", "expected"))
-    table = rates_by_name(statistics.findings, drafted, expected)
-    return {f"{finding}.{rate}": figures[rate] for finding, figures in table.items() for rate in RATES}
+    return {f"{finding}.{rate}": row[rate] for finding, row in statistics.per_finding().items() for rate in RATES}
 
 
 def _stage1(scores: Mapping[str, Any]) -> dict[str, float | None]:
@@ -116,11 +117,8 @@ def _stage1(scores: Mapping[str, Any]) -> dict[str, float | None]:
     return {f"stage1.{key}": value for key, value in (overall | by_kind).items()}
 
 
-def _averaged(seeds: Sequence[Mapping[str, float | None]]) -> dict[str, Figure]:
-    """Each figure that every seed defines."""
-    table = {key: np.array([seed.get(key) for seed in seeds], dtype=float) for key in (seeds[0] if seeds else ())}
+def _averaged(seeds: Sequence[Mapping[str, float | None]], bounds: Mapping[str, dict[str, float]]) -> dict[str, Figure]:
     return {
-        key: _figure(value=values.mean(), deviation=values.std(ddof=1) if len(values) > 1 else None)
-        for key, values in table.items()
-        if not np.isnan(values).any()
+        key: _figure(**bounds.get(key, {"value": mean}), deviation=deviation)
+        for key, (mean, deviation) in over_seeds(seeds).items()
     }

@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 from recap.experiments.tables.results import Figure
@@ -49,6 +50,18 @@ def _groups(table: ResultsTable) -> Iterator[tuple[str, list[Line]]]:
     return ((group, list(lines)) for group, lines in groupby(table.lines, key=lambda line: line.group))
 
 
+def _with_endnotes(tables: Sequence[ResultsTable | LeftOut]) -> tuple[list[ResultsTable | LeftOut], list[str], str]:
+    """For a document: tables that refer to their notes by number, those notes, and the signature that they share."""
+    shown = [table for table in tables if isinstance(table, ResultsTable)]
+    notes = list(dict.fromkeys(note for table in shown for note in table.notes))
+
+    def referring(table: ResultsTable) -> ResultsTable:
+        numbers = ", ".join(map(str, sorted({notes.index(note) + 1 for note in table.notes})))
+        return replace(table, notes=[f"Notes: {numbers}."] if numbers else [], signature="")
+
+    return [referring(each) if isinstance(each, ResultsTable) else each for each in tables], notes, shown[0].signature
+
+
 def markdown_text(text: str) -> str:
     return _MARKDOWN_SIGNS.sub(r"\\\g<0>", _one_line(text))
 
@@ -67,9 +80,17 @@ def markdown(table: ResultsTable, *, level: int = 2, signed: bool = True) -> str
     rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
     body = [f"| {' | '.join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])} |" for row in rows]
     parts = [f"{'#' * level} {markdown_text(table.caption)}", "\n".join(body), markdown_text(" ".join(table.notes))]
-    if signed:
+    if signed and table.signature:
         parts.append(f"Signature: {markdown_code(table.signature)}")
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def markdown_document(tables: Sequence[ResultsTable | LeftOut], plots: Sequence[str]) -> str:
+    tables, notes, signature = _with_endnotes(tables)
+    parts = ["# Tables\n", f"Signature: {markdown_code(signature)}\n"]
+    parts += [markdown(each) if isinstance(each, ResultsTable) else markdown_text(str(each)) + "\n" for each in tables]
+    parts += ["## Notes\n", "".join(f"{number}. {markdown_text(note)}\n" for number, note in enumerate(notes, 1))]
+    return "\n".join([*parts, *(f"![{name.removesuffix('.png')}]({name})\n" for name in plots)])
 
 
 def markdown_code(text: str) -> str:
@@ -94,6 +115,11 @@ def _latex_figure(text: str) -> str:
     return re.sub(r"-(?=\d)", "$-$", latex_text(text))
 
 
+def _latex_signature(signature: str) -> str:
+    fields = r"\textbar{}\allowbreak{}".join(map(latex_text, signature.split("|")))
+    return rf"\par\tiny Signature: {fields}\par" if signature else r"\par"
+
+
 def latex(table: ResultsTable) -> str:
     """Needs booktabs and graphicx. A table that is too wide or too tall for the page shrinks to fit."""
 
@@ -110,7 +136,6 @@ def latex(table: ResultsTable) -> str:
             body.append(row([latex_text(line.label), *map(_latex_figure, shown)]))
             if any(below):
                 body.append(row(["", *(rf"{{\scriptsize {_latex_figure(text)}}}" for text in below)]))
-    signature = r"\textbar{}\allowbreak{}".join(map(latex_text, table.signature.split("|")))
     return "\n".join(
         [
             r"\begin{table}[!htbp]",
@@ -123,7 +148,7 @@ def latex(table: ResultsTable) -> str:
             r"\bottomrule",
             r"\end{tabular}}}",
             rf"\par\smallskip\raggedright\footnotesize {latex_text(' '.join(table.notes))}",
-            rf"\par\tiny Signature: {signature}\par",
+            _latex_signature(table.signature),
             r"\end{table}",
             "",
         ]
@@ -138,9 +163,12 @@ def latex_document(tables: Sequence[ResultsTable | LeftOut]) -> str:
         r"\makeatletter\renewcommand{\@makecaption}[2]{\textbf{#2}\par}\makeatother % The titles hold the numbers.",
         r"\begin{document}",
     ]
+    tables, notes, signature = _with_endnotes(tables)
     left_out = [rf"\noindent {latex_text(str(table))}\par" for table in tables if isinstance(table, LeftOut)]
     shown = [latex(table) for table in tables if isinstance(table, ResultsTable)]
-    return "\n".join([*head, *left_out, *shown, r"\end{document}", ""])
+    listed = [rf"\noindent {number}. {latex_text(note)}\par" for number, note in enumerate(notes, 1)]
+    ending = [r"\clearpage\section*{Notes}\raggedright", *listed, _latex_signature(signature)]
+    return "\n".join([*head, *left_out, *shown, *ending, r"\end{document}", ""])
 
 
 def csv_of(tables: Sequence[ResultsTable]) -> str:

@@ -1,4 +1,4 @@
-"""The papers' tables and ours, laid out from aggregate figures."""
+"""Which rows, columns and notes each table has. `all_tables` lists them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -19,6 +19,7 @@ _VISITS: tuple[Subset, ...] = ("follow_ups", "first_visits")
 _OURS = ("model", "ablation", "control")
 _INPUTS = {True: "Longitudinal", False: "Single", None: None}
 _HCLLM_TITLES = {"inputs": "Inputs", "constraints": "Constraints", "history": "Testing without history"}
+_HCLLM_COLUMNS = columns.headings(*columns.NLG, *columns.PER_EXAMPLE)
 _NO_FOLLOW_UPS = "the test split has no follow-ups"
 _ABLATIONS = "w/o OP: the image alone. w/o Obs: no observations or graph. w/o Pro: no prior study. w/o PrR: no graph."
 
@@ -48,6 +49,8 @@ def _noted(table: ResultsTable, results: Results, rows: Sequence[Row], *notes: s
         seeds = f"{max(seeded.values())} seeds" if len(set(seeded.values())) == 1 else f"seeds ({each})"
         spread = " ± their standard deviation" * any(figure.deviation is not None for figure in figures)
         added.append(f"Trained rows are the mean of {seeds}{spread}.")
+    if any(row.name.startswith("RECAP+") for row in rows):
+        added.append("RECAP+ is the method of Hou et al. (2023) with our additions; RECAP is their method alone.")
     if any(row.published for row in rows):
         added.append(f"Published rows were not measured here. {results.published_source}")
     if any(row.role == "ablation" for row in rows):
@@ -100,7 +103,7 @@ def main_table(results: Results, *, ablations: bool = False) -> ResultsTable:
     rows = [row for row in results.rows if row.role != "ablation" or (ablations and not row.published)]
     title = f"Report quality on {results.studies['all']:,} studies"
     shown = results.model_copy(update={"rows": rows})
-    return _scores(shown, "table1", title, columns.MAIN, _method(results), *results.remarks)
+    return _scores(shown, "table1", title, columns.shown_in("main"), _method(results), *results.remarks)
 
 
 def paired_table(
@@ -113,7 +116,7 @@ def paired_table(
         f"Each figure is the row minus {results.against}, on the same resamples. F1 is the clinical macro F1. "
         "The p-values are two-sided and not corrected for testing several figures."
     )
-    table = _scores(results, name, title, columns.TESTED, note, subsets=subsets, differences=True)
+    table = _scores(results, name, title, columns.shown_in("paired"), note, subsets=subsets, differences=True)
     return table if table.lines else LeftOut(name, title, "there is no other row")
 
 
@@ -125,7 +128,7 @@ def _unmeasured(results: Results, name: str, subsets: Sequence[Subset]) -> Resul
         "Side, severity and direction are accuracies on findings that both reports mention; the last columns count "
         "those cases. False priors and repetition are shares of drafts, and lower is better."
     )
-    return _scores(results, name, title, columns.UNMEASURED | columns.SUPPORTS, note, subsets=subsets)
+    return _scores(results, name, title, columns.shown_in("unmeasured") | columns.COUNTS, note, subsets=subsets)
 
 
 def _counts(
@@ -156,7 +159,7 @@ def _per_finding(results: Results) -> ResultsTable:
 
 
 def _hcllm(results: Results) -> ResultsTable:
-    keys, note = columns.WORDING | columns.PER_EXAMPLE, _method(results, "per-study averages")
+    keys, note = _HCLLM_COLUMNS, _method(results, "per-study averages")
     table = _scores(results, "hcllm", "Longitudinal report quality", keys, note, subsets=("follow_ups",))
     inputs = {row.label: _INPUTS[row.uses_prior] for row in results.rows}
     lines = [replace(line, cells=[inputs[line.label], *line.cells]) for line in table.lines]
@@ -172,7 +175,7 @@ def _variants(results: Results, name: str, title: str, names: Sequence[str]) -> 
         return LeftOut(name, title, "no variants were trained (--ablations trains them)")
     shown = results.model_copy(update={"rows": [rows[each] for each in names]})
     notes = (_method(results, "per-study averages"), *results.remarks)
-    return _scores(shown, name, title, columns.WORDING | columns.PER_EXAMPLE, *notes, subsets=("follow_ups",))
+    return _scores(shown, name, title, _HCLLM_COLUMNS, *notes, subsets=("follow_ups",))
 
 
 def _hcllm_tables(results: Results) -> list[ResultsTable | LeftOut]:
@@ -189,11 +192,12 @@ def all_tables(results: Results) -> list[ResultsTable | LeftOut]:
     """RECAP's are numbered as in Hou et al. (2023)."""
     if results.settings.get("kind") == "hcllm":
         return _hcllm_tables(results)
-    paper, method = columns.WORDING | columns.MACRO, _method(results)
+    paper, method = columns.headings(*columns.NLG, *columns.MACRO), _method(results)
     no_follow_ups = None if results.studies["follow_ups"] else _NO_FOLLOW_UPS
     trained = any(row.role == "ablation" and not row.published for row in results.rows)
     no_ablations = None if trained else "no ablations were trained (--ablations trains them)"
-    progression = _scores(results, "table3", "Progression", columns.PROGRESSION, method, subsets=("follow_ups",))
+    temporal = columns.headings(*columns.PROGRESSION)
+    progression = _scores(results, "table3", "Progression", temporal, method, subsets=("follow_ups",))
     visits = _scores(results, "table6", "Follow-ups and first visits", paper, method, roles=_OURS, subsets=_VISITS)
     stage1 = "Macro F1 of detection, of abnormal and of normal observations."
     tables: list[tuple[ResultsTable | LeftOut, str | None]] = [

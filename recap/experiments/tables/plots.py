@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from recap.experiments.runs.folder import RunFolder
 from recap.experiments.tables import columns
 from recap.experiments.tables.results import Results, Subset
+from recap.experiments.tables.table import marked
 
 _VISITS: dict[Subset, str] = {"first_visits": "First visits", "follow_ups": "Follow-ups"}
 _VALIDATED = {"macro_f1": "macro F1", "bleu_4": "BLEU-4", "loss": "loss"}
@@ -18,13 +19,12 @@ _VALIDATED = {"macro_f1": "macro F1", "bleu_4": "BLEU-4", "loss": "loss"}
 
 def write_plots(folder: Path, results: Results, runs: Mapping[str, RunFolder]) -> list[str]:
     """`runs` are those whose curves to draw, by name. Returns the names of the files."""
-    marks = f" ({', '.join(results.marks).upper()})" if results.marks else ""
     with rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
         plots = {"training.png": _curves(runs), "findings.png": _findings(results)}
         if any(row.role == "ablation" and not row.published for row in results.rows):
             plots["ablations.png"] = _ablations(results)
         for name, plot in plots.items():
-            plot.suptitle(plot.get_suptitle() + marks)
+            plot.suptitle(marked(plot.get_suptitle(), results.marks))
             plot.savefig(folder / name, dpi=120, metadata={"Software": None})
     return list(plots)
 
@@ -72,8 +72,9 @@ def _findings(results: Results) -> Plot:
 def _ablations(results: Results) -> Plot:
     rows = [row for row in results.rows if row.role == "ablation" and not row.published]
     plot = Plot(figsize=(11, 5.5), layout="constrained")
-    grid, handles = plot.subplots(2, len(columns.TESTED) // 2, sharey=True), {}
-    for axes, (key, title) in zip(grid.flat, columns.TESTED.items(), strict=True):
+    tested = columns.shown_in("paired")
+    grid, handles = plot.subplots(2, (len(tested) + 1) // 2, sharey=True), {}
+    for axes, (key, title) in zip(grid.flat, tested.items(), strict=False):
         axes.axvline(0, color="0.6", linewidth=1)
         for index, (subset, label) in enumerate(_VISITS.items()):
             for place, row in enumerate(rows):

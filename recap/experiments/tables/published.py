@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from importlib.resources import files
 from typing import Any
 
-from recap.experiments.tables.columns import WORDING
+from recap.experiments.tables.columns import NLG
 from recap.experiments.tables.results import Figure, Results, Role, Row
 
-_NEEDS_NO_LABELLER = (*WORDING, "cider", "tem_f1")
+_NEEDS_NO_LABELLER = (*NLG, "cider", "tem_f1")
 _CHEXBERT_FILE = "file:id2tag.csv"  # CheXbert's labels, as RECAP's authors distribute them.
 
 

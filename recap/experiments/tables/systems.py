@@ -14,17 +14,10 @@ from recap.core.settings.schema import Ablation, Settings
 from recap.core.settings.stored import stored_settings, weights_file
 from recap.experiments.runs.folder import CONTROLS, FORMAT_VERSION, HARMLESS_SETTINGS, TRAININGS, RunFolder, ScoreFolder
 from recap.experiments.tables.results import CEILING, Role
-from recap.experiments.tables.variants import row_name
+from recap.experiments.tables.variants import ABLATION_NAMES, ablation_of, row_name
 from recap.metrics.signature import require_comparable
 from recap.metrics.statistics import Statistics
 
-MODEL_NAMES = {
-    Ablation.NONE: "RECAP",
-    Ablation.NO_OP: "RECAP w/o OP",
-    Ablation.NO_OBS: "RECAP w/o Obs",
-    Ablation.NO_PRO: "RECAP w/o Pro",
-    Ablation.NO_PRR: "RECAP w/o PrR",
-}
 CONTROL_NAMES = {
     "constant": "Constant report",
     "nearest": "Nearest training image",
@@ -66,6 +59,9 @@ class Scored:
     controls: Mapping[str, Statistics] = field(default_factory=dict)
     language_model: str = ""
     seen_in_training: int = 0
+    label: str = ""  # Of a run's row.
+    versions: dict[str, str] = field(default_factory=dict)
+    hardware: dict[str, Any] = field(default_factory=dict)
 
 
 def read_scored(path: Path) -> Scored:
@@ -157,6 +153,9 @@ def _read_run(run: RunFolder) -> Scored:
         {name: Statistics.load(run.control(name).statistics) for name in CONTROLS if _has_control(run, name)},
         _language_model(run, settings),
         metrics.get("seen_in_training", 0),
+        row_name(settings),
+        manifest.get("versions", {}),
+        manifest.get("hardware", {}),
     )
 
 
@@ -197,50 +196,36 @@ def _by_recipe(runs: Sequence[Scored]) -> Iterator[tuple[str, list[Scored]]]:
         yield f" ({', '.join(own)})" if own else "", [each for each in runs if digest(_recipe(each)) == key]
 
 
-def _recap_systems(folders: Sequence[Scored]) -> Iterator[System]:
-    ablations = {each.path: each.settings.ablation for each in folders if isinstance(each.settings, Settings)}
-    for suffix, group in _by_recipe([each for each in folders if each.path in ablations]):
-        for ablation, name in MODEL_NAMES.items():
-            if runs := _by_seed([each for each in group if ablations[each.path] is ablation]):
-                role: Role = "model" if ablation is Ablation.NONE else "ablation"
-                seeds, stage1 = [run.statistics for run in runs], [run.stage1 for run in runs if run.stage1]
-                yield System(
-                    name + suffix,
-                    role,
-                    seeds,
-                    ablation.value,
-                    ablation.uses_prior,
-                    stage1,
-                    seen_in_training=runs[0].seen_in_training,
-                )
-                yield from _controls(runs, suffix)
-
-
-def _hcllm_systems(folders: Sequence[Scored]) -> Iterator[System]:
-    groups: dict[tuple[str, bool], list[Scored]] = defaultdict(list)
-    for each in folders:
-        if isinstance(each.settings, HcllmSettings):
-            groups[row_name(each.settings), each.settings.uses_prior].append(each)
-    for (name, uses_prior), named in groups.items():
+def _run_systems(runs: Sequence[Scored]) -> Iterator[System]:
+    """RECAP's first. A control names its model, unless that is the only RECAP or RECAP+ that has controls."""
+    recap = [each for each in runs if isinstance(each.settings, Settings)]
+    groups: dict[str, list[Scored]] = defaultdict(list)
+    for each in (*recap, *(each for each in runs if not isinstance(each.settings, Settings))):
+        groups[each.label].append(each)
+    with_controls = {each.label for each in recap if each.controls}
+    for label, named in groups.items():
         for suffix, group in _by_recipe(named):
-            runs = _by_seed(group)
-            seeds, alias = [run.statistics for run in runs], "hcllm" * (name == "HC-LLM")
-            yield System(
-                name + suffix,
-                "model",
-                seeds,
-                alias,
-                uses_prior,
-                language_model=runs[0].language_model,
-                seen_in_training=runs[0].seen_in_training,
-            )
-            yield from _controls(runs, f" ({name}){suffix}")
+            for ablation, without in ABLATION_NAMES.items():
+                seeds = _by_seed([each for each in group if each.settings and ablation_of(each.settings) is ablation])
+                if not seeds or (settings := seeds[0].settings) is None:
+                    continue
+                yield System(
+                    label + without + suffix,
+                    "model" if ablation is Ablation.NONE else "ablation",
+                    [run.statistics for run in seeds],
+                    alias=ablation.value if isinstance(settings, Settings) else "hcllm" * (label == "HC-LLM"),
+                    uses_prior=(ablation if isinstance(settings, Settings) else settings).uses_prior,
+                    stage1=[run.stage1 for run in seeds if run.stage1],
+                    language_model=seeds[0].language_model,
+                    seen_in_training=seeds[0].seen_in_training,
+                )
+                yield from _controls(seeds, suffix if with_controls == {label} else f" ({label}){suffix}")
 
 
 def as_systems(folders: Sequence[Scored]) -> list[System]:
     """Models, their ablations, other systems, then controls. Runs that differ only in seed are one system."""
     models, controls = [], dict[str, System]()
-    for system in (*_recap_systems(folders), *_hcllm_systems(folders)):
+    for system in _run_systems([each for each in folders if each.settings]):
         if system.role == "control":
             controls.setdefault(system.name, system)
         else:

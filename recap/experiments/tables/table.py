@@ -8,6 +8,10 @@ from recap.experiments.tables.results import Figure
 Cell = Figure | int | str | None
 
 
+def marked(title: str, marks: Sequence[str]) -> str:
+    return f"{title} ({', '.join(marks).upper()})" if marks else title
+
+
 @dataclass(frozen=True)
 class Line:
     """One row, with a cell for each column."""
@@ -32,7 +36,7 @@ class ResultsTable:
 
     @property
     def caption(self) -> str:
-        return f"{self.title} ({', '.join(self.marks).upper()})" if self.marks else self.title
+        return marked(self.title, self.marks)
 
 
 @dataclass(frozen=True)

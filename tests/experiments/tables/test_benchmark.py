@@ -7,12 +7,11 @@ from statistics import mean, stdev
 
 import pytest
 
-from benchmarks import export_results
+from benchmarks import compare_runs, export_results
 from recap.core.errors import RecapError
 from recap.core.studies.store import load_corpus
 from recap.experiments.runs.folder import RunFolder
 from recap.experiments.tables.comparing import compare
-from recap.experiments.tables.formats import markdown
 from recap.experiments.tables.layouts import all_tables
 from recap.experiments.tables.results import Results
 from recap.experiments.tables.table import LeftOut
@@ -38,7 +37,7 @@ def test_every_table_is_written_and_ablations_borrow_stage1(benchmark, phantom_c
     with (benchmark / "tables" / "table4.csv").open() as stream:
         cells = {(row["row"], row["column"]): row for row in csv.DictReader(stream)}
     expected = metrics(benchmark / "variants" / "no_op-seed0")
-    cell = cells["RECAP w/o OP", "B-1"]
+    cell = cells["RECAP+ w/o OP", "B-1"]
     found = [float(cell[part]) for part in ("value", "low", "high")]
     assert found == pytest.approx([expected["bleu_1"], *expected["intervals"]["bleu_1"]], abs=1e-6)
     assert cell["marks"] == "synthetic"
@@ -47,9 +46,10 @@ def test_every_table_is_written_and_ablations_borrow_stage1(benchmark, phantom_c
 
 
 def test_one_seed_gives_the_same_bytes_and_nothing_is_trained_twice(cli, benchmark, phantom_corpus, tmp_path):
-    assert "Trainings to do: 2 (" in cli("run", phantom_corpus, *QUICK, "--out", tmp_path).err
-    arguments = ("tables", phantom_corpus, *QUICK, "--seeds", 1, "--out", tmp_path)
-    assert cli(*arguments).err.startswith("Trainings to do: 4 (Stage 1: 0, Stage 2: 4). A rough estimate")
+    assert cli("run", phantom_corpus, *QUICK, "--out", tmp_path).status == 0
+    trained = {path: path.stat().st_mtime_ns for path in tmp_path.glob("steps/stage[12].json")}
+    assert "The tables need 5 runs" in cli("tables", phantom_corpus, *QUICK, "--seeds", 1, "--out", tmp_path).err
+    assert len(trained) == 2 and all(path.stat().st_mtime_ns == written for path, written in trained.items())
     assert contents(tmp_path, "predictions.csv") == contents(benchmark, "predictions.csv")
     assert contents(tmp_path / "tables") == contents(benchmark / "tables")
 
@@ -62,7 +62,7 @@ def test_seeds_form_one_row_and_a_trial_is_marked(cli, phantom_corpus, tmp_path)
     figure = row.figures["all"]["bleu_1"]
     assert (row.seeds, figure.value, figure.deviation) == pytest.approx((2, mean(values), stdev(values)), abs=1e-6)
     with pytest.raises(RecapError, match="trial"):
-        export_results.export(tmp_path / "tables", tmp_path / "trial.json")
+        export_results.export(Results.load(tmp_path / "tables" / "results.json"), "trial", tmp_path)
 
 
 def test_a_table_needs_no_model_drafts_or_torch(cli, benchmark, tmp_path):
@@ -140,7 +140,8 @@ def test_a_released_run_gives_its_figures(cli, shared):
         return [line for line in text.splitlines() if line.startswith(("|", "Signature"))]
 
     released = shared / "released" / "1"
-    assert figures(cli("table", released / "run").out) == figures((released / "table.md").read_text())
+    expected = (released / "table.md").read_text().replace("| RECAP ", "| RECAP+")
+    assert figures(cli("table", released / "run").out) == figures(expected)
 
 
 def test_stale_scores_are_not_tabled(cli, benchmark, tmp_path):
@@ -169,19 +170,25 @@ def test_the_latex_compiles_and_fits_the_page(benchmark, tmp_path):
     assert "Overfull" not in log and "too large" not in log
 
 
-def test_an_export_holds_aggregates_only_and_makes_the_page(benchmark, phantom_corpus, tmp_path):
+def test_an_export_holds_aggregates_only(benchmark, phantom_corpus, tmp_path):
     results = Results.load(benchmark / "tables" / "results.json")
     results.settings |= {"labeller": f"chexbert:{tmp_path}", "encoder.name": str(tmp_path), "graph.triples": "/a/b"}
-    results.save(tmp_path / "tables" / "results.json")
-    export_results.export(tmp_path / "tables", tmp_path / "tiny.json")
+    export_results.export(results, "tiny", tmp_path)
     text = (tmp_path / "tiny.json").read_text()
     assert '"/' not in text and str(tmp_path) not in text
     assert not any(study.id in text or study.report in text for study in load_corpus(phantom_corpus).studies)
-    (tmp_path / "tiny.md").write_text("## A title\n\nA note.\n")
-    page, by_visit = export_results.page(tmp_path), all_tables(results)[-1]
-    assert "## A title\n\nA note." in page and markdown(by_visit, level=3, signed=False) in page
 
 
-def test_the_results_page_is_not_stale():
-    expected = export_results.page(export_results.RESULTS)
-    assert export_results.PAGE.read_text(encoding="utf-8") == expected, "Run benchmarks/export_results.py."
+def test_labelled_runs_are_compared(benchmark, monkeypatch):
+    kept = {}
+    monkeypatch.setattr(compare_runs, "export", lambda results, name: kept.update({name: results}))
+    compare_runs.main("tiny", [f"Ours={benchmark}"])
+    assert kept["tiny"].against == "Ours" and "Shuffled images" in [row.name for row in kept["tiny"].rows]
+    assert kept["tiny"].settings == Results.load(benchmark / "tables" / "results.json").settings
+
+
+@pytest.mark.parametrize("name", ["tables.md", "tables.tex"])
+def test_a_document_gives_each_note_once(benchmark, name):
+    text = (benchmark / "tables" / name).read_text()
+    assert [text.count(words) for words in ("say nothing of real patients", "In brackets", "Signature")] == [1, 1, 1]
+    assert "Notes: 1, " in text

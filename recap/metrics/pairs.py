@@ -9,7 +9,7 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import Labels
 from recap.core.studies.study import Study
 from recap.metrics.predictions import Prediction
-from recap.metrics.references import is_same_report
+from recap.metrics.protocols import is_same_report
 
 MAX_CHARACTERS = 20_000  # Of one report.
 
@@ -26,7 +26,7 @@ class DraftPair:
     labels: Labels | None = None  # The corpus's, of the reference.
 
 
-def match_cases(
+def pair_with_references(
     predictions: Sequence[Prediction], corpus: Corpus | None, *, partial: bool, source: str
 ) -> list[DraftPair]:
     """In the order of their ids, so that the order of rows changes nothing. `source` names the file in messages."""
@@ -36,13 +36,13 @@ def match_cases(
     if repeated := [name for name, count in counts.items() if count > 1]:
         raise RecapError(f"{source}: duplicate id {some_of(repeated)}. Keep one draft for each study.")
     ordered = sorted(predictions, key=lambda prediction: prediction.id)
-    cases = _from_file(ordered, source) if corpus is None else _from_corpus(ordered, corpus, partial, source)
-    if long := [case.id for case in cases if max(len(case.draft), len(case.reference)) > MAX_CHARACTERS]:
+    pairs = _from_file(ordered, source) if corpus is None else _from_corpus(ordered, corpus, partial, source)
+    if long := [pair.id for pair in pairs if max(len(pair.draft), len(pair.reference)) > MAX_CHARACTERS]:
         raise RecapError(
             f"{source}: the draft or reference of {some_of(long)} is over the limit of {MAX_CHARACTERS:,} characters. "
             "Check that a stray quote has not joined several rows."
         )
-    return cases
+    return pairs
 
 
 def _from_file(predictions: Sequence[Prediction], source: str) -> list[DraftPair]:
