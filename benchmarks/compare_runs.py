@@ -21,7 +21,9 @@ from recap.experiments.tables.systems import read_folders
 def main(name: str, groups: list[str], system: Annotated[list[Path] | None, typer.Option()] = None) -> None:
     labels = {Path(path): label for label, _, paths in (g.partition("=") for g in groups) for path in paths.split(",")}
     folders = [replace(each, label=labels.get(each.path, "")) for each in read_folders([*labels, *(system or ())])]
-    results = compare_folders([each if each.label == folders[0].label else replace(each, controls={}) for each in folders])
+    results = compare_folders(
+        [each if each.label == folders[0].label else replace(each, controls={}) for each in folders]
+    )
     if (rows := [row.name for row in results.rows if row.role == "model"]) != list(dict.fromkeys(labels.values())):
         raise RecapError(f"The runs form the rows {rows}. Give each label runs that differ only in seed.")
     record_settings(results, folders[0])

@@ -9,9 +9,8 @@ from pathlib import Path
 from recap.core.errors import RecapError, some_of
 from recap.core.files import atomic_file
 from recap.core.studies.study import Study
-from recap.core.tabular.cells import clean_id, is_blank
+from recap.core.tabular.cells import clean_id, is_blank, with_plain_newlines
 from recap.core.tabular.reading import Row, Table, read_table
-from recap.reports.sections.mimic import with_plain_newlines
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe stands before it. Text that
 # already starts so gets one more, so that reading can always take one away.

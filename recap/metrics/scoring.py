@@ -14,8 +14,8 @@ from recap.core.studies.observations import FINDINGS
 from recap.metrics.base import ScoringInput
 from recap.metrics.bootstrap import bootstrap_reports, intervals
 from recap.metrics.clinical import read_labels, readable_text
-from recap.metrics.pairs import DraftPair, pair_with_references
 from recap.metrics.meteor import MeteorUnavailable, meteor_counts
+from recap.metrics.pairs import DraftPair, pair_with_references
 from recap.metrics.predictions import Prediction
 from recap.metrics.protocols import Uncertain, find_protocol
 from recap.metrics.registry import METRICS, ClinicalEfficacy
@@ -48,7 +48,9 @@ class Scores:
         content["cider_unavailable"] = statistics.cider_unavailable
         content["per_finding"] = statistics.per_finding()
         if (ceiling := statistics.ceiling()) is not None:
-            content["ceiling"] = {key: value for key, value in ceiling.scores().items() if key in ClinicalEfficacy.scores}
+            content["ceiling"] = {
+                key: value for key, value in ceiling.scores().items() if key in ClinicalEfficacy.scores
+            }
         if self.resamples:
             found = intervals(bootstrap_reports([statistics], resamples=self.resamples))
             content["resamples"] = self.resamples

@@ -9,9 +9,9 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from recap.core.errors import RecapError
 from recap.core.studies.observations import FINDINGS
-from recap.metrics.registry import FIVE_FINDINGS
 from recap.metrics.predictions import Prediction
 from recap.metrics.ratios import RATES
+from recap.metrics.registry import FIVE_FINDINGS
 from recap.metrics.scoring import Scores, score
 from recap.metrics.signature import format_signature, parse_signature, signature_differences
 from recap.metrics.statistics import Statistics

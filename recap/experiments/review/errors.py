@@ -10,8 +10,8 @@ from functools import cache
 
 from recap.core.files import digest
 from recap.core.studies.observations import FINDINGS, POSITIVE, UNCERTAIN, Labels, Progression
-from recap.metrics.pairs import DraftPair
 from recap.metrics.clinical import read_attributes, read_labels, readable_text
+from recap.metrics.pairs import DraftPair
 from recap.metrics.protocols import Uncertain
 from recap.reports.labellers import Labeller
 from recap.reports.labellers.comparisons import read_progressions
@@ -61,7 +61,9 @@ class Comparison:
         return kinds
 
 
-def compare_findings(cases: Sequence[DraftPair], labeller: Labeller, uncertain: Uncertain) -> dict[str, list[Comparison]]:
+def compare_findings(
+    cases: Sequence[DraftPair], labeller: Labeller, uncertain: Uncertain
+) -> dict[str, list[Comparison]]:
     """For each of the 14 findings, a comparison of every case. The cases come from a corpus, with its labels."""
     texts = list(dict.fromkeys(text for case in cases for text in (case.draft, case.reference)))
     labelled = dict(zip(texts, read_labels(labeller, list(map(readable_text, texts))), strict=True))
@@ -131,7 +133,9 @@ def review_finding(finding: str, comparisons: Sequence[Comparison], *, most: int
     for comparison in comparisons:
         for kind in comparison.errors:
             members[kind].append(comparison)
-    members[SAMPLE] = [comparison for comparison in comparisons if comparison.draft.present or comparison.reference.present]
+    members[SAMPLE] = [
+        comparison for comparison in comparisons if comparison.draft.present or comparison.reference.present
+    ]
     return FindingReview(
         finding,
         in_references=sum(comparison.reference.present for comparison in comparisons),

@@ -11,13 +11,21 @@ from PIL import Image
 
 from recap.core.console import progress, warn
 from recap.core.errors import RecapError
-from recap.core.images.loading import load_image
 from recap.core.files import write_versioned
+from recap.core.images.loading import load_image
 from recap.core.outputs import Output
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import NO_FINDING
 from recap.experiments.review import wording
-from recap.experiments.review.errors import SAMPLE, FindingReview, Group, ErrorType, choose, compare_findings, review_finding
+from recap.experiments.review.errors import (
+    SAMPLE,
+    ErrorType,
+    FindingReview,
+    Group,
+    choose,
+    compare_findings,
+    review_finding,
+)
 from recap.experiments.review.sources import Drafts
 from recap.inference.exports.wording import plain
 
@@ -56,7 +64,9 @@ def write_review(drafts: Drafts, out: Output, *, most: int, seed: int) -> list[F
         for review in reviews:
             write(review.page, "finding.html", review=review)
         errors = {
-            review.finding: {kind: [comparison.case.id for comparison in review.groups[kind].members] for kind in ErrorType}
+            review.finding: {
+                kind: [comparison.case.id for comparison in review.groups[kind].members] for kind in ErrorType
+            }
             for review in reviews
         }
         manifest = {"studies": len(drafts.cases), "cases": most, "seed": seed, "errors": errors}

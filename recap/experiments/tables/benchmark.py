@@ -40,7 +40,9 @@ def make_tables(
     as_systems(read_folders([base.folder.path, *systems]))  # Nor should a signature that differs.
     done: dict[AnySettings, RunFolder] = {base.settings: base.folder}
     for number, each in enumerate(plan[1:], 2):
-        run: Any = base.variant(each.settings, base.folder.path / "variants" / f"{each.folder}-seed{each.settings.seed}")
+        run: Any = base.variant(
+            each.settings, base.folder.path / "variants" / f"{each.folder}-seed{each.settings.seed}"
+        )
         note(f"Run {number} of {len(plan)}: {run.folder.path.name}")
         with run.folder.locked():
             if each.donor is not None and each in trained:

@@ -17,7 +17,7 @@ ABLATION_NAMES = {
     Ablation.NO_PRO: " w/o Pro",
     Ablation.NO_PRR: " w/o PrR",
 }
-# Each of our additions to the method, with the value that leaves it out. Sizes, encoders and schedules are no additions.
+# Each of our additions to the method, with the value that leaves it out. Sizes, encoders and schedules are not.
 PAPER_METHOD = {
     "encoder.views": 1,
     "encoder.finding_grid": None,
