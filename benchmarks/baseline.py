@@ -22,7 +22,7 @@ from recap.core.text.vocabulary import PAD_ID, START_ID, UNKNOWN_ID
 from recap.core.training.devices import device_of
 from stage2.data.cases import Case
 from stage2.data.inputs import pad
-from stage2.decoding.beam_search import ban_repeats
+from stage2.decoding.logits_processors import NoRepeatNGram
 from stage2.generator import ReportWriter
 
 _CLAMP = (1e-5, 1 - 1e-5)
@@ -180,7 +180,7 @@ class Baseline:
         cache: dict[Any, KeysAndValues] = {}
         for position in range(self.settings.max_length - 1):
             log_probs = self._distribution(encoded, self._decode(encoded, tokens[:, -1:], position, cache))[0].log()
-            ban_repeats(log_probs, tokens[:, None], self.settings.generation.no_repeat_ngram)
+            NoRepeatNGram(self.settings.generation.no_repeat_ngram)(tokens[:, None], log_probs)
             if position == self.settings.max_length - 2:
                 log_probs.fill_(-math.inf)[..., UNKNOWN_ID] = 0
             totals, choices = (log_probs.view(studies, beams, -1) + totals[..., None]).flatten(1).topk(beams)

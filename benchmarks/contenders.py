@@ -11,10 +11,10 @@ from benchmarks.baseline import Baseline
 from benchmarks.workload import DRAFT_TOKENS, Workload, make_workload
 from recap.core.settings.loading import load_settings
 from recap.core.training.devices import autocast, default_device
-from recap.core.training.loop import Trainer
+from recap.core.training.loop import MAX_GRAD_NORM, Trainer
 from recap.core.training.task import Task, Validation
 from stage1.image_sources import LiveImages
-from stage2.modeling.mixture import loss_denominators
+from stage2.modeling.losses import loss_denominators, loss_sums
 
 CONTENDERS = ("baseline", "fp32", "fast")
 JOBS = ("generate", "train")
@@ -37,7 +37,7 @@ class WorkloadTask(Task):
     def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
         cases, reports = [self.cases[index] for index in studies], [self.reports[index] for index in studies]
         mixture, targets = self.writer.read(cases, reports, LiveImages(self.writer.encoder))
-        return mixture.loss_sums(targets, gate_weight=self.writer.settings.stage2.gate_loss_weight)
+        return loss_sums(mixture, targets, gate_weight=self.writer.settings.stage2.gate_loss_weight)
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:
         return loss_denominators([self.lengths()[index] for index in studies], compatibility=True)
@@ -83,7 +83,7 @@ def make_job(
     def train() -> float:
         loss = baseline.loss(cases, workload.reports)
         loss.backward()
-        nn.utils.clip_grad_norm_(writer.parameters(), stage.max_grad_norm)
+        nn.utils.clip_grad_norm_(writer.parameters(), MAX_GRAD_NORM)
         optimizer.step()
         optimizer.zero_grad()
         return loss.item()

@@ -24,6 +24,8 @@ _REPORT_WORDS = (35, 103)  # Evenly between these; the longest fills the limit, 
 
 @dataclass(frozen=True)
 class Workload:
+    """A model and one batch for it."""
+
     writer: ReportWriter
     cases: list[Case]  # Every second one is a follow-up.
     reports: list[str]

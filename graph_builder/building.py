@@ -1,11 +1,11 @@
-"""Counting the graph on a corpus's training split."""
+"""Building the graph from the training reports: for each (observation, relation), the top K entities by PMI."""
 
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from graph_builder.entities import spatial_entities, temporal_entities
-from graph_builder.graph import Head, ProgressionGraph, Relation
+from graph_builder.entities import spatial_entities
+from graph_builder.graph import ProgressionGraph, Relation
 from graph_builder.pmi import Cooccurrence
 from recap.core.console import progress, warn
 from recap.core.errors import RecapError, some_of
@@ -14,13 +14,15 @@ from recap.core.settings.schema import GraphSettings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import NO_FINDING, SUPPORT_DEVICES, observations_of
 from recap.core.studies.study import Study
+from recap.core.text.temporal import TEMPORAL_WORDS
 from recap.core.text.vocabulary import Vocabulary
-from recap.reports.labellers.rules import label_sentence, split_sentences
+from recap.reports.labellers.rules import label_sentence
+from recap.reports.sentences import split_sentences
 
 
-def count_spatial(studies: Sequence[Study], vocabulary: Vocabulary, entities: frozenset[str]) -> Cooccurrence[Head]:
+def count_spatial(studies: Sequence[Study], vocabulary: Vocabulary, entities: frozenset[str]) -> Cooccurrence:
     """By sentence, so that "small" goes to the effusion that it describes and not to the rest of the report."""
-    counts: Cooccurrence[Head] = Cooccurrence()
+    counts = Cooccurrence()
     # A study's images may each be a sample; its report still counts once.
     reports = dict.fromkeys((study.patient_id, study.report) for study in studies)
     with progress("Graph", len(reports)) as advance:
@@ -34,9 +36,9 @@ def count_spatial(studies: Sequence[Study], vocabulary: Vocabulary, entities: fr
 
 def count_temporal(
     studies: Sequence[Study], vocabulary: Vocabulary, entities: frozenset[str], *, by_sentence: bool = False
-) -> Cooccurrence[Head]:
+) -> Cooccurrence:
     """Over follow-ups. By report, as in the original, one finding's "worse" also counts for another that improved."""
-    counts: Cooccurrence[Head] = Cooccurrence()
+    counts = Cooccurrence()
     for study in studies:
         if study.prior_id is None:
             continue
@@ -65,7 +67,9 @@ def build_graph(corpus: Corpus, vocabulary: Vocabulary, settings: GraphSettings)
     candidates = vocabulary.words if source == "reports" else filter(vocabulary.__contains__, corpus.spatial_entities)
     spatial = count_spatial(studies, vocabulary, spatial_entities(candidates))
     by_sentence = settings.temporal_unit == "sentence"
-    temporal = count_temporal(studies, vocabulary, temporal_entities(vocabulary.words), by_sentence=by_sentence)
+    temporal = count_temporal(
+        studies, vocabulary, TEMPORAL_WORDS.intersection(vocabulary.words), by_sentence=by_sentence
+    )
     words = {
         head: spatial.ranked(head, min_pair_count=settings.min_spatial_count, min_word_count=settings.min_word_count)
         for head in spatial.heads

@@ -1,4 +1,4 @@
-"""Which words of the vocabulary may become nodes."""
+"""The spatial entities E^S (Section 2.2). The temporal ones, E^T, are listed in recap/core/text/temporal.py."""
 
 import re
 from collections.abc import Iterable
@@ -23,10 +23,6 @@ STOP_WORDS = frozenset(_STOP_LIST.split())
 
 _WORD = re.compile(r"[^\W\d_]{2,}(?:-[^\W\d_]+)*")
 _REDACTION = re.compile(r"x{3,}")
-
-
-def temporal_entities(words: Iterable[str]) -> frozenset[str]:
-    return TEMPORAL_WORDS.intersection(words)
 
 
 def spatial_entities(words: Iterable[str]) -> frozenset[str]:

@@ -14,7 +14,7 @@ FORMAT_VERSION = 1
 
 
 class Relation(IntEnum):
-    """The values index weights, in the original's order."""
+    """The edge types R. Their values index weights, in the original's order."""
 
     BETTER = 0
     WORSE = 1
@@ -29,7 +29,7 @@ class Relation(IntEnum):
 
 WORD_RELATIONS = (Relation.BETTER, Relation.WORSE, Relation.STABLE, Relation.SPATIAL)
 
-# What a list of words hangs from.
+# The paper's x̄, from which a list of words hangs.
 Head = tuple[Observation, Relation]
 
 
@@ -51,7 +51,7 @@ _HEADS = {
 
 @dataclass(frozen=True)
 class ProgressionGraph:
-    """For each observation and relation, the words that go with it."""
+    """G = <V, R>: for each observation and relation, the entity words that go with it."""
 
     words: Mapping[Head, tuple[str, ...]]  # By descending PMI.
     entity_source: str  # Where the spatial entities came from.

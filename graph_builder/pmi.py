@@ -1,23 +1,22 @@
-"""Pointwise mutual information between heads and words (Section 2.2)."""
+"""Pointwise mutual information (Section 2.2) between a head x̄ = (observation, relation) and an entity word x̂."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Hashable
-from typing import Generic, TypeVar
+from collections.abc import Collection
 
-HeadT = TypeVar("HeadT", bound=Hashable)
+from graph_builder.graph import Head
 
 
-class Cooccurrence(Generic[HeadT]):
+class Cooccurrence:
     """Counts over units of text, such as sentences. A head or word counts once in a unit."""
 
     def __init__(self) -> None:
         self.units = 0
-        self.heads: Counter[HeadT] = Counter()
+        self.heads: Counter[Head] = Counter()
         self.words: Counter[str] = Counter()
-        self.pairs: defaultdict[HeadT, Counter[str]] = defaultdict(Counter)
+        self.pairs: defaultdict[Head, Counter[str]] = defaultdict(Counter)
 
-    def add(self, heads: Collection[HeadT], words: Collection[str]) -> None:
+    def add(self, heads: Collection[Head], words: Collection[str]) -> None:
         distinct = set(words)
         self.units += 1
         self.words.update(distinct)
@@ -25,12 +24,12 @@ class Cooccurrence(Generic[HeadT]):
             self.heads[head] += 1
             self.pairs[head].update(distinct)
 
-    def pmi(self, head: HeadT, word: str) -> float:
-        """log p(head, word) / (p(head) p(word))"""
+    def pmi(self, head: Head, word: str) -> float:
+        """PMI(x̄, x̂) = log p(x̄, x̂) / (p(x̄) p(x̂))"""
         together = self.pairs[head][word]
         return math.log(together * self.units / (self.heads[head] * self.words[word])) if together else -math.inf
 
-    def ranked(self, head: HeadT, *, min_pair_count: int, min_word_count: int = 1) -> tuple[str, ...]:
+    def ranked(self, head: Head, *, min_pair_count: int, min_word_count: int = 1) -> tuple[str, ...]:
         """Words of positive PMI, highest first. A tie goes to the commoner word, then to the alphabet."""
         together = self.pairs[head]
         scores = {

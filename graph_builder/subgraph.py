@@ -10,6 +10,8 @@ from recap.core.studies.observations import Observation, Progression
 
 
 class Edge(NamedTuple):
+    """A triple, between nodes by their names."""
+
     source: str
     relation: Relation
     destination: str
@@ -17,6 +19,8 @@ class Edge(NamedTuple):
 
 @dataclass(frozen=True)
 class Subgraph:
+    """The triples that a study's observations retrieve."""
+
     nodes: tuple[str, ...]
     candidates: tuple[str, ...]  # The words that the current observations lead to; only these can be written.
     edges: tuple[Edge, ...]

@@ -14,7 +14,7 @@ from safetensors import SafetensorError
 from recap.core.errors import RecapError, some_of
 from recap.core.pretrained import locate_pretrained
 from recap.core.settings.schema import EncoderSettings
-from recap.core.training.kernels import GeluLinear, attend, use_quick_linears
+from recap.core.training.kernels import attend, use_quick_linears
 
 # transformers' models are untyped for mypy; they are torch modules with a `config`.
 Backbone = Any
@@ -22,6 +22,8 @@ Backbone = Any
 
 @dataclass(frozen=True)
 class Normalisation:
+    """The per-channel mean and standard deviation that an encoder expects of its pixels."""
+
     mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     std: tuple[float, ...] = (0.5, 0.5, 0.5)
 
@@ -110,11 +112,6 @@ def use_quick_kernels(model: Backbone) -> None:
     if is_plain_vit(model):
         AttentionInterface.register("recap", _attention)
         model.config._attn_implementation = "recap"
-        for module in list(model.modules()) if model.config.hidden_act == "gelu" else ():
-            for activation in ("activation_fn", "activation"):
-                if hasattr(module, "fc1") and hasattr(module, activation):
-                    module.fc1.__class__ = GeluLinear
-                    setattr(module, activation, torch.nn.Identity())
 
 
 def save_backbone(model: Backbone, folder: Path) -> None:

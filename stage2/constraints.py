@@ -49,7 +49,7 @@ def structural_loss(image: Tensor, text: Tensor) -> Tensor:
 
 
 class TriConsistency(nn.Module):
-    """Needed only in training. Images and reports share its encoders."""
+    """The similarity, contrastive and structural losses, with the encoders that images and reports share."""
 
     def __init__(self, width: int, settings: ConstraintSettings) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Stage 2 as a whole: its vision encoder, network, vocabulary and graph."""
+"""Stage 2 as a whole, from cases to drafts: encode, beam search and sample, post-edit, and choose by MBR."""
 
 from collections.abc import Callable, Sequence
 
@@ -17,14 +17,22 @@ from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource
 from stage2.data.cases import Case
 from stage2.data.inputs import InputBuilder, pad
-from stage2.decoding.beam_search import Hypothesis, beam_search
-from stage2.decoding.logits_processors import BanningStepper, GuidedStepper, Stepper, without_findings
+from stage2.decoding.beam_search import beam_search
+from stage2.decoding.kv_cache import CachedDecoder
+from stage2.decoding.logits_processors import (
+    ClassifierFreeGuidance,
+    LogitsProcessorList,
+    NoRepeatNGram,
+    SpecialTokenRules,
+    SuppressTokens,
+    without_findings,
+)
 from stage2.decoding.mbr import disagreements, ranked
 from stage2.decoding.sampling import sample
-from stage2.decoding.sentence_mbr import composed
+from stage2.decoding.sentence_mbr import sentence_mbr
 from stage2.decoding.withholding import supported
 from stage2.modeling.mixture import Mixture
-from stage2.modeling.network import Context, ReportNetwork
+from stage2.modeling.network import EncodedStudies, ReportNetwork
 
 # Each token of a round attends over the slots of all its samples, so the cost grows with the square of this.
 _SAMPLES_A_ROUND = 16
@@ -40,7 +48,7 @@ def check_positions(settings: Settings, image_tokens: int) -> None:
 
 
 class ReportWriter(nn.Module):
-    """Writes drafts from cases whose observations are already decided."""
+    """Stage 2's vision encoder, network, vocabulary and graph. It drafts cases whose observations are decided."""
 
     def __init__(
         self, encoder: VisionEncoder, vocabulary: Vocabulary, graph: ProgressionGraph | None, settings: Settings
@@ -58,7 +66,7 @@ class ReportWriter(nn.Module):
         self._placeholders = torch.tensor(list(map(is_placeholder, vocabulary.tokens)))
         self._comparing = torch.tensor([not COMPARING_WORDS.isdisjoint(each.split("-")) for each in vocabulary.tokens])
 
-    def encode(self, cases: Sequence[Case], images: ImageSource) -> Context:
+    def encode(self, cases: Sequence[Case], images: ImageSource) -> EncodedStudies:
         inputs = self.inputs(cases, device_of(self.network))
         return self.network.encode(inputs, images(inputs.images).tokens)
 
@@ -75,32 +83,6 @@ class ReportWriter(nn.Module):
         """Not where a prior lacks only its image: the network then means to compare, and a ban would derail it."""
         return self.settings.generation.ban_false_priors and self.inputs.visible(case).prior is None
 
-    def _steppers(
-        self, cases: Sequence[Case], images: ImageSource, opposites: Sequence[Case] | None, strength: float | None
-    ) -> Callable[[], Stepper]:
-        """Makes a new stepper for each search. Guidance is away from `opposites`, or else from a normal study."""
-        generation, device = self.settings.generation, device_of(self.network)
-        inputs = self.inputs(cases, device)
-        image_tokens = images(inputs.images).tokens
-        context, contrast = self.network.encode(inputs, image_tokens), None
-        opposites, strength = opposites or list(map(without_findings, cases)), strength or generation.guidance
-        if strength and list(opposites) != list(cases):
-            contrast = self.network.encode(self.inputs(opposites, device), image_tokens)
-        first_visits = torch.tensor(list(map(self._bans_comparing_words, cases)))
-        banned = (self._placeholders & generation.ban_unknown) | (self._comparing & first_visits[:, None])
-
-        def make() -> Stepper:
-            guided = contrast and GuidedStepper(self.network, context, contrast, strength)
-            stepper = guided or Stepper(self.network, context)
-            return BanningStepper(stepper, banned.to(device)) if banned.any() else stepper
-
-        return make
-
-    @torch.inference_mode()
-    def search(self, cases: Sequence[Case], images: ImageSource) -> list[Hypothesis]:
-        stepper = self._steppers(cases, images, None, None)()
-        return beam_search(stepper, self.settings.generation, max_length=self.settings.max_length)
-
     @torch.inference_mode()
     def candidates(
         self,
@@ -111,27 +93,61 @@ class ReportWriter(nn.Module):
         opposites: Sequence[Case] | None = None,
         strength: float | None = None,
     ) -> list[list[str]]:
-        """For each case, beam search's draft and then up to `samples` random ones, as cleaned tokens."""
-        generation, limit = self.settings.generation, self.settings.max_length
-        stepper = self._steppers(cases, images, opposites, strength)
-        found: list[list[Sequence[int]]] = [[best.ids] for best in beam_search(stepper(), generation, max_length=limit)]
-        for start in range(0, samples, _SAMPLES_A_ROUND):
-            count = min(_SAMPLES_A_ROUND, samples - start)
-            drawn = sample(stepper(), generation, count=count, seed=start, max_length=limit)
+        """For each case, beam search's draft and then up to `samples` random ones, as cleaned tokens.
+
+        Guidance of `strength`, or else the settings', is away from `opposites`, or else from a normal study.
+        """
+        start = self.prepare_search(cases, images, opposites, strength)
+        limit = self.settings.max_length
+        best = beam_search(*start(self.settings.compatibility), self.settings.generation, max_length=limit)
+        found: list[list[Sequence[int]]] = [[hypothesis.ids] for hypothesis in best]
+        for done in range(0, samples, _SAMPLES_A_ROUND):
+            drawn = sample(*start(False), count=min(_SAMPLES_A_ROUND, samples - done), seed=done, max_length=limit)
             for own, more in zip(found, drawn, strict=True):
                 own += more
-        return [[self._decode(case, ids) for ids in own] for case, own in zip(cases, found, strict=True)]
+        return [[self._post_edit(case, ids) for ids in own] for case, own in zip(cases, found, strict=True)]
 
-    def _decode(self, case: Case, ids: Sequence[int]) -> str:
+    def prepare_search(
+        self,
+        cases: Sequence[Case],
+        images: ImageSource,
+        opposites: Sequence[Case] | None = None,
+        strength: float | None = None,
+    ) -> Callable[[bool], tuple[CachedDecoder, LogitsProcessorList]]:
+        """Encodes once. The result, given `compatibility`, makes an empty KV cache and the processors of one search."""
+        generation, device = self.settings.generation, device_of(self.network)
+        inputs = self.inputs(cases, device)
+        image_tokens = images(inputs.images).tokens
+        encoded, negative = self.network.encode(inputs, image_tokens), None
+        opposites, guidance = opposites or list(map(without_findings, cases)), strength or generation.guidance
+        if guidance and list(opposites) != list(cases):
+            negative = self.network.encode(self.inputs(opposites, device), image_tokens)
+        first_visits = torch.tensor(list(map(self._bans_comparing_words, cases)))
+        banned = (self._placeholders & generation.ban_unknown) | (self._comparing & first_visits[:, None])
+
+        def start(compatibility: bool) -> tuple[CachedDecoder, LogitsProcessorList]:
+            processors = LogitsProcessorList()
+            if negative is not None:
+                processors.append(ClassifierFreeGuidance(CachedDecoder(self.network, negative), guidance))
+            if banned.any():
+                processors.append(SuppressTokens(banned.to(device)))
+            processors.append(NoRepeatNGram(generation.no_repeat_ngram))
+            processors.append(SpecialTokenRules(self.settings.max_length, compatibility))
+            return CachedDecoder(self.network, encoded), processors
+
+        return start
+
+    def _post_edit(self, case: Case, ids: Sequence[int]) -> str:
         ban = self.settings.generation.ban_false_priors
         return supported(self.vocabulary.decode(ids), self.inputs.visible(case), ban_false_priors=ban)
 
     def best_first(self, case: Case, candidates: Sequence[str]) -> list[str]:
+        """By MBR. Under `generation.compose`, a draft put together from their sentences is among them."""
         generation, case = self.settings.generation, self.inputs.visible(case)
         drafts = ranked(candidates, case, generation.agreement_weight) if candidates[1:] else list(candidates)
         # Without observations there is nothing to hold a composition's findings to.
         if generation.compose and candidates[1:] and case.observations:
-            whole = composed(candidates, case)
+            whole = sentence_mbr(candidates, case)
             if 0 < len(whole.split()) < self.settings.max_length:
                 drafts.insert(disagreements(whole, case) > disagreements(drafts[0], case), whole)
         return drafts

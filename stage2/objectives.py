@@ -1,4 +1,4 @@
-"""Losses on Stage 2's inner states: HC-LLM's constraints, and the user's own (docs/extending.md).
+"""Auxiliary losses on Stage 2's inner states: HC-LLM's constraints, and the user's own (docs/extending.md).
 
 Shapes: B studies, F those among them whose latest prior has both its image and its report, T target tokens, D width.
 """
@@ -17,7 +17,7 @@ from recap.core.text.vocabulary import PAD_ID
 from stage2.constraints import TriConsistency
 from stage2.data.cases import Case
 from stage2.modeling.mixture import Mixture
-from stage2.modeling.network import Context
+from stage2.modeling.network import EncodedStudies
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,8 @@ class States:
     log_probs: Tensor  # [B, T], of the targets.
 
 
-def describe(
-    cases: Sequence[Case], reports: Sequence[str], targets: Tensor, context: Context, mixture: Mixture
+def auxiliary_inputs(
+    cases: Sequence[Case], reports: Sequence[str], targets: Tensor, encoded: EncodedStudies, mixture: Mixture
 ) -> tuple[Batch, States]:
     """`cases` are as the model saw them."""
     follow_ups = [(row, case.prior) for row, case in enumerate(cases) if case.prior is not None]
@@ -52,7 +52,7 @@ def describe(
     rows = torch.tensor([follow_ups[place][0] for place in whole], dtype=torch.long, device=targets.device)
     findings = [[Observation(finding, True) in case.observations for finding in FINDINGS] for case in cases]
     batch = Batch(reports, targets, targets != PAD_ID, torch.tensor(findings, device=targets.device).float(), rows)
-    image, priors = context.summaries
+    image, priors = encoded.summaries
     report = mixture.states[torch.arange(len(cases)), batch.mask.sum(dim=1) - 1]
     return batch, States(
         image, report, priors[whole, 0], priors[whole, 1], mixture.states, mixture.log_probs_of(targets)
@@ -60,7 +60,7 @@ def describe(
 
 
 class Objectives(nn.Module):
-    """Trained with the network, and not saved with the model."""
+    """The auxiliary losses, whose weights are trained with the network and not saved with the model."""
 
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__()

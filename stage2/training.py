@@ -25,26 +25,26 @@ from stage1.image_sources import ImageSource, LiveImages, image_paths, sample_fe
 from stage1.predictor import Assessment, ObservationPredictor
 from stage2.data.cases import Case
 from stage2.data.history import as_first_visit, training_case
-from stage2.data.sentence_mixing import spliced_studies
+from stage2.data.sentence_mixing import mixed_studies
 from stage2.generator import ReportWriter
-from stage2.modeling.mixture import loss_denominators
-from stage2.objectives import Objectives, describe
-from stage2.transfer import take_weights
+from stage2.modeling.losses import loss_denominators, loss_sums
+from stage2.objectives import Objectives, auxiliary_inputs
+from stage2.warm_start import warm_start
 
 
 @torch.no_grad()
 def mean_nll(writer: ReportWriter, cases: Sequence[Case], reports: Sequence[str], images: ImageSource) -> float:
-    """Per token of `reports`."""
+    """The negative log-likelihood per token of `reports`."""
 
     def summed(rows: Sequence[int]) -> float:
         mixture, targets = writer.read([cases[row] for row in rows], [reports[row] for row in rows], images)
-        return mixture.loss_sums(targets, gate_weight=0.0)["nll"].item()
+        return loss_sums(mixture, targets, gate_weight=0.0)["nll"].item()
 
     total = sum(map_batches(summed, range(len(cases)), writer.settings.generation.batch_size))
     return total / sum(len(writer.vocabulary.encode_target(report, writer.settings.max_length)) for report in reports)
 
 
-def _rewritten(studies: Sequence[Study]) -> list[Study]:
+def _with_rewritten_first_visits(studies: Sequence[Study]) -> list[Study]:
     kept = [new for study in studies if (new := study if study.prior_id else as_first_visit(study))]
     if not kept:
         raise RecapError("Every training report only compares with a prior. Set history.rewrite_first_visits=false.")
@@ -54,7 +54,7 @@ def _rewritten(studies: Sequence[Study]) -> list[Study]:
 
 
 class Stage2Task(Task):
-    """Stage 2, as the training loop sees it."""
+    """Stage 2's losses and validation, for the training loop."""
 
     name = "Stage 2"
 
@@ -67,9 +67,9 @@ class Stage2Task(Task):
         self.corpus, self.settings, self.val_cases = corpus, writer.settings, val_cases
         studies = corpus.split("train")[: self.settings.limit]
         if self.settings.history.rewrite_first_visits:
-            studies = _rewritten(studies)
+            studies = _with_rewritten_first_visits(studies)
         self.objectives = Objectives(self.settings.stage2)
-        extra = spliced_studies(studies, share=self.settings.stage2.spliced_share, seed=self.settings.seed)
+        extra = mixed_studies(studies, share=self.settings.stage2.spliced_share, seed=self.settings.seed)
         self.train_studies = [*studies, *extra]
         self.val_reports = [study.report for study in corpus.split("val")[: self.settings.limit]]
         self.target_lengths = [len(self._target(study.report)) for study in self.train_studies]
@@ -87,13 +87,12 @@ class Stage2Task(Task):
             for index in studies
         ]
         cases, reports = [case for case, _ in pairs], [report for _, report in pairs]
-        context, targets = writer.encode(cases, self.images), writer.targets(reports)
-        mixture = self.network(context, targets)
-        sums = mixture.loss_sums(targets, gate_weight=settings.stage2.gate_loss_weight)
+        encoded, targets = writer.encode(cases, self.images), writer.targets(reports)
+        mixture = self.network(encoded, targets)
+        sums = loss_sums(mixture, targets, gate_weight=settings.stage2.gate_loss_weight)
         if settings.stage2.constraints or settings.stage2.extra_loss:
-            sums |= self.objectives(
-                *describe(list(map(writer.inputs.visible, cases)), reports, targets, context, mixture)
-            )
+            visible = list(map(writer.inputs.visible, cases))
+            sums |= self.objectives(*auxiliary_inputs(visible, reports, targets, encoded, mixture))
         return sums
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:
@@ -150,7 +149,7 @@ def train_stage2(
         if standardiser is not None and (sample := sample_features(images, train, lateral=lateral)):
             standardiser.fit(sample.tokens)
     if start is not None:
-        take_weights(writer, start)
+        warm_start(writer, start)
 
     assessments: Sequence[Assessment | None] = [None] * len(val)
     if predictor is not None:

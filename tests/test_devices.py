@@ -102,16 +102,21 @@ def plant(monkeypatch, function, sound, faulty):
 @pytest.mark.parametrize(
     ("function", "sound", "faulty", "message"),
     [
-        (train_stage2, "predictor.to(device)", "pass", "two devices"),
         (sample, ".log().to(device)", ".log()", "two devices"),
         (beam_search, ".nonzero().tolist()", ".nonzero().numpy()", "NumPy"),
         (beam_search, "ranked[row, rank].item()", "ranked.double()[row, rank].item()", "float64"),
     ],
-    ids=["heads left behind", "noise left behind", "numpy", "float64"],
+    ids=["noise left behind", "numpy", "float64"],
 )
-def test_a_planted_error_is_found(function, sound, faulty, message, corpus_folder, tmp_path, monkeypatch):
+def test_an_error_planted_in_decoding_is_found(function, sound, faulty, message, tiny_run, follow_up, monkeypatch):
     plant(monkeypatch, function, sound, faulty)
     with on_simulated_device(), pytest.raises(DeviceError, match=message):
+        Pipeline.from_pretrained(tiny_run).report(**follow_up)
+
+
+def test_heads_left_on_the_cpu_are_found(corpus_folder, tmp_path, monkeypatch):
+    plant(monkeypatch, train_stage2, "predictor.to(device)", "pass")
+    with on_simulated_device(), pytest.raises(DeviceError, match="two devices"):
         run_recap("run", corpus_folder, *tiny_options(*QUICK), "--out", tmp_path / "run")
 
 

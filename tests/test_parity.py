@@ -24,8 +24,9 @@ from stage1.predictor import study_probabilities
 from stage1.training import Stage1Task
 from stage2.data.cases import Case, gold_case
 from stage2.decoding.beam_search import beam_search
-from stage2.decoding.logits_processors import Stepper
-from stage2.modeling.mixture import gate_labels
+from stage2.decoding.kv_cache import CachedDecoder
+from stage2.decoding.logits_processors import LogitsProcessorList, NoRepeatNGram, SpecialTokenRules
+from stage2.modeling.losses import gate_labels
 from stage2.training import Stage2Task
 
 VARIANTS = ["greedy_ban", "greedy_no_ban", "beam4_ban", "beam4_no_ban", "beam4_ban_max12"]
@@ -66,12 +67,18 @@ def cases(model, corpus, studies):
     return [Case.of(corpus, study).assessed(found) for study, found in zip(studies, assessments, strict=True)]
 
 
-def search(model, cases, expected, variant):
-    given = expected["settings"]["generation"]["variants"][variant]
-    changes = {"generation.beams": given["num_beams"], "generation.no_repeat_ngram": given["no_repeat_ngram_size"]}
-    context = model.writer.encode(cases, LiveImages(model.writer.encoder))
-    settings = updated(model.settings, changes).generation
-    return beam_search(Stepper(model.writer.network, context), settings, max_length=given["max_length"])
+@pytest.fixture(scope="module")
+def hypotheses(model, cases, expected):
+    """Of each variant of the search."""
+    with torch.no_grad():
+        encoded, found = model.writer.encode(cases, LiveImages(model.writer.encoder)), {}
+    for variant in VARIANTS:
+        given = expected["settings"]["generation"]["variants"][variant]
+        limit, settings = given["max_length"], updated(model.settings, {"generation.beams": given["num_beams"]})
+        rules = [NoRepeatNGram(given["no_repeat_ngram_size"]), SpecialTokenRules(limit, settings.compatibility)]
+        decoder = CachedDecoder(model.writer.network, encoded)
+        found[variant] = beam_search(decoder, LogitsProcessorList(rules), settings.generation, max_length=limit)
+    return found
 
 
 def test_settings(model, expected):
@@ -155,8 +162,8 @@ def test_teacher_forcing(model, studies, cases, expected):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_generation(model, cases, expected, variant):
-    for hypothesis, entry in zip(search(model, cases, expected, variant), expected["studies"], strict=True):
+def test_generation(model, hypotheses, expected, variant):
+    for hypothesis, entry in zip(hypotheses[variant], expected["studies"], strict=True):
         assert list(hypothesis.ids) == entry[variant]["ids"]
         assert model.writer.vocabulary.decode(hypothesis.ids) == entry[variant]["text"]
         if variant.startswith("beam"):
@@ -201,10 +208,10 @@ def test_stage2_losses(model, corpus, expected):
 
 
 @pytest.mark.parametrize("variant", VARIANTS[:4])
-def test_metrics(model, corpus, studies, cases, expected, variant):
+def test_metrics(model, corpus, studies, hypotheses, expected, variant):
     predictions = [
         Prediction(study.id, model.writer.vocabulary.decode(hypothesis.ids), study.report, study.prior_id is not None)
-        for study, hypothesis in zip(studies, search(model, cases, expected, variant), strict=True)
+        for study, hypothesis in zip(studies, hypotheses[variant], strict=True)
     ]
     ours = score(predictions, corpus=corpus, protocol="recap", meteor=False).as_dict()
     for name, value in expected["metrics"][variant].items():

@@ -14,7 +14,6 @@ from torch import Tensor
 from graph_builder.graph import WORD_RELATIONS, Relation
 from graph_builder.subgraph import Subgraph
 from recap.core.text.vocabulary import PAD_ID
-from recap.core.training.kernels import linear
 
 # Sizes are rounded up to a multiple of this, since a CPU's matrix kernels are compiled anew for each shape they meet.
 _SIZE_STEP = 16
@@ -69,11 +68,6 @@ class RelationPairs:
         return cls(
             [_long(_padded(group), device) for group in groups], _long(of_edge + padding_before[relations], device)
         )
-
-    def transform(self, states: Tensor, matrices: Tensor) -> Tensor:
-        """`states[node] @ matrices[relation]` for each pair."""
-        by_relation = zip(self.nodes, matrices.unbind(), strict=True)
-        return torch.cat([linear(states.index_select(0, nodes), matrix.T) for nodes, matrix in by_relation])
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ class Stage2Batch:
 
 
 @dataclass(frozen=True)
-class _Prepared:
+class _Tokenised:
     observation_ids: list[int]
     change_ids: list[int]
     prior_report_ids: list[list[int]]
@@ -55,13 +55,13 @@ def pad(rows: Sequence[Sequence[int]], device: torch.device, value: int = PAD_ID
 
 
 class InputBuilder:
-    """Turns cases into a batch."""
+    """The collator: tokenises cases, retrieves their subgraphs, and pads them into a batch."""
 
     def __init__(self, vocabulary: Vocabulary, graph: ProgressionGraph | None, settings: Settings) -> None:
         self.vocabulary, self.graph, self.settings = vocabulary, graph, settings
         self._node_ids = {node: index for index, node in enumerate(graph.nodes)} if graph else {}
         # Training meets each study once an epoch, and building its subgraph would rival a small model's step.
-        self._prepare = lru_cache(_CACHED_CASES)(self._prepare_uncached)
+        self._tokenise = lru_cache(_CACHED_CASES)(self._tokenise_uncached)
 
     def visible(self, case: Case) -> Case:
         """Without what the ablation hides, and what the model was not built to read."""
@@ -92,7 +92,7 @@ class InputBuilder:
             prior_words=words,
         )
 
-    def _prepare_uncached(self, case: Case) -> _Prepared:
+    def _tokenise_uncached(self, case: Case) -> _Tokenised:
         ablation, limit = self.settings.ablation, self.settings.max_length
         observation_ids = self.vocabulary.encode_observations(case.observations, follow_up=case.prior is not None)
         changes = {finding: 1 + PROGRESSIONS.index(change) for finding, change in case.finding_progressions}
@@ -105,14 +105,14 @@ class InputBuilder:
         if (part := self.subgraph_of(case)) is not None:
             gate_open = len(part.candidates) > (len(case.observations) if self.settings.compatibility else 0)
             indexed = IndexedSubgraph.of(part, self._node_ids, self.vocabulary.ids, gate_open=gate_open)
-        return _Prepared(observation_ids, change_ids, prior_ids, indexed)
+        return _Tokenised(observation_ids, change_ids, prior_ids, indexed)
 
     def __call__(self, cases: Sequence[Case], device: torch.device) -> Stage2Batch:
         def longs(values: Sequence[object]) -> Tensor:
             return torch.tensor(values, dtype=torch.long, device=device)
 
         cases = list(map(self.visible, cases))
-        prepared = [self._prepare(_without_images(case)) for case in cases]
+        tokenised = [self._tokenise(_cache_key(case)) for case in cases]
         laterals = {row: case.lateral for row, case in enumerate(cases) if case.lateral is not None}
         follow_ups = {row: case.priors for row, case in enumerate(cases) if case.prior is not None}
         records = [prior for priors in follow_ups.values() for prior in priors]
@@ -122,21 +122,21 @@ class InputBuilder:
             for follow_up, priors in enumerate(follow_ups.values())
             for rank, prior in enumerate(priors)
         ]
-        subgraphs = [each.subgraph for each in prepared if each.subgraph is not None]
+        subgraphs = [each.subgraph for each in tokenised if each.subgraph is not None]
         return Stage2Batch(
             images=[*(case.image for case in cases), *laterals.values(), *prior_images.values()],
             with_lateral=longs(list(laterals)),
-            observation_ids=pad([each.observation_ids for each in prepared], device),
-            change_ids=pad([each.change_ids for each in prepared], device, 0),
+            observation_ids=pad([each.observation_ids for each in tokenised], device),
+            change_ids=pad([each.change_ids for each in tokenised], device, 0),
             follow_ups=longs(list(follow_ups)),
-            prior_report_ids=pad([ids for each in prepared for ids in each.prior_report_ids], device),
+            prior_report_ids=pad([ids for each in tokenised for ids in each.prior_report_ids], device),
             priors_with_image=longs(list(prior_images)),
             prior_places=longs(places).view(-1, 3),
             graph=GraphBatch.of(subgraphs, device) if subgraphs else None,
         )
 
 
-def _without_images(case: Case) -> Case:
-    """As a cache's key."""
+def _cache_key(case: Case) -> Case:
+    """Without the images and times, on which its tokens and subgraph do not depend."""
     priors = [replace(prior, image=None, days_before=None) for prior in case.priors]
     return replace(case.with_priors(priors), image="", lateral=None)

@@ -1,7 +1,7 @@
-"""Extra training studies for a small corpus: one study's report, with a finding's sentence from another's.
+"""Sentence-mixing augmentation, for a small corpus: one study's report, with a finding's sentence from another's.
 
 A decoder that meets a finding in one report of a hundred learns to pass over its observation, and repeating those few
-reports only teaches it to recite them. A spliced study has its original's image and differs from it in one observation
+reports only teaches it to recite them. A mixed study has its original's image and differs from it in one observation
 and one sentence, so the observation is the only thing that can explain the sentence.
 """
 
@@ -14,7 +14,8 @@ import numpy as np
 
 from recap.core.studies.observations import FINDINGS, NO_FINDING, POSITIVE
 from recap.core.studies.study import Study
-from recap.reports.labellers.rules import RuleLabeller, label_sentence, split_sentences
+from recap.reports.labellers.rules import RuleLabeller, label_sentence
+from recap.reports.sentences import split_sentences
 
 _MOST_WORDS = 20
 _FEWEST_SENTENCES = 5  # Of a finding; fewer would be recited.
@@ -23,11 +24,11 @@ _FEWEST_SENTENCES = 5  # Of a finding; fewer would be recited.
 _CLEAR_LUNGS = re.compile(r"\bclear\b|\blungs?\b.*\b(?:normal|unremarkable)", re.IGNORECASE)
 _SOUND_BONES = re.compile(r"\b(?:bones?|bony|osseous|skeletal)\b", re.IGNORECASE)
 _LUNG_FINDINGS = ("Lung Opacity", "Lung Lesion", "Edema", "Consolidation", "Pneumonia", "Atelectasis")
-DENIALS = dict.fromkeys(_LUNG_FINDINGS, _CLEAR_LUNGS) | {"Fracture": _SOUND_BONES}
+IMPLICIT_DENIALS = dict.fromkeys(_LUNG_FINDINGS, _CLEAR_LUNGS) | {"Fracture": _SOUND_BONES}
 
 
 @dataclass(frozen=True)
-class Donor:
+class FindingSentence:
     """A sentence that states a finding, to be put into another report."""
 
     sentence: str
@@ -39,7 +40,7 @@ def _mentioned(sentence: str) -> dict[str, int]:
     return {finding: label for finding, label in labels if label is not None and finding != NO_FINDING}
 
 
-def _donors(studies: Sequence[Study]) -> list[list[Donor]]:
+def _donors(studies: Sequence[Study]) -> list[list[FindingSentence]]:
     """Per finding, the sentences that state it, in reports whose own labels agree."""
     by_finding = defaultdict(list)
     for study in studies:
@@ -47,14 +48,14 @@ def _donors(studies: Sequence[Study]) -> list[list[Donor]]:
         for number, sentence in enumerate(sentences):
             for finding, label in _mentioned(sentence).items():
                 if label and study.labels[FINDINGS.index(finding)] and len(sentence.split()) <= _MOST_WORDS:
-                    by_finding[finding].append(Donor(sentence, number / len(sentences)))
+                    by_finding[finding].append(FindingSentence(sentence, number / len(sentences)))
     return [donors for donors in by_finding.values() if len(donors) >= _FEWEST_SENTENCES]
 
 
-def splice(study: Study, donor: Donor) -> Study:
+def mix_in(study: Study, donor: FindingSentence) -> Study:
     """The donor takes the place of whatever the report said of the same findings."""
     brought = _mentioned(donor.sentence)
-    denials = [DENIALS[finding] for finding, label in brought.items() if label and finding in DENIALS]
+    denials = [IMPLICIT_DENIALS[finding] for finding, label in brought.items() if label and finding in IMPLICIT_DENIALS]
     sentences = split_sentences(study.report)
     displaced = [
         number
@@ -72,7 +73,7 @@ def splice(study: Study, donor: Donor) -> Study:
     return replace(study, report=report, labels=tuple(labels))
 
 
-def spliced_studies(studies: Sequence[Study], *, share: float, seed: int) -> list[Study]:
+def mixed_studies(studies: Sequence[Study], *, share: float, seed: int) -> list[Study]:
     """`share` new studies per first visit, each finding equally often. A follow-up must stay true to its prior."""
     first_visits = [study for study in studies if study.prior_id is None]
     donors = _donors(first_visits) if share else []
@@ -81,4 +82,4 @@ def spliced_studies(studies: Sequence[Study], *, share: float, seed: int) -> lis
     rng = np.random.default_rng(seed)
     hosts = np.resize(rng.permutation(len(first_visits)), round(share * len(first_visits)))
     pools = (donors[number % len(donors)] for number in range(len(hosts)))
-    return [splice(first_visits[host], pool[rng.integers(len(pool))]) for host, pool in zip(hosts, pools, strict=True)]
+    return [mix_in(first_visits[host], pool[rng.integers(len(pool))]) for host, pool in zip(hosts, pools, strict=True)]

@@ -1,4 +1,4 @@
-"""Where each word of a draft came from: the two gates, and the graph's edges.
+"""Attribution of each token of a draft: to the prior record by the gate α, and to the graph by g and its edges.
 
 Shapes: T tokens of the draft, C candidate words, E edges that end in one.
 """
@@ -28,24 +28,24 @@ class TokenSource:
 
 @torch.inference_mode()
 def token_sources(writer: ReportWriter, case: Case, draft: str, images: ImageSource) -> list[TokenSource]:
-    """By reading the draft back. Guidance and search chose the words, but have no share in them."""
+    """By teacher forcing. Guidance and search chose the words, but have no share in them."""
     tokens = draft.split()
     if not tokens:
         return []
-    context = writer.encode([case], images)
+    encoded = writer.encode([case], images)
     targets = pad(
         [[writer.vocabulary.ids.get(token, UNKNOWN_ID) for token in tokens]], writer.network.output_bias.device
     )
-    mixture, subgraph = writer.network(context, targets), writer.inputs.subgraph_of(case)
-    log_probs, choice = mixture.log_probs_of(targets)[0], mixture.graph
+    mixture, subgraph = writer.network(encoded, targets), writer.inputs.subgraph_of(case)
+    log_probs, graph = mixture.log_probs_of(targets)[0], mixture.graph
     sources = []
     for position, token in enumerate(tokens):
         share, edge = 0.0, None
-        if choice and subgraph and token in subgraph.candidates and context.graph and context.graph.gate_open[0]:
-            from_graph = choice.log_probs[0, position, subgraph.candidates.index(token)]
-            share = (from_graph + logsigmoid(choice.gate_logits[0, position]) - log_probs[position]).exp().item()
+        if graph and subgraph and token in subgraph.candidates and encoded.graph and encoded.graph.gate_open[0]:
+            from_graph = graph.log_probs[0, position, subgraph.candidates.index(token)]
+            share = (from_graph + logsigmoid(graph.gate_logits[0, position]) - log_probs[position]).exp().item()
             to_words = [each for each in subgraph.edges if each.destination in subgraph.candidates]
-            scores = choice.edge_scores[0, position].tolist()
+            scores = graph.edge_scores[0, position].tolist()
             edge = max(pair for pair in zip(scores, to_words, strict=False) if pair[1].destination == token)[1]
         sources.append(TokenSource(token, mixture.prior_gate[0, position].item(), min(share, 1.0), edge))
     return sources

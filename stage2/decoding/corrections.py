@@ -19,7 +19,7 @@ from stage2.data.cases import Case
 
 @dataclass(frozen=True)
 class Corrections:
-    """False if the user corrected nothing."""
+    """A user's overrides of Stage 1's observations and progressions. False if there are none."""
 
     observations: Mapping[str, bool | None] = field(default_factory=dict)  # Present, absent, or not to be mentioned.
     progressions: tuple[Progression, ...] | None = None  # Of the whole study.

@@ -1,77 +1,115 @@
-"""What beam search asks for the next token: the network, alone or guided.
+"""Logits processors: each changes the next token's log-probabilities before a search chooses among them.
 
-Shapes: B unfinished studies, K beams, V vocabulary.
+Shapes: B unfinished studies, K beams, L tokens so far (the start token included), V vocabulary.
+
+Bans do not renormalise, so a draft that heads for a banned token pays for it.
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+import torch
 from torch import Tensor
 
 from recap.core.studies.observations import NO_FINDING, Observation
+from recap.core.text.vocabulary import END_ID, PAD_ID, SPECIAL_TOKENS, UNKNOWN_ID
 from stage2.data.cases import Case
-from stage2.decoding.kv_cache import BeamCache
-from stage2.modeling.network import Context, ReportNetwork
+from stage2.decoding.kv_cache import CachedDecoder
 
 # Guidance only reorders tokens that are at least this likely, against the likeliest. Among the rest its ratio is noise.
 _PLAUSIBLE = math.log(0.02)
 
 
-class Stepper:
-    """The network's own distribution, with the cache of the tokens so far."""
+class LogitsProcessor:
+    """As in transformers, but told when finished studies leave the batch and beams change places."""
 
-    def __init__(self, network: ReportNetwork, context: Context) -> None:
-        self.network, self.context = network, context
-        keys = context.decoder.current[0].keys
-        self.cache = BeamCache(len(keys), keys.device)
+    def __call__(self, tokens: Tensor, log_probs: Tensor) -> Tensor:
+        """`tokens` is [B, K, L]. `log_probs` is [B, K, V], and may be changed in place."""
+        raise NotImplementedError
 
-    def log_probs(self, last: Tensor, position: int) -> Tensor:
-        """[B, K, V], after each beam's `last` token [B, K]."""
-        return self.network.step(self.context, last, position, self.cache).log_probs()
-
-    def keep(self, studies: Tensor | None, parents: Tensor) -> None:
+    def reorder(self, studies: Tensor | None, parents: Tensor) -> None:
         """Go on with these `studies` (None for all), whose next beams continue `parents` [B, K]."""
-        if studies is not None:
-            self.context = self.context.select(studies)
-        self.cache.follow(studies, parents)
 
 
-class GuidedStepper(Stepper):
-    """Favours the tokens that a study's findings make likelier, as in classifier-free guidance (Ho and Salimans, 2022).
+class LogitsProcessorList(list[LogitsProcessor], LogitsProcessor):
+    """Several, applied in turn."""
+
+    def __call__(self, tokens: Tensor, log_probs: Tensor) -> Tensor:
+        for processor in self:
+            log_probs = processor(tokens, log_probs)
+        return log_probs
+
+    def reorder(self, studies: Tensor | None, parents: Tensor) -> None:
+        for processor in self:
+            processor.reorder(studies, parents)
+
+
+@dataclass
+class ClassifierFreeGuidance(LogitsProcessor):
+    """Favours the tokens that a study's findings make likelier (Ho and Salimans, 2022).
 
     A finding can be worded in many ways and a normal chest in few, so the likeliest report often leaves it out.
-    `normal` is the context of the same studies, `without_findings`.
     """
 
-    def __init__(self, network: ReportNetwork, context: Context, normal: Context, strength: float) -> None:
-        super().__init__(network, context)
-        self.normal, self.strength = Stepper(network, normal), strength
+    negative: CachedDecoder  # Of what to steer away from: usually the same studies, `without_findings`.
+    strength: float
 
-    def log_probs(self, last: Tensor, position: int) -> Tensor:
-        own = super().log_probs(last, position)
-        gain = own - self.normal.log_probs(last, position)
-        plausible = own >= own.amax(dim=-1, keepdim=True) + _PLAUSIBLE
-        return (own + self.strength * gain.where(plausible, gain.clamp_max(0))).log_softmax(dim=-1)
+    def __call__(self, tokens: Tensor, log_probs: Tensor) -> Tensor:
+        gain = log_probs - self.negative.step(tokens)
+        plausible = log_probs >= log_probs.amax(dim=-1, keepdim=True) + _PLAUSIBLE
+        return (log_probs + self.strength * gain.where(plausible, gain.clamp_max(0))).log_softmax(dim=-1)
 
-    def keep(self, studies: Tensor | None, parents: Tensor) -> None:
-        super().keep(studies, parents)
-        self.normal.keep(studies, parents)
+    def reorder(self, studies: Tensor | None, parents: Tensor) -> None:
+        self.negative.reorder(studies, parents)
 
 
-class BanningStepper(Stepper):
-    """`banned` is [B, V]. What is left is not renormalised, so a draft that heads for a banned word pays for it."""
+@dataclass
+class SuppressTokens(LogitsProcessor):
+    """Bans some tokens of each study."""
 
-    def __init__(self, inner: Stepper, banned: Tensor) -> None:
-        super().__init__(inner.network, inner.context)
-        self.inner, self.banned = inner, banned
+    banned: Tensor  # [B, V]
 
-    def log_probs(self, last: Tensor, position: int) -> Tensor:
-        return self.inner.log_probs(last, position).masked_fill_(self.banned[:, None], -math.inf)
+    def __call__(self, tokens: Tensor, log_probs: Tensor) -> Tensor:
+        return log_probs.masked_fill_(self.banned[:, None], -math.inf)
 
-    def keep(self, studies: Tensor | None, parents: Tensor) -> None:
-        self.inner.keep(studies, parents)
+    def reorder(self, studies: Tensor | None, parents: Tensor) -> None:
         if studies is not None:
             self.banned = self.banned[studies]
+
+
+@dataclass
+class NoRepeatNGram(LogitsProcessor):
+    """Bans each token that would complete an n-gram that its beam already holds."""
+
+    size: int  # 0 bans nothing.
+
+    def __call__(self, tokens: Tensor, log_probs: Tensor) -> Tensor:
+        if self.size == 1:  # The start token has the end token's id, and must not use it up.
+            tokens = tokens[..., 1:]
+        if 0 < self.size <= (length := tokens.shape[-1]):
+            ngrams = tokens.unfold(-1, self.size, 1)
+            repeated = (ngrams[..., :-1] == tokens[..., None, length - self.size + 1 :]).all(dim=-1)
+            log_probs.scatter_add_(-1, ngrams[..., -1], torch.where(repeated, -math.inf, 0.0))
+        return log_probs
+
+
+@dataclass
+class SpecialTokenRules(LogitsProcessor):
+    """A draft is not empty, ends at `max_length`, and holds no padding or observation token."""
+
+    max_length: int
+    compatibility: bool
+
+    def __call__(self, tokens: Tensor, log_probs: Tensor) -> Tensor:
+        if tokens.shape[-1] == self.max_length - 1:
+            # The original inherits BART's end id, 2, which in this vocabulary is the unknown token.
+            log_probs.fill_(-math.inf)[..., UNKNOWN_ID if self.compatibility else END_ID] = 0.0
+        elif tokens.shape[-1] == 1:
+            log_probs[..., END_ID] = -math.inf
+        if not self.compatibility:
+            log_probs[..., PAD_ID] = -math.inf
+            log_probs[..., UNKNOWN_ID + 1 : len(SPECIAL_TOKENS)] = -math.inf
+        return log_probs
 
 
 def without_findings(case: Case) -> Case:

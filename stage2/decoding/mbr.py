@@ -1,17 +1,16 @@
-"""Minimum Bayes risk: the candidate that agrees best with the other candidates, and with Stage 1."""
+"""Minimum Bayes risk (MBR) decoding: the candidate of the highest expected utility, with the others as references.
 
-import math
-from collections import Counter
-from collections.abc import Sequence
-from statistics import fmean
+The utility is BLEU-4 plus ROUGE-L, less a penalty for each disagreement with Stage 1.
+"""
 
-from recap.core.studies.observations import NO_FINDING, observations_of
-from recap.metrics.text import BLEU_ORDERS, repeats_itself
+from collections.abc import Iterable, Sequence
+from statistics import fmean, geometric_mean
+
+from recap.core.studies.observations import NO_FINDING, Observation, observations_of
+from recap.metrics.text import BLEU_ORDERS, ReferencePool, ngram_counts, repeats_itself, rouge_l, sentence_bleu
 from recap.reports.labellers.comparisons import read_progressions
 from recap.reports.labellers.rules import RuleLabeller
 from stage2.data.cases import Case
-
-_RECALL_WEIGHT = 1.2**2  # ROUGE-L's, as it is scored.
 
 
 def sentences_of(draft: str) -> list[str]:
@@ -22,62 +21,44 @@ def has_word(text: str) -> bool:
     return any(map(str.isalpha, text))
 
 
+def positive_findings(observations: Iterable[Observation]) -> set[str]:
+    return {each.finding for each in observations if each.positive} - {NO_FINDING}
+
+
 def disagreements(draft: str, case: Case) -> int:
     """Findings that one calls present and the other does not, and changes that the draft states otherwise."""
     stated, given = (
-        {each.finding for each in observations if each.positive and each.finding != NO_FINDING}
-        for observations in (observations_of(RuleLabeller().label([draft])[0]), case.observations)
+        positive_findings(observations_of(RuleLabeller().label([draft])[0])),
+        positive_findings(case.observations),
     )
     changes = read_progressions(draft).by_finding if case.finding_progressions else {}
     return len(stated ^ given) + sum(changes.get(finding) != change for finding, change in case.finding_progressions)
 
 
-def _ngrams(words: Sequence[str]) -> set[tuple[tuple[str, ...], int]]:
-    """Each with its number among its equals, so that an intersection clips counts as BLEU does."""
-    sizes = range(1, BLEU_ORDERS + 1)
-    counts = Counter(tuple(words[start : start + size]) for size in sizes for start in range(len(words) - size + 1))
-    return {(ngram, number) for ngram, count in counts.items() for number in range(count)}
-
-
-def _rouge_l(words: Sequence[str], places: dict[str, int], length: int) -> float:
-    """Against a text of `length` words, whose `places` are bit masks. The bit-parallel LCS of Hyyrö (2004)."""
-    row = full = (1 << length) - 1
-    for word in words:
-        matched = row & places.get(word, 0)
-        row = ((row + matched) | (row - matched)) & full
-    common = length - row.bit_count()
-    return common and (1 + _RECALL_WEIGHT) * common / (len(words) + _RECALL_WEIGHT * length)
-
-
-def similarities(candidates: Sequence[str]) -> list[float]:
+def expected_utilities(candidates: Sequence[str]) -> list[float]:
     """Each one's BLEU-4 plus ROUGE-L, with the others in turn as its reference."""
-    texts, others = [candidate.split() for candidate in candidates], len(candidates) - 1
-    if not others:
+    if len(candidates) == 1:
         return [0.0]
-    ngrams = list(map(_ngrams, texts))
-    holders = Counter(ngram for own in ngrams for ngram in own)
-    places: list[dict[str, int]] = [{} for _ in texts]
-    for words, masks in zip(texts, places, strict=True):
-        for position, word in enumerate(words):
-            masks[word] = masks.get(word, 0) | 1 << position
-    scores = []
-    for row, (words, own) in enumerate(zip(texts, ngrams, strict=True)):
-        matches = [0] * BLEU_ORDERS
-        for ngram in own:
-            matches[len(ngram[0]) - 1] += holders[ngram] - 1
-        precision = math.prod(count / (others * max(1, len(words) - order)) for order, count in enumerate(matches))
-        rest = [other for other in range(len(texts)) if other != row]
-        brevity = min(0.0, 1 - fmean(len(texts[other]) for other in rest) / max(1, len(words)))
-        rouge = fmean(_rouge_l(words, places[other], len(texts[other])) for other in rest)
-        scores.append(precision ** (1 / BLEU_ORDERS) * math.exp(brevity) + rouge)
-    return scores
+    texts = [candidate.split() for candidate in candidates]
+    counts = list(map(ngram_counts, texts))
+    pool, words_in_all, utilities = ReferencePool(counts), sum(map(len, texts)), []
+    for row, (candidate, length) in enumerate(zip(candidates, map(len, texts), strict=True)):
+        others = [*candidates[:row], *candidates[row + 1 :]]
+        sizes = [max(0, length - order) for order in range(BLEU_ORDERS)]
+        # The pool holds the candidate too, which matches each of its own n-grams.
+        matched = [found - own for found, own in zip(pool.matches_by_order(counts[row]), sizes, strict=True)]
+        drafted = len(others) * geometric_mean(max(1, size) for size in sizes)
+        reference_length = (words_in_all - length) / len(others)
+        bleu = sentence_bleu(matched, drafted=drafted, length=length, reference_length=reference_length)
+        utilities.append(bleu + fmean(rouge_l(candidate, other) for other in others))
+    return utilities
 
 
 def ranked(candidates: Sequence[str], case: Case, agreement_weight: float) -> list[str]:
     """The best first. Saying something twice costs as much as a disagreement."""
     scores = {
-        draft: similarity
+        draft: utility
         - agreement_weight * (repeats_itself(draft) + (disagreements(draft, case) if case.observations else 0))
-        for draft, similarity in zip(candidates, similarities(candidates), strict=True)
+        for draft, utility in zip(candidates, expected_utilities(candidates), strict=True)
     }
     return sorted(scores, key=lambda draft: (has_word(draft), scores[draft]), reverse=True)

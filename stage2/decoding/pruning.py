@@ -12,12 +12,15 @@ from recap.core.studies.observations import FINDINGS, NO_FINDING, SUPPORT_DEVICE
 from recap.reports.labellers.first_visits import plainly, stated_findings
 from recap.reports.labellers.lexicon import Term, find_terms
 from recap.reports.labellers.reading import Mention, read_sentence
-from stage2.data.sentence_mixing import DENIALS
+from stage2.data.sentence_mixing import IMPLICIT_DENIALS
 
 Words = list[str]
 
 _FINDINGS_OF_PARTS = {
-    **{part: {finding for finding in DENIALS if DENIALS[finding] is part} for part in DENIALS.values()},
+    **{
+        part: {finding for finding in IMPLICIT_DENIALS if IMPLICIT_DENIALS[finding] is part}
+        for part in IMPLICIT_DENIALS.values()
+    },
     re.compile(r"\b(?:pleura|pleural spaces?|costophrenic)\b"): {"Pleural Effusion", "Pneumothorax", "Pleural Other"},
     re.compile(r"\bvascula(?:rity|ture)\b"): {"Edema"},
 }
@@ -90,7 +93,7 @@ def denied_unnamed(sentence: str, findings: Set[str]) -> set[str]:
             denied |= set(FINDINGS) - {NO_FINDING, SUPPORT_DEVICES}
         if _IS_WELL.search(clause):
             denied.update(*(shown for part, shown in _FINDINGS_OF_PARTS.items() if part.search(clause)))
-        if DENIALS["Lung Opacity"].search(clause):
+        if IMPLICIT_DENIALS["Lung Opacity"].search(clause):
             denied |= {"Pleural Effusion", "Pneumothorax"}  # Readers take clear lungs to exclude these too.
     return {finding for finding in findings if finding in denied}
 

@@ -1,25 +1,26 @@
-"""A draft put together from the candidates' sentences: those that they most agree on, and none at odds with Stage 1.
+"""Minimum Bayes risk (MBR) decoding over sentences: a greedy search for the set of the highest expected BLEU.
 
-A whole sample seldom has all of the findings and none of the slips.
+The sentences come from the candidates, and none may disagree with Stage 1. A whole sample seldom has all of the
+findings and none of the slips.
 """
 
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from recap.core.studies.observations import NEGATIVE, NO_FINDING, Progression
-from recap.metrics.text import BLEU_ORDERS
+from recap.core.studies.observations import NEGATIVE, Progression
+from recap.metrics.text import BLEU_ORDERS, Ngram, ReferencePool, ngrams, sentence_bleu
 from recap.reports.labellers.reading import read_sentence
 from stage2.data.cases import Case
-from stage2.data.sentence_mixing import DENIALS
-from stage2.decoding.mbr import has_word, sentences_of
+from stage2.data.sentence_mixing import IMPLICIT_DENIALS
+from stage2.decoding.mbr import has_word, positive_findings, sentences_of
 
 # Samples leave out rare words, and so come out shorter than reports.
 _LENGTH_GAIN = 1.15
 _MOST_OPTIONS = 40
+_SMOOTHING = 0.01
 _STUTTER = re.compile(r"(?<!\S)(\S+) \1 ")
 _ALL_IS_WELL = frozenset({"clear", "normal", "unremarkable"})
 # fmt: off
@@ -33,8 +34,6 @@ _SAME_TOPIC = {
     "cardiomediastinal": "heart", "mediastinum": "mediastinal", "thoracic": "spine", "vascularity": "vasculature",
 }
 # fmt: on
-
-Ngram = tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -59,9 +58,8 @@ class _Sentence:
 
 def _ngrams(words: Sequence[str]) -> Counter[Ngram]:
     """With the full stop before the first word, so that a report's n-grams are nearly the sum of its sentences'."""
-    words = [".", *words]
-    starts = ((size, start) for size in range(1, BLEU_ORDERS + 1) for start in range(size == 1, len(words) - size + 1))
-    return Counter(tuple(words[start : start + size]) for size, start in starts)
+    orders = range(1, BLEU_ORDERS + 1)
+    return Counter(ngram for order in orders for ngram in ngrams([".", *words] if order > 1 else words, order))
 
 
 def _agrees(text: str, present: set[str], changes: dict[str, Progression]) -> bool:
@@ -73,10 +71,12 @@ def _agrees(text: str, present: set[str], changes: dict[str, Progression]) -> bo
             return False
     if any(mention.label != NEGATIVE for mention in mentions):
         return _ALL_IS_WELL.isdisjoint(text.split())  # The labeller would pass "cardiomegaly is within normal limits".
-    return not any(DENIALS[finding].search(text) for finding in present & DENIALS.keys())
+    return not any(IMPLICIT_DENIALS[finding].search(text) for finding in present & IMPLICIT_DENIALS.keys())
 
 
-def _pool(candidates: Sequence[str], present: set[str], changes: dict[str, Progression]) -> list[_Sentence]:
+def _allowed_sentences(
+    candidates: Sequence[str], present: set[str], changes: dict[str, Progression]
+) -> list[_Sentence]:
     places = defaultdict(list)
     for candidate in candidates:
         sentences = sentences_of(candidate)
@@ -88,17 +88,8 @@ def _pool(candidates: Sequence[str], present: set[str], changes: dict[str, Progr
             mentions, words = read_sentence(text).mentions, text.split()
             stated = frozenset(mention.finding for mention in mentions if mention.label != NEGATIVE)
             topic = frozenset(_SAME_TOPIC.get(word, word) for word in words) - _FILLERS
-            pool.append(
-                _Sentence(
-                    text,
-                    len(own),
-                    fmean(own),
-                    _ngrams(words),
-                    stated,
-                    frozenset(each.finding for each in mentions),
-                    topic,
-                )
-            )
+            mentioned = frozenset(mention.finding for mention in mentions)
+            pool.append(_Sentence(text, len(own), fmean(own), _ngrams(words), stated, mentioned, topic))
     return pool
 
 
@@ -107,31 +98,22 @@ class _ExpectedBleu:
 
     def __init__(self, candidates: Sequence[str]) -> None:
         self.count, self.length = len(candidates), _LENGTH_GAIN * fmean(len(each.split()) for each in candidates)
-        self.matches: dict[Ngram, list[int]] = defaultdict(list)
-        for candidate in candidates:
-            for ngram, times in _ngrams(candidate.split()).items():
-                self.matches[ngram].append(times)
+        self.references = ReferencePool(_ngrams(candidate.split()) for candidate in candidates)
 
     def __call__(self, sentences: Sequence[_Sentence], *, brevity: bool = True) -> float:
-        ngrams: Counter[Ngram] = Counter()
-        for sentence in sentences:
-            ngrams.update(sentence.ngrams)
-        matched, length = [0.01] * BLEU_ORDERS, sum(sentence.text.count(" ") + 1 for sentence in sentences)
-        for ngram, times in ngrams.items():
-            found = self.matches.get(ngram, ())
-            # Less one, for the candidate that it came from.
-            matched[len(ngram) - 1] += max(
-                0, (len(found) if times == 1 else sum(min(times, each) for each in found)) - 1
-            )
-        precision = math.prod(matched) ** (1 / BLEU_ORDERS) / (self.count * length)
-        return precision * math.exp(min(0.0, 1 - self.length / length) * brevity)
+        counts = sum((sentence.ngrams for sentence in sentences), Counter[Ngram]())
+        matched, length = [_SMOOTHING] * BLEU_ORDERS, sum(sentence.text.count(" ") + 1 for sentence in sentences)
+        for ngram, count in counts.items():  # Less one match, for the candidate that it came from.
+            matched[len(ngram) - 1] += max(0, self.references.matches(ngram, count) - 1)
+        return sentence_bleu(
+            matched, drafted=self.count * length, length=length, reference_length=self.length * brevity
+        )
 
 
-def composed(candidates: Sequence[str], case: Case) -> str:
+def sentence_mbr(candidates: Sequence[str], case: Case) -> str:
     """First each finding's most typical sentence, and then others for as long as the expected BLEU rises."""
-    present = {each.finding for each in case.observations if each.positive and each.finding != NO_FINDING}
-    changes = dict(case.finding_progressions)
-    pool, bleu = _pool(candidates, present, changes), _ExpectedBleu(candidates)
+    present, changes = positive_findings(case.observations), dict(case.finding_progressions)
+    pool, bleu = _allowed_sentences(candidates, present, changes), _ExpectedBleu(candidates)
     chosen: list[_Sentence] = []
     for finding in sorted({*present, *changes}):
         if options := [each for each in pool if finding in each.mentioned and each.adds_to(chosen)]:

@@ -1,21 +1,17 @@
-"""What a draft may not say, because the model had no means to know it: a change that it could not see, and anything
-of a finding that it cannot assess. The labeller has the last word on each sentence."""
+"""Post-editing: removes what the model had no means to know from a draft.
 
-from recap.core.studies.observations import FINDINGS, NO_FINDING
+That is a change that it could not see, and anything of a finding that it cannot assess. The labeller has the last word
+on each sentence.
+"""
+
 from recap.core.text.readable import readable
 from recap.core.text.vocabulary import UNKNOWN
-from recap.models.card import TrainingData
 from recap.reports.labellers.first_visits import compares, without_comparisons
 from recap.reports.labellers.reading import read_sentence
 from recap.reports.sentences import split_sentences
 from stage2.data.cases import Case
 from stage2.decoding.mbr import sentences_of
 from stage2.decoding.pruning import pruned, speaks_of
-
-
-def never_learnt(data: TrainingData | None) -> tuple[str, ...]:
-    """The findings that no training study had. An imported model does not record them."""
-    return tuple(name for name in FINDINGS if data and name != NO_FINDING and data.positives.get(name) == 0)
 
 
 def _sees_change(case: Case) -> bool:

@@ -1,4 +1,4 @@
-"""The decoder, which reads the prior record through the gate alpha (Section 3.3, "Concise Report Decoding").
+"""The decoder, which reads the prior record through the gate α (Section 3.3, "Concise Report Decoding").
 
 Shapes: B studies, F follow-ups among them, T positions, D width.
 
@@ -8,42 +8,50 @@ share their study's keys and values. First visits never enter the prior branch.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import Protocol, cast
 
 import torch
 from torch import Tensor, nn
 
 from recap.core.settings.schema import Stage2Settings
 from recap.core.training.kernels import Dropout, Linear
-from stage2.decoding.kv_cache import BeamCache
-from stage2.modeling.encoders import Encoded
-from stage2.modeling.layers import Attention, FeedForward, Memory, Positions
+from stage2.modeling.encoders import EncoderOutput
+from stage2.modeling.layers import Attention, FeedForward, KeyValues, Positions
+
+
+class SelfAttentionCache(Protocol):
+    """What decoding a token at a time needs of a KV cache (stage2/decoding/kv_cache.py)."""
+
+    position: int  # Of the token that is being read.
+
+    def update(self, layer: int, new: KeyValues) -> KeyValues:
+        """Store a layer's keys and values of that token, and return those of all tokens so far, with a mask."""
 
 
 @dataclass(frozen=True)
-class DecoderMemory:
-    """Each layer's keys and values of both encoders."""
+class CrossAttentionKV:
+    """Each layer's keys and values of h^c and h^p, projected once a study."""
 
-    current: Sequence[Memory]  # Of B studies.
-    prior: Sequence[Memory]  # Of F follow-ups; empty if there are none.
+    current: Sequence[KeyValues]  # Of B studies.
+    prior: Sequence[KeyValues]  # Of F follow-ups; empty if there are none.
     follow_ups: Tensor  # [F], their positions among the B.
 
-    def select(self, studies: Tensor) -> "DecoderMemory":
+    def select(self, studies: Tensor) -> "CrossAttentionKV":
         """`studies` holds ascending positions."""
         kept = torch.isin(self.follow_ups, studies).nonzero()[:, 0]
-        return DecoderMemory(
-            [memory.select(studies) for memory in self.current],
-            [memory.select(kept) for memory in self.prior] if len(kept) else [],
+        return CrossAttentionKV(
+            [kv.select(studies) for kv in self.current],
+            [kv.select(kept) for kv in self.prior] if len(kept) else [],
             torch.searchsorted(studies, self.follow_ups[kept]),
         )
 
 
 @dataclass(frozen=True)
-class Decoded:
-    """The decoder's output."""
+class DecoderOutput:
+    """h_t and α."""
 
     states: Tensor  # [B, T, D]
-    prior_gate: Tensor  # [B, T], the last layer's alpha; zero for first visits.
+    prior_gate: Tensor  # [B, T], the last layer's α; zero for first visits.
 
 
 class PriorBranch(nn.Module):
@@ -56,11 +64,12 @@ class PriorBranch(nn.Module):
         self.gate = Linear(settings.width, 1)
         self.dropout = Dropout(settings.dropout)
 
-    def forward(self, states: Tensor, prior: Memory) -> tuple[Tensor, Tensor]:
-        """h = alpha · h^p + (1 − alpha) · h^c, and alpha. The branch has no residual connection."""
+    def forward(self, states: Tensor, prior: KeyValues) -> tuple[Tensor, Tensor]:
+        """h_t and α, from `states` h̃^c_t."""
+        # h̃^p_t = Cross-Attn_p(h̃^c_t, h^p, h^p), with no residual connection
         from_prior = self.norm(self.dropout(self.attention(states, prior)).to(states.dtype))
-        alpha = self.gate(states).to(states.dtype).sigmoid()
-        return torch.lerp(states, from_prior, alpha), alpha[..., 0]
+        alpha = self.gate(states).to(states.dtype).sigmoid()  # α = σ(W_α h̃^c_t + b_α)
+        return torch.lerp(states, from_prior, alpha), alpha[..., 0]  # h_t = α · h̃^p_t + (1 − α) · h̃^c_t
 
 
 class DecoderLayer(nn.Module):
@@ -77,20 +86,22 @@ class DecoderLayer(nn.Module):
         self.dropout = Dropout(settings.dropout)
 
     def forward(
-        self, states: Tensor, own: Memory, current: Memory, prior: Memory | None, follow_ups: Tensor
-    ) -> Decoded:
-        """`own` is self-attention's memory: of `states` themselves, or with a mask that of a search so far."""
+        self, states: Tensor, own: KeyValues, current: KeyValues, prior: KeyValues | None, follow_ups: Tensor
+    ) -> DecoderOutput:
+        """`own` is for self-attention: of `states` themselves or, with a mask, from the KV cache."""
+        # h^s_t = Self-Attn(h^w_t, h^w_<t, h^w_<t)
         states = self.self_norm(states + self.dropout(self.self_attention(states, own, causal=own.mask is None)))
+        # h̃^c_t = Cross-Attn_o(h^s_t, h^c, h^c)
         states = self.current_norm(states + self.dropout(self.current_attention(states, current)))
         gate = states.new_zeros(states.shape[:2])
         if prior is not None and self.prior_branch is not None:
             mixed, alpha = self.prior_branch(states.index_select(0, follow_ups), prior)
             states, gate = states.index_copy(0, follow_ups, mixed), gate.index_copy(0, follow_ups, alpha)
-        return Decoded(self.feed_forward(states), gate)
+        return DecoderOutput(self.feed_forward(states), gate)
 
 
 class GatedDecoder(nn.Module):
-    """The stack of decoder layers."""
+    """A transformer decoder whose every layer has the gate α."""
 
     def __init__(self, settings: Stage2Settings, *, reads_prior: bool) -> None:
         super().__init__()
@@ -99,29 +110,26 @@ class GatedDecoder(nn.Module):
             DecoderLayer(settings, reads_prior=reads_prior) for _ in range(settings.decoder_layers)
         )
 
-    def project_kv(self, current: Encoded, prior: Encoded | None, follow_ups: Tensor) -> DecoderMemory:
+    def project_kv(self, current: EncoderOutput, prior: EncoderOutput | None, follow_ups: Tensor) -> CrossAttentionKV:
         layers = cast(Sequence[DecoderLayer], self.layers)
         branches = [layer.prior_branch for layer in layers if layer.prior_branch is not None]
-        return DecoderMemory(
+        return CrossAttentionKV(
             [layer.current_attention.project_kv(current.states, current.mask) for layer in layers],
             [] if prior is None else [branch.attention.project_kv(prior.states, prior.mask) for branch in branches],
             follow_ups,
         )
 
-    def forward(self, inputs: Tensor, memory: DecoderMemory) -> Decoded:
-        """All positions at once, from embedded `inputs` [B, T, D]."""
-        return self._run(self.positions(inputs), memory, None)
-
-    def step(self, inputs: Tensor, position: int, memory: DecoderMemory, cache: BeamCache) -> Decoded:
-        """One position of every beam, from its last token, embedded: [B, beams, D]."""
-        cache.open_slots()
-        return self._run(self.positions(inputs.flatten(0, 1)[:, None], position).view_as(inputs), memory, cache)
-
-    def _run(self, states: Tensor, memory: DecoderMemory, cache: BeamCache | None) -> Decoded:
+    def forward(self, inputs: Tensor, cross: CrossAttentionKV, cache: SelfAttentionCache | None) -> DecoderOutput:
+        """`inputs` is [B, T, D], embedded: all positions at once or, with a `cache`, each beam's last token."""
+        if cache is None:
+            states = self.positions(inputs)
+        else:
+            states = self.positions(inputs.flatten(0, 1)[:, None], cache.position).view_as(inputs)
         for depth, layer in enumerate(cast(Sequence[DecoderLayer], self.layers)):
             own = layer.self_attention.project_kv(states)
-            own = own if cache is None else cache.extend(depth, own)
-            prior = memory.prior[depth] if memory.prior else None
-            decoded = layer(states, own, memory.current[depth], prior, memory.follow_ups)
-            states = decoded.states
-        return decoded
+            own = own if cache is None else cache.update(depth, own)
+            output = layer(
+                states, own, cross.current[depth], cross.prior[depth] if cross.prior else None, cross.follow_ups
+            )
+            states = output.states
+        return output

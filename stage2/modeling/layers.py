@@ -14,15 +14,15 @@ _POSITION_OFFSET = 2  # BART leaves the first two rows of its position table unu
 
 
 @dataclass(frozen=True)
-class Memory:
-    """What an attention reads, projected once."""
+class KeyValues:
+    """The projected keys and values that an attention reads, with their mask."""
 
     keys: Tensor  # [B, H, S, D / H]
     values: Tensor  # [B, H, S, D / H]
     mask: Tensor | None = None  # [B, 1, 1 or T, S]
 
-    def select(self, rows: Tensor) -> "Memory":
-        return Memory(self.keys[rows], self.values[rows], None if self.mask is None else self.mask[rows])
+    def select(self, rows: Tensor) -> "KeyValues":
+        return KeyValues(self.keys[rows], self.values[rows], None if self.mask is None else self.mask[rows])
 
 
 class Attention(nn.Module):
@@ -39,25 +39,19 @@ class Attention(nn.Module):
     def _split_heads(self, states: Tensor) -> Tensor:
         return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
-    def project_kv(self, states: Tensor, mask: Tensor | None = None) -> Memory:
+    def project_kv(self, states: Tensor, mask: Tensor | None = None) -> KeyValues:
         """`states` is [B, S, D] and `mask` is [B, S]."""
         keys, values = (self._split_heads(project(states)).contiguous() for project in (self.key, self.value))
-        return Memory(keys, values, None if mask is None else mask[:, None, None])
+        return KeyValues(keys, values, None if mask is None else mask[:, None, None])
 
-    def forward(self, states: Tensor, memory: Memory, *, causal: bool = False) -> Tensor:
-        attended = attend(
-            self._split_heads(self.query(states)),
-            memory.keys,
-            memory.values,
-            memory.mask,
-            dropout_rate=self.dropout if self.training else 0.0,
-            causal=causal,
-        )
+    def forward(self, states: Tensor, kv: KeyValues, *, causal: bool = False) -> Tensor:
+        queries, rate = self._split_heads(self.query(states)), self.dropout if self.training else 0.0
+        attended = attend(queries, kv.keys, kv.values, kv.mask, dropout_rate=rate, causal=causal)
         return self.output(attended.transpose(1, 2).flatten(2))
 
 
 class FeedForward(nn.Module):
-    """Includes its residual connection and norm."""
+    """The position-wise feed-forward block, with its residual connection and norm."""
 
     def __init__(self, settings: Stage2Settings) -> None:
         super().__init__()

@@ -1,5 +1,7 @@
 """Stage 2's network, from image tokens on (Section 3.3).
 
+`encode` runs both encoders and the R-GCN once a study. `decode` runs the decoder and PrR, and mixes their outputs.
+
 Shapes: B studies, F follow-ups among them, N image tokens, T positions or beams, D width.
 """
 
@@ -15,25 +17,24 @@ from recap.core.text.vocabulary import PAD_ID, START_ID
 from recap.core.training.kernels import Linear, Packing, frozen_linear
 from stage1.standardiser import Standardiser
 from stage2.data.inputs import AGE_BANDS, Stage2Batch
-from stage2.decoding.kv_cache import BeamCache
-from stage2.modeling.decoder import Decoded, DecoderMemory, GatedDecoder
-from stage2.modeling.encoders import Encoded, RecordEncoder
+from stage2.modeling.decoder import CrossAttentionKV, GatedDecoder, SelfAttentionCache
+from stage2.modeling.encoders import EncoderOutput, RecordEncoder
 from stage2.modeling.mixture import Mixture
-from stage2.modeling.reasoning import GraphMemory, ProgressionReasoner
+from stage2.modeling.reasoning import GraphKeys, ProgressionReasoner
 from stage2.modeling.rgcn import GraphEncoder
 
 
 @dataclass(frozen=True)
-class Context:
-    """All that is computed once a study."""
+class EncodedStudies:
+    """The encoders' and the R-GCN's outputs, as the decoder and PrR read them."""
 
-    decoder: DecoderMemory
-    graph: GraphMemory | None
+    decoder: CrossAttentionKV
+    graph: GraphKeys | None
     # For training alone: the current image's state [B, D], and those of the latest prior's image and report [F, 2, D].
     summaries: tuple[Tensor, ...] = ()
 
-    def select(self, studies: Tensor) -> "Context":
-        return Context(self.decoder.select(studies), self.graph and self.graph.select(studies))
+    def select(self, studies: Tensor) -> "EncodedStudies":
+        return EncodedStudies(self.decoder.select(studies), self.graph and self.graph.select(studies))
 
 
 class ReportNetwork(Packing):
@@ -74,11 +75,12 @@ class ReportNetwork(Packing):
     def _project(self, tokens: Tensor, standardiser: Standardiser | None) -> Tensor:
         return self.image_projection(tokens if standardiser is None else standardiser(tokens))
 
-    def _encode_current(self, inputs: Stage2Batch, frontal: Tensor, lateral: Tensor) -> Encoded:
+    def _encode_current(self, inputs: Stage2Batch, frontal: Tensor, lateral: Tensor) -> EncoderOutput:
+        """h^c = Encoder_o([X^c; [F*V]; O^c])"""
         image, ids = self._project(frontal, self.standardiser), inputs.observation_ids
         masks = [ids.new_ones(image.shape[:2], dtype=torch.bool), ids != PAD_ID]
         if self.views > 1:
-            side, mask = _spread(self._project(lateral, self.lateral_standardiser), inputs.with_lateral, len(ids))
+            side, mask = _scatter_rows(self._project(lateral, self.lateral_standardiser), inputs.with_lateral, len(ids))
             image = torch.cat([image, side], dim=1)
             masks.insert(1, mask)
         text = self.embedding(ids)
@@ -86,22 +88,24 @@ class ReportNetwork(Packing):
             text = text + self.change_embedding(inputs.change_ids)
         return self.observation_encoder(image, text, torch.cat(masks, dim=1))
 
-    def _encode_priors(self, encoder: RecordEncoder, inputs: Stage2Batch, image_tokens: Tensor) -> Encoded:
-        """Each record alone. A follow-up's records then stand side by side, the latest first."""
+    def _encode_priors(self, encoder: RecordEncoder, inputs: Stage2Batch, image_tokens: Tensor) -> EncoderOutput:
+        """h^p = Encoder_p([X^p; Y^p]) of each record alone. A follow-up's are then concatenated, the latest first."""
         ids, (follow_up, rank, age) = inputs.prior_report_ids, inputs.prior_places.unbind(dim=1)
-        image, mask = _spread(self._project(image_tokens, self.standardiser), inputs.priors_with_image, len(ids))
+        image, mask = _scatter_rows(self._project(image_tokens, self.standardiser), inputs.priors_with_image, len(ids))
         tables = ((self.rank_embedding, rank), (self.age_embedding, age))
-        when = sum(table(rows)[:, None] for table, rows in tables if table is not None)
-        records = encoder(image + when, self.embedding(ids) + when, torch.cat([mask, ids != PAD_ID], dim=1))
+        time_embedding = sum(table(rows)[:, None] for table, rows in tables if table is not None)
+        mask = torch.cat([mask, ids != PAD_ID], dim=1)
+        records = encoder(image + time_embedding, self.embedding(ids) + time_embedding, mask)
         if len(ids) == len(inputs.follow_ups):
             return records
         most, follow_ups = int(rank.max()) + 1, len(inputs.follow_ups)
         parts = (
-            _spread(part, follow_up * most + rank, follow_ups * most)[0] for part in (records.states, records.mask)
+            _scatter_rows(part, follow_up * most + rank, follow_ups * most)[0]
+            for part in (records.states, records.mask)
         )
-        return Encoded(*(part.unflatten(0, (follow_ups, most)).flatten(1, 2) for part in parts))
+        return EncoderOutput(*(part.unflatten(0, (follow_ups, most)).flatten(1, 2) for part in parts))
 
-    def encode(self, inputs: Stage2Batch, image_tokens: Tensor) -> Context:
+    def encode(self, inputs: Stage2Batch, image_tokens: Tensor) -> EncodedStudies:
         """`image_tokens` is [images, N, encoder width], of `inputs.images`."""
         counts = (len(inputs.observation_ids), len(inputs.with_lateral), len(inputs.priors_with_image))
         frontal, lateral, earlier = image_tokens.split(counts)
@@ -112,28 +116,25 @@ class ReportNetwork(Packing):
         if self.graph_encoder is not None and self.reasoner is not None and inputs.graph is not None:
             graph = self.reasoner.project_kv(self.graph_encoder(inputs.graph), inputs.graph)
         starts = current.states[:0, :2] if prior is None else prior.states[:, [0, frontal.shape[1]]]
-        return Context(
+        return EncodedStudies(
             self.decoder.project_kv(current, prior, inputs.follow_ups), graph, (current.states[:, 0], starts)
         )
 
-    def forward(self, context: Context, targets: Tensor) -> Mixture:
-        """The distribution of each of `targets` [B, T], given those before it."""
-        previous = functional.pad(targets[:, :-1], (1, 0), value=START_ID)
-        return self._mix(self.decoder(self.embedding(previous), context.decoder), context)
+    def forward(self, encoded: EncodedStudies, targets: Tensor) -> Mixture:
+        """Teacher forcing: the distribution of each of `targets` [B, T], given those before it."""
+        return self.decode(encoded, functional.pad(targets[:, :-1], (1, 0), value=START_ID))
 
-    def step(self, context: Context, last: Tensor, position: int, cache: BeamCache) -> Mixture:
-        """The distribution of the token after each beam's `last` [B, T]."""
-        return self._mix(self.decoder.step(self.embedding(last), position, context.decoder, cache), context)
-
-    def _mix(self, decoded: Decoded, context: Context) -> Mixture:
-        logits = frozen_linear(self, decoded.states, self.embedding.weight, self.output_bias)
-        choice = self.reasoner(decoded.states, context.graph) if self.reasoner and context.graph else None
-        return Mixture(logits, choice, decoded.prior_gate, decoded.states, clamped=self.compatibility)
+    def decode(self, encoded: EncodedStudies, tokens: Tensor, cache: SelfAttentionCache | None = None) -> Mixture:
+        """The distribution of the token after each of `tokens` [B, T], which with a `cache` are the beams' last."""
+        output = self.decoder(self.embedding(tokens), encoded.decoder, cache)
+        logits = frozen_linear(self, output.states, self.embedding.weight, self.output_bias)  # W_V h_t + b_V
+        graph = self.reasoner(output.states, encoded.graph) if self.reasoner and encoded.graph else None
+        return Mixture(logits, graph, output.prior_gate, output.states, clamped=self.compatibility)
 
 
-def _spread(tokens: Tensor, rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def _scatter_rows(tokens: Tensor, rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """`tokens` [some, N, ...] at `rows` of `count`, with zeros elsewhere; and the mask [count, N] of those given."""
     mask = rows.new_zeros(count, tokens.shape[1], dtype=torch.bool).index_fill(0, rows, True)
-    return tokens if len(rows) == count else tokens.new_zeros(count, *tokens.shape[1:]).index_copy(
-        0, rows, tokens
-    ), mask
+    if len(rows) < count:
+        tokens = tokens.new_zeros(count, *tokens.shape[1:]).index_copy(0, rows, tokens)
+    return tokens, mask

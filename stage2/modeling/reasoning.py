@@ -16,27 +16,28 @@ from recap.core.settings.schema import Stage2Settings
 from recap.core.text.vocabulary import PAD_ID
 from recap.core.training.kernels import dot_products, linear
 from stage2.data.graph_batch import GraphBatch
+from stage2.modeling.rgcn import relation_products
 
 # Finite, so that a study without candidates gets a softmax of numbers; its closed gate then discards it.
 IMPOSSIBLE = -1e9
 
 
 @dataclass(frozen=True)
-class GraphMemory:
-    """What reasoning needs of the subgraphs, computed once for all tokens."""
+class GraphKeys:
+    """The subgraphs as PrR reads them, projected once a study."""
 
-    edge_keys: Tensor  # [B, E, D]
-    word_keys: Tensor  # [B, C, D]
-    averaging: Tensor  # [B, E, C]
+    edge_keys: Tensor  # [B, E, D], W_r [h_o; h_e].
+    word_keys: Tensor  # [B, C, D], W_s h_e.
+    averaging: Tensor  # [B, E, C], 1/|N_e| where the edge ends in the word.
     tokens: Tensor  # [B, C]
     gate_open: Tensor  # [B]
 
-    def select(self, studies: Tensor) -> "GraphMemory":
-        return GraphMemory(*(getattr(self, field.name)[studies] for field in fields(self)))
+    def select(self, studies: Tensor) -> "GraphKeys":
+        return GraphKeys(*(getattr(self, field.name)[studies] for field in fields(self)))
 
 
 @dataclass(frozen=True)
-class GraphChoice:
+class GraphDistribution:
     """The graph's distribution over its candidate words, and its gate."""
 
     log_probs: Tensor  # [B, T, C], log p_G.
@@ -57,16 +58,16 @@ class ProgressionReasoner(nn.Module):
         self.self_weight = nn.Parameter(torch.zeros(width, width))
         self.gate = nn.Linear(width, 1, bias=False)
 
-    def project_kv(self, nodes: Tensor, graph: GraphBatch) -> GraphMemory:
+    def project_kv(self, nodes: Tensor, graph: GraphBatch) -> GraphKeys:
         """`nodes` is [N, D], from the R-GCN."""
         nodes = nodes * self.scale
         observations, words = graph.edge_observations, graph.edge_words
-        keys = observations.transform(nodes, self.observation_weights).index_select(0, observations.of_edge)
-        keys = keys + words.transform(nodes, self.word_weights).index_select(0, words.of_edge)
+        keys = relation_products(nodes, self.observation_weights, observations).index_select(0, observations.of_edge)
+        keys = keys + relation_products(nodes, self.word_weights, words).index_select(0, words.of_edge)
         studies, edges, candidates = graph.averaging.shape
         padded = keys.new_zeros(studies * edges, keys.shape[1]).index_copy(0, graph.edge_slots, keys)
         word_keys = linear(nodes.index_select(0, graph.candidate_nodes.flatten()), self.self_weight.T)
-        return GraphMemory(
+        return GraphKeys(
             edge_keys=padded.unflatten(0, (studies, edges)),
             word_keys=word_keys.unflatten(0, (studies, candidates)),
             averaging=graph.averaging.to(keys.dtype),
@@ -74,10 +75,13 @@ class ProgressionReasoner(nn.Module):
             gate_open=graph.gate_open,
         )
 
-    def forward(self, states: Tensor, memory: GraphMemory) -> GraphChoice:
-        edge_scores = dot_products(states, memory.edge_keys)
-        from_edges = edge_scores.tanh() @ memory.averaging  # ps_t(e)
-        scores = self.neighbour_weight * from_edges.float() + dot_products(states, memory.word_keys).tanh()
-        scores = scores.masked_fill((memory.tokens == PAD_ID)[:, None], IMPOSSIBLE)
-        gate_logits = self.gate(states)[..., 0].float().masked_fill(~memory.gate_open[:, None], IMPOSSIBLE)
-        return GraphChoice(scores.log_softmax(dim=-1), gate_logits, memory.tokens, edge_scores)
+    def forward(self, states: Tensor, keys: GraphKeys) -> GraphDistribution:
+        edge_scores = dot_products(states, keys.edge_keys)
+        # ps_t(e) = 1/|N_e| Σ tanh(h_t · W_r [h_o; h_e]), over the edges (o, r) that end in e
+        from_edges = edge_scores.tanh() @ keys.averaging
+        # p̂s_t(e) = γ · ps_t(e) + tanh(h_t · W_s h_e)
+        scores = self.neighbour_weight * from_edges.float() + dot_products(states, keys.word_keys).tanh()
+        scores = scores.masked_fill((keys.tokens == PAD_ID)[:, None], IMPOSSIBLE)
+        # g_t = σ(W_g h_t), and p_G = Softmax(p̂s_t)
+        gate_logits = self.gate(states)[..., 0].float().masked_fill(~keys.gate_open[:, None], IMPOSSIBLE)
+        return GraphDistribution(scores.log_softmax(dim=-1), gate_logits, keys.tokens, edge_scores)

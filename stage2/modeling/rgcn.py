@@ -9,8 +9,14 @@ from torch_geometric.nn import MessagePassing
 
 from graph_builder.graph import Relation
 from recap.core.settings.schema import Stage2Settings
-from recap.core.training.kernels import Dropout, Linear
-from stage2.data.graph_batch import GraphBatch
+from recap.core.training.kernels import Dropout, Linear, linear
+from stage2.data.graph_batch import GraphBatch, RelationPairs
+
+
+def relation_products(states: Tensor, matrices: Tensor, pairs: RelationPairs) -> Tensor:
+    """W_r h_k, which is `states[k] @ matrices[r]`, for each pair (r, k)."""
+    by_relation = zip(pairs.nodes, matrices.unbind(), strict=True)
+    return torch.cat([linear(states.index_select(0, nodes), matrix.T) for nodes, matrix in by_relation])
 
 
 class RelationalLayer(MessagePassing):
@@ -27,9 +33,9 @@ class RelationalLayer(MessagePassing):
         self.dropout = Dropout(settings.dropout)
 
     def forward(self, states: Tensor, graph: GraphBatch) -> Tensor:
-        sent = graph.senders.transform(states, self.relation_weights).float()
-        routes = torch.stack([graph.senders.of_edge, graph.receivers])
-        received = self.propagate(routes, x=(sent, None), size=(len(sent), len(states)))
+        messages = relation_products(states, self.relation_weights, graph.senders).float()
+        edge_index = torch.stack([graph.senders.of_edge, graph.receivers])
+        received = self.propagate(edge_index, x=(messages, None), size=(len(messages), len(states)))
         return self.dropout(received + self.self_loop(states)).relu()
 
 

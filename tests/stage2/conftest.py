@@ -10,24 +10,24 @@ from stage2.generator import ReportWriter
 from tests.tiny import tiny_settings
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def corpus(phantom_corpus):
     return load_corpus(phantom_corpus)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def studies(corpus):
     chosen = corpus.split("train")[:6]
     assert 0 < sum(study.prior_id is not None for study in chosen) < 6
     return chosen
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def cases(corpus, studies):
     return [gold_case(corpus, study) for study in studies]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def make_writer(corpus):
     """An untrained Stage 2 whose weights are large enough for every input to matter."""
     vocabulary = Vocabulary.build(corpus.training_reports(), cleaner="clinical", min_count=2)

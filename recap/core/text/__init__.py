@@ -1,1 +1,1 @@
-"""Cleaning, sentences, temporal words and the vocabulary."""
+"""Tokenisation (cleaners.py), the vocabulary, and detokenisation (readable.py)."""

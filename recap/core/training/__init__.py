@@ -1,1 +1,1 @@
-"""The training loop of both stages."""
+"""Training for every model: `Trainer` (loop.py) trains a `Task` (task.py), with resumable checkpoints."""

@@ -34,8 +34,8 @@ def prefers_onednn() -> bool:
     return amd and has_onednn()
 
 
-def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None, *, gelu: bool = False) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "gelu" if gelu else "none", [], "none")
+def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "none")
 
 
 class _OneDnnLinear(torch.autograd.Function):
@@ -69,19 +69,16 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
 _packed: WeakKeyDictionary[nn.Module, tuple[object, Tensor]] = WeakKeyDictionary()
 
 
-def frozen_linear(
-    owner: nn.Module, inputs: Tensor, weight: Tensor, bias: Tensor | None, *, gelu: bool = False
-) -> Tensor:
+def frozen_linear(owner: nn.Module, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`linear`, but at inference with `weight` converted and laid out for oneDNN once, and not at every call."""
     dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else inputs.dtype
     suits = inputs.is_cpu and (has_onednn() if dtype == torch.bfloat16 else dtype == torch.float32 and prefers_onednn())
     if owner.training or torch.is_grad_enabled() or not suits or weight.numel() < _WORTH_PACKING or not inputs.numel():
-        outputs = linear(inputs, weight, bias)
-        return functional.gelu(outputs) if gelu else outputs
+        return linear(inputs, weight, bias)
     state = (weight.data_ptr(), weight._version, dtype)
     if (found := _packed.get(owner)) is None or found[0] != state:
         found = _packed[owner] = (state, torch.ops.mkldnn._reorder_linear_weight(weight.detach().to(dtype)))
-    return _onednn(inputs.to(dtype), found[1], None if bias is None else bias.to(dtype), gelu=gelu)
+    return _onednn(inputs.to(dtype), found[1], None if bias is None else bias.to(dtype))
 
 
 class Packing(nn.Module):
@@ -98,13 +95,6 @@ class Linear(nn.Linear, Packing):
 
     def forward(self, inputs: Tensor) -> Tensor:
         return frozen_linear(self, inputs, self.weight, self.bias)
-
-
-class GeluLinear(Linear):
-    """With the activation that follows it, which oneDNN applies before the result leaves the cache."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return frozen_linear(self, inputs, self.weight, self.bias, gelu=True)
 
 
 def use_quick_linears(model: nn.Module) -> None:

@@ -22,6 +22,8 @@ from recap.core.training.devices import autocast, default_device
 from recap.core.training.schedule import epoch_batches, learning_rate_factor
 from recap.core.training.task import Task
 
+MAX_GRAD_NORM = 1.0
+
 
 class Trainer:
     """Trains a task, with its checkpoints in `folder`."""
@@ -79,7 +81,7 @@ class Trainer:
             self.task.train()
         losses = self._backward(batch)
         parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
-        norm = self.accelerator.clip_grad_norm_(parameters, settings.max_grad_norm)
+        norm = self.accelerator.clip_grad_norm_(parameters, MAX_GRAD_NORM)
         loss = sum(losses.values())
         if not math.isfinite(loss + float(norm)):
             raise RecapError(

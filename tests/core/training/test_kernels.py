@@ -38,19 +38,16 @@ def test_dropout_drops_its_rate_and_keeps_the_mean():
 
 
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 5e-2)])
-@pytest.mark.parametrize(("kind", "activation"), [(kernels.Linear, torch.clone), (kernels.GeluLinear, functional.gelu)])
-def test_a_packed_weight_follows_training_and_loading(monkeypatch, bfloat16, tolerance, kind, activation):
+def test_a_packed_weight_follows_training_and_loading(monkeypatch, bfloat16, tolerance):
     monkeypatch.setattr(kernels, "prefers_onednn", kernels.has_onednn)
     monkeypatch.setattr(kernels, "_WORTH_PACKING", 1)
     torch.manual_seed(0)
-    layer, inputs = kind(8, 6), torch.randn(3, 5, 8)
+    layer, inputs = kernels.Linear(8, 6), torch.randn(3, 5, 8)
 
     def check():
         with torch.no_grad(), autocast("fast" if bfloat16 else "fp32", inputs.device):
             packed = layer.eval()(inputs).float()
-        torch.testing.assert_close(
-            packed, activation(functional.linear(inputs, layer.weight, layer.bias)), atol=tolerance, rtol=0
-        )
+        torch.testing.assert_close(packed, functional.linear(inputs, layer.weight, layer.bias), atol=tolerance, rtol=0)
 
     check()
     layer.load_state_dict(kernels.Linear(8, 6).state_dict())

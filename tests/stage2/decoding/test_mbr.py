@@ -10,24 +10,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recap.core.studies.observations import Observation, Progression
-from recap.core.text.vocabulary import END_ID, START_ID, UNKNOWN, UNKNOWN_ID
+from recap.core.text.vocabulary import END_ID, UNKNOWN, UNKNOWN_ID
 from recap.metrics.text import bleu, rouge_l
 from recap.reports.labellers.comparisons import makes_comparison
 from stage1.image_sources import LiveImages
 from stage2.data.cases import Case
-from stage2.decoding.logits_processors import Stepper
-from stage2.decoding.mbr import disagreements, ranked, similarities
+from stage2.decoding.mbr import disagreements, expected_utilities, ranked
 from stage2.decoding.sampling import sample
-from stage2.decoding.sentence_mbr import composed
+from stage2.decoding.sentence_mbr import sentence_mbr
 
 TEXTS = st.lists(st.sampled_from("abc"), min_size=4, max_size=70).map(" ".join)
 
 
 @given(st.lists(TEXTS, min_size=2, max_size=4))
-def test_similarity_is_the_scorers_bleu_plus_rouge(candidates):
+def test_the_utility_is_the_scorers_bleu_plus_rouge(candidates):
     first, *others = candidates
     expected = bleu([first] * len(others), others)[3] + np.mean([rouge_l(first, other) for other in others])
-    assert similarities(candidates)[0] == pytest.approx(expected, abs=1e-3)
+    assert expected_utilities(candidates)[0] == pytest.approx(expected, abs=1e-3)
 
 
 def test_agreement_with_stage_1_outweighs_the_majority():
@@ -39,7 +38,7 @@ def test_agreement_with_stage_1_outweighs_the_majority():
 
 def test_a_candidate_without_a_word_comes_last():
     assert ranked([". .", ". .", "", "no effusion ."], Case(""), 0)[0] == "no effusion ."
-    assert composed([". .", ". .", ". . no effusion ."], Case("")) == "no effusion ."
+    assert sentence_mbr([". .", ". .", ". . no effusion ."], Case("")) == "no effusion ."
 
 
 def test_a_wrong_direction_is_a_disagreement():
@@ -61,19 +60,18 @@ def peaked(writer, *favourites):
 @torch.no_grad()
 def test_samples_follow_the_models_distribution(make_writer, cases):
     writer = peaked(make_writer(*MILD), "left", "right")
-    context = writer.encode(cases[:1], LiveImages(writer.encoder))
-    chances = Stepper(writer.network, context).log_probs(torch.tensor([[START_ID]]), 0).exp().flatten()
-    chances = chances.index_fill(0, torch.tensor(END_ID), 0)
-    chances = chances * (chances >= 0.02)
+    start = writer.prepare_search(cases[:1], LiveImages(writer.encoder))
+    decoder, _ = start(False)
+    probabilities = decoder.step(decoder.start_tokens).exp().flatten().index_fill(0, torch.tensor(END_ID), 0)
+    probabilities = probabilities * (probabilities >= 0.02)
     firsts = Counter(
-        ids[0]
-        for seed in range(8)
-        for ids in sample(
-            Stepper(writer.network, context), writer.settings.generation, count=40, seed=seed, max_length=40
-        )[0]
+        ids[0] for seed in range(8) for ids in sample(*start(False), count=40, seed=seed, max_length=40)[0]
     )
     assert firsts.total() > 250 and len(firsts) > 1
-    expected = {token: (chances[token] / chances.sum()).item() for token in chances.nonzero().flatten().tolist()}
+    expected = {
+        token: (probabilities[token] / probabilities.sum()).item()
+        for token in probabilities.nonzero().flatten().tolist()
+    }
     assert {token: count / firsts.total() for token, count in firsts.items()} == pytest.approx(expected, abs=0.08)
 
 
@@ -126,7 +124,7 @@ SAMPLES = [
 )
 def test_a_composition_has_the_findings_once_each_and_nothing_that_denies_them(findings, expected):
     case = Case("", observations=tuple(Observation(finding, True) for finding in findings))
-    sentences = composed(SAMPLES, case).removesuffix(" .").split(" . ")
+    sentences = sentence_mbr(SAMPLES, case).removesuffix(" .").split(" . ")
     assert [each for each in sentences if each in expected] == expected
     assert set(sentences) - set(expected) <= {"there is no pneumothorax", "the bones are intact"}
 

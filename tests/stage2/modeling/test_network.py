@@ -13,6 +13,7 @@ from stage1.backbones import Normalisation
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import LiveImages
 from stage2.generator import ReportWriter
+from stage2.modeling.losses import loss_sums
 
 
 def log_probs(writer, cases, reports):
@@ -35,7 +36,7 @@ def test_the_mixture_is_a_distribution_even_without_candidates(make_writer, case
     torch.testing.assert_close(whole.gather(-1, targets[..., None])[..., 0], mixture.log_probs_of(targets))
     gates = mixture.graph.gate_logits.sigmoid()
     assert not gates[0].any() and gates[1:].all()
-    sum(mixture.loss_sums(targets, gate_weight=0.5).values()).backward()
+    sum(loss_sums(mixture, targets, gate_weight=0.5).values()).backward()
     assert all(parameter.grad.isfinite().all() for parameter in writer.network.parameters())
 
 

@@ -1,4 +1,4 @@
-"""Starting Stage 2 from a trained one whose vocabulary and graph are smaller."""
+"""Warm-starting Stage 2 from a trained one whose vocabulary and graph are smaller."""
 
 from collections.abc import Sequence
 
@@ -17,7 +17,7 @@ def _rows_by_name(fresh: Tensor, trained: Tensor, names: Sequence[str], trained_
 
 
 @torch.no_grad()
-def take_weights(writer: ReportWriter, trained: ReportWriter) -> None:
+def warm_start(writer: ReportWriter, trained: ReportWriter) -> None:
     """`writer` has the same architecture, and every word and node of `trained`."""
     fresh = writer.network.state_dict()
     tensors = {name: tensor.to(fresh[name].device) for name, tensor in trained.network.state_dict().items()}
