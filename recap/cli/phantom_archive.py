@@ -28,7 +28,7 @@ def phantom_archive(
         raise unknown_name("--flaw", flaw, map(str, Flaw))
     visits = cohort_visits(patients=patients, seed=seed)
     planted = write_archive(out, visits, seed=seed, flaw=Flaw(flaw) if flaw else None, overwrite=overwrite)
-    print(f"Wrote {out}: {len(visits):,} synthetic studies, and {planted.total():,} strays, which {PLANTED} counts.")
+    print(f"Wrote {out}: {len(visits):,} synthetic studies, and {planted.total():,} distractors, counted in {PLANTED}.")
     print(
         "Next:",
         shlex.join(["recap", "prepare", "dicom", str(out / IMAGES), "--reports", str(out / REPORTS)]),

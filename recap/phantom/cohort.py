@@ -7,15 +7,14 @@ import numpy as np
 from PIL import Image
 
 from recap.core.errors import RecapError
-from recap.phantom.anatomy import Acquisition, Anatomy
-from recap.phantom.chance import pick
-from recap.phantom.course import first_findings, next_findings
-from recap.phantom.drawing import draw
-from recap.phantom.findings import Planted
-from recap.phantom.wording import Report, write_report
+from recap.phantom.drawing import Acquisition, Anatomy, draw
+from recap.phantom.findings import PlantedFinding, first_findings, next_findings
+from recap.phantom.reports import Report, write_report
+from recap.phantom.sampling import pick
 
 # Scores carry it in their signature. Raise it whenever a seed gives other images or reports than before.
 VERSION = 1
+FORMAT = f"phantom-v{VERSION}"
 MAX_PATIENTS = 100_000
 
 _VISIT_COUNTS, _VISIT_COUNT_WEIGHTS = (1, 2, 3, 4), (0.28, 0.33, 0.22, 0.17)
@@ -27,6 +26,8 @@ _SPLIT_CYCLE = 25
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Visit:
+    """One synthetic study: its ground truth, its report and all that is needed to draw its image."""
+
     id: str
     patient_id: str
     split: str
@@ -35,7 +36,7 @@ class Visit:
     anatomy: Anatomy
     acquisition: Acquisition
     noise_seed: int
-    findings: tuple[Planted, ...]
+    findings: tuple[PlantedFinding, ...]
     report: Report
 
     def draw(self) -> Image.Image:

@@ -10,10 +10,8 @@ from recap.core.studies.corpus import Corpus, Provenance
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.store import load_corpus, save_corpus
 from recap.core.studies.study import SPLITS, Study, StudyImage, View
-from recap.phantom.cohort import VERSION, Visit, cohort_visits
+from recap.phantom.cohort import FORMAT, Visit, cohort_visits
 from recap.phantom.findings import PHANTOM_FINDINGS
-
-FORMAT = f"phantom-v{VERSION}"
 
 
 def _image_name(visit: Visit) -> str:

@@ -9,9 +9,9 @@ from recap.core.images.loading import load_image
 from recap.core.studies.observations import POSITIVE
 from recap.core.studies.store import load_corpus
 from recap.core.text.cleaners import clean_clinical
+from recap.phantom.archive.orders import NAME_WORDS, accession_of
+from recap.phantom.archive.paraphrase import paraphrase_report
 from recap.phantom.cohort import cohort_visits
-from recap.phantom.house_style import restate
-from recap.phantom.orders import NAME_WORDS, accession_of
 from recap.reports.labellers import load_labeller
 from recap.reports.labellers.comparisons import makes_comparison, read_progressions
 from recap.reports.labellers.rules import mentions
@@ -21,7 +21,7 @@ from tests.tiny import tiny_options
 pytestmark = pytest.mark.usefixtures("without_controls")
 
 # Accents are left off, so that a name is found however a file encodes them.
-PERSONAL = re.compile("|".join([*(word.split("ó")[0] for word in NAME_WORDS), r"\bp\d{5}\b"]), re.IGNORECASE)
+PHI = re.compile("|".join([*(word.split("ó")[0] for word in NAME_WORDS), r"\bp\d{5}\b"]), re.IGNORECASE)
 
 
 @pytest.fixture(scope="module")
@@ -44,7 +44,7 @@ def prepare(cli, tmp_path):
     return prepare
 
 
-def test_the_archive_gives_the_phantom_and_counts_every_stray(archive, prepare, phantom_corpus):
+def test_the_archive_gives_the_phantom_and_counts_every_distractor(archive, prepare, phantom_corpus):
     (corpus, outcome), phantom = prepare(archive), load_corpus(phantom_corpus)
     assert list(corpus.by_id) == [accession_of(study.id) for study in phantom.studies]
     for found, planted in zip(corpus.studies, phantom.studies, strict=True):
@@ -53,10 +53,10 @@ def test_the_archive_gives_the_phantom_and_counts_every_stray(archive, prepare, 
             assert getattr(found, name) == getattr(planted, name), (name, found.report)
         assert load_image(found.image).tobytes() == load_image(planted.image).tobytes()
         assert found.report.endswith(" film.") and all(found.extra[key] for key in ("sex", "age", "device", "site"))
-    strays = json.loads((archive / "planted.json").read_text())["left_out"]
-    assert len(strays) == 16
-    assert Counter(exclusion.reason for exclusion in corpus.exclusions) == strays
-    assert all(f"{reason}: {count} (" in outcome.out for reason, count in strays.items())
+    distractors = json.loads((archive / "planted.json").read_text())["left_out"]
+    assert len(distractors) == 16
+    assert Counter(exclusion.reason for exclusion in corpus.exclusions) == distractors
+    assert all(f"{reason}: {count} (" in outcome.out for reason, count in distractors.items())
     assert "Warning" not in outcome.err
 
 
@@ -84,7 +84,7 @@ def test_no_planted_name_reaches_a_model_a_log_or_a_draft(prepare, cli, tmp_path
     texts["logs"] = " ".join(outcome.out + outcome.err for outcome in outcomes)
     texts["sections"] = " ".join(text for study in corpus.studies for text in (study.report, *study.sections.values()))
     assert {"run/model/vocabulary.json", "run/model/graph.json", "run/drafts.csv"} <= texts.keys()
-    assert {name: found[0] for name, text in texts.items() if (found := PERSONAL.search(text))} == {}
+    assert {name: found[0] for name, text in texts.items() if (found := PHI.search(text))} == {}
     words = set(json.loads(texts["run/model/vocabulary.json"])["words"])
     assert {word for word in words if re.search(r"\d", word)} == {"3.5", "4.5"}
     assert words.isdisjoint({"hickman", "small", "long", "lung", "dr", "discussed", "signed", "mrn", "radiologist"})
@@ -140,10 +140,10 @@ def test_a_second_archive_keeps_a_users_files_and_edits(cli, tmp_path):
 
 
 @pytest.mark.parametrize("clean", [str, clean_clinical], ids=["raw", "cleaned"])
-def test_the_house_style_says_the_same_in_other_words(clean):
+def test_the_paraphrase_says_the_same_in_other_words(clean):
     rng, usual, other = np.random.default_rng(0), set(), set()
     for visit in cohort_visits(patients=200, seed=1):
-        text = clean(restate(visit, rng))
+        text = clean(paraphrase_report(visit, rng))
         comparisons = read_progressions(text)
         assert load_labeller().label([text]) == [visit.report.labels], text
         assert comparisons.overall == visit.report.progressions, text

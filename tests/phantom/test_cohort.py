@@ -6,9 +6,8 @@ import pytest
 from recap.core.errors import RecapError
 from recap.core.files import digest
 from recap.core.studies.observations import FINDINGS, POSITIVE
-from recap.phantom import PHANTOM_FINDINGS, VERSION
-from recap.phantom.cohort import cohort_visits
-from recap.phantom.findings import KINDS, Change
+from recap.phantom.cohort import VERSION, cohort_visits
+from recap.phantom.findings import FINDING_TYPES, PHANTOM_FINDINGS, Change
 
 
 @pytest.fixture(scope="module")
@@ -65,7 +64,7 @@ def test_changes_follow_from_the_prior(pairs):
                 assert (now.side, now.nature, now.offset) == (then.side, then.nature, then.offset)
                 growth = (now.grade or 0) - (then.grade or 0)
                 assert (growth > 0, growth < 0) == (now.change is Change.INCREASED, now.change is Change.DECREASED)
-    assert seen >= {(finding, change) for finding, kind in KINDS.items() if kind.sizes for change in Change}
+    assert seen >= {(finding, change) for finding, kind in FINDING_TYPES.items() if kind.sizes for change in Change}
 
 
 @pytest.mark.parametrize(

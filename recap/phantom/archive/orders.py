@@ -1,4 +1,4 @@
-"""The paperwork of the phantom's hospital: who is who, and under which numbers."""
+"""Imaging orders: the invented PHI (names, ids, accession numbers) that a study's files and report share."""
 
 import uuid
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _DEVICES = (("Phantom Imaging", "Wall 1"), ("Phantom Imaging", "Mobile 2"), ("Fi
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Order:
-    """One examination."""
+    """One examination, as the RIS and the PACS know it."""
 
     number: int  # Chooses its quirks.
     accession: str

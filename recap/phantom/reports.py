@@ -1,4 +1,4 @@
-"""Writes a visit's report, and the labels and progressions that it states."""
+"""Fills the templates into a visit's report, and keeps the ground truth: the labels and progressions that it states."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -15,15 +15,15 @@ from recap.core.studies.observations import (
     Progression,
     in_order,
 )
-from recap.phantom import phrases
-from recap.phantom.anatomy import Anatomy
-from recap.phantom.chance import pick
-from recap.phantom.findings import KINDS, LESION_DIAMETERS_CM, Change, Planted
+from recap.phantom import templates
+from recap.phantom.drawing import Anatomy
+from recap.phantom.findings import FINDING_TYPES, LESION_DIAMETERS_CM, Change, PlantedFinding
+from recap.phantom.sampling import pick
 
 _MIN_WORDS, _MAX_WORDS = 25, 48
 _PHRASE_WEIGHTS = (0.65, 0.22, 0.13)
-_NEGATIVE_CHANCE = 0.9
-_SWAP_CHANCE = 0.15
+_NEGATIVE_PROBABILITY = 0.9
+_SWAP_PROBABILITY = 0.15
 
 _PROGRESSIONS = {
     Change.NEW: Progression.WORSE,
@@ -43,6 +43,8 @@ _PLEURA = ("Pleural Effusion", "Pneumothorax")
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """A synthetic report, with its ground truth."""
+
     text: str
     labels: Labels
     progressions: tuple[Progression, ...]
@@ -53,9 +55,9 @@ def _phrase(options: Sequence[str], rng: Generator) -> str:
     return pick(rng, options, _PHRASE_WEIGHTS[: len(options)])
 
 
-def _describe(planted: Planted, rng: Generator) -> str:
+def _describe(planted: PlantedFinding, rng: Generator) -> str:
     finding = planted.finding
-    template = _phrase(phrases.NAMES[finding], rng) if planted.present else phrases.RESOLVED_NAMES[finding]
+    template = _phrase(templates.NAMES[finding], rng) if planted.present else templates.RESOLVED_NAMES[finding]
     diameter = LESION_DIAMETERS_CM[planted.grade or 0]
     name = template.format(
         side=planted.side,
@@ -64,12 +66,12 @@ def _describe(planted: Planted, rng: Generator) -> str:
         diameter=diameter,
         nodule="mass" if diameter > 3 else "nodule",
     )
-    frames = phrases.SPECIAL_FRAMES.get((finding, planted.change), phrases.FRAMES[planted.change])
-    sentence = _phrase(frames, rng).format(name=name, a="" if finding in phrases.UNCOUNTABLE else "a")
+    frames = templates.SPECIAL_FRAMES.get((finding, planted.change), templates.FRAMES[planted.change])
+    sentence = _phrase(frames, rng).format(name=name, a="" if finding in templates.UNCOUNTABLE else "a")
     return " ".join(sentence.split()).replace(" a improving", " an improving")
 
 
-def _progression(planted: Planted) -> Progression | None:
+def _progression(planted: PlantedFinding) -> Progression | None:
     """Placing or removing a device makes the patient neither better nor worse."""
     if planted.change is None or (planted.finding == SUPPORT_DEVICES and planted.change is not Change.UNCHANGED):
         return None
@@ -82,41 +84,41 @@ def _negatives(labels: Mapping[str, int], rng: Generator) -> list[tuple[tuple[st
     pertinent = [*_PLEURA, "Cardiomegaly", *(finding for finding, causes in _PERTINENT_TO.items() if causes & present)]
     denied = [finding for finding in pertinent if finding not in labels]
     statements: list[tuple[tuple[str, ...], str]] = [
-        ((finding,), _phrase(phrases.NEGATIVES[finding], rng)) for finding in denied
+        ((finding,), _phrase(templates.NEGATIVES[finding], rng)) for finding in denied
     ]
     if tuple(denied[:2]) == _PLEURA:
-        statements[:2] = [(_PLEURA, _phrase(phrases.CLEAR_PLEURA, rng))]
-    return [statement for statement in statements if rng.random() < _NEGATIVE_CHANCE]
+        statements[:2] = [(_PLEURA, _phrase(templates.CLEAR_PLEURA, rng))]
+    return [statement for statement in statements if rng.random() < _NEGATIVE_PROBABILITY]
 
 
 def _count_words(*sentences: str) -> int:
     return sum(len(sentence.split()) for sentence in sentences)
 
 
-def write_report(findings: Sequence[Planted], anatomy: Anatomy, *, follow_up: bool, rng: Generator) -> Report:
+def write_report(findings: Sequence[PlantedFinding], anatomy: Anatomy, *, follow_up: bool, rng: Generator) -> Report:
     labels = {planted.finding: POSITIVE if planted.present else NEGATIVE for planted in findings}
     if not any(planted.present and planted.finding != SUPPORT_DEVICES for planted in findings):
         labels[NO_FINDING] = POSITIVE
     by_finding = {planted.finding: progression for planted in findings if (progression := _progression(planted))}
     progressions = in_order(by_finding.values())
 
-    opening = [_phrase(phrases.FOLLOW_UP_OPENINGS if follow_up else phrases.FIRST_OPENINGS, rng)]
+    opening = [_phrase(templates.FOLLOW_UP_OPENINGS if follow_up else templates.FIRST_OPENINGS, rng)]
     if follow_up and not findings:
-        opening.append(_phrase(phrases.NO_CHANGE, rng))
+        opening.append(_phrase(templates.NO_CHANGE, rng))
         progressions = (Progression.STABLE,)
     if anatomy.lung_volumes == "low" or not findings:
-        opening.append(_phrase(phrases.LUNG_VOLUMES, rng).format(volumes=anatomy.lung_volumes))
+        opening.append(_phrase(templates.LUNG_VOLUMES, rng).format(volumes=anatomy.lung_volumes))
 
     statements = {planted.finding: _describe(planted, rng) for planted in findings}
     for denied, sentence in _negatives(labels, rng):
         if _count_words(*opening, *statements.values(), sentence) <= _MAX_WORDS:
             statements[denied[0]] = sentence
             labels |= dict.fromkeys(denied, NEGATIVE)
-    body = [statements[finding] for finding in KINDS if finding in statements]
-    if len(body) > 1 and rng.random() < _SWAP_CHANCE:
+    body = [statements[finding] for finding in FINDING_TYPES if finding in statements]
+    if len(body) > 1 and rng.random() < _SWAP_PROBABILITY:
         first = pick(rng, range(len(body) - 1))
         body[first], body[first + 1] = body[first + 1], body[first]
-    for filler in phrases.FILLERS:
+    for filler in templates.FILLERS:
         if _count_words(*opening, *body) < _MIN_WORDS:
             body.append(_phrase(filler, rng))
 

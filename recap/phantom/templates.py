@@ -1,7 +1,7 @@
-"""The phrases that reports are made of. In each tuple the commonest comes first."""
+"""The sentence templates of synthetic reports. In each tuple the commonest comes first."""
 
 from recap.core.studies.observations import Progression
-from recap.phantom.findings import KINDS, SIDES, Change
+from recap.phantom.findings import FINDING_TYPES, SIDES, Change
 
 # Noun phrases. `nodule` is "nodule" or, above 3 cm, "mass".
 NAMES = {
@@ -81,7 +81,8 @@ FILLERS = (
 
 # What a graph built from the reports should find: the words that go with each finding, and with each progression.
 ATTRIBUTE_WORDS = {
-    finding: frozenset((*kind.sizes, *kind.natures, *(SIDES if kind.sided else ()))) for finding, kind in KINDS.items()
+    finding: frozenset((*kind.sizes, *kind.natures, *(SIDES if kind.sided else ())))
+    for finding, kind in FINDING_TYPES.items()
 }
 DIRECTION_WORDS = {
     Progression.BETTER: frozenset({"decreased", "improved", "improving", "resolved"}),

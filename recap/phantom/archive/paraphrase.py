@@ -1,11 +1,11 @@
-"""A second hospital's wording: what the usual report says, in clipped British phrases and in the opposite order."""
+"""A second hospital's style, for domain shift: the usual report in clipped British phrases and the opposite order."""
 
 from numpy.random import Generator
 
 from recap.core.studies.observations import FINDINGS, NEGATIVE, SUPPORT_DEVICES
-from recap.phantom.chance import pick
 from recap.phantom.cohort import Visit
-from recap.phantom.findings import KINDS, LESION_DIAMETERS_CM, Change, Planted
+from recap.phantom.findings import FINDING_TYPES, LESION_DIAMETERS_CM, Change, PlantedFinding
+from recap.phantom.sampling import pick
 
 _NAMES = {
     "Support Devices": "{side} sided central line for {nature}",
@@ -45,12 +45,12 @@ _WEIGHTS = (0.75, 0.25)
 _GERMAN = ("Herz nicht vergrößert.", "Kein Pneumothorax.", "Kein Erguss.", "Zwerchfell glatt begrenzt.")
 
 
-def restate(visit: Visit, rng: Generator) -> str:
+def paraphrase_report(visit: Visit, rng: Generator) -> str:
     planted = {each.finding: each for each in visit.findings}
     labels = dict(zip(FINDINGS, visit.report.labels, strict=True))
     sentences = [
         _describe(planted[finding], rng) if finding in planted else pick(rng, _DENIALS[finding], _WEIGHTS)
-        for finding in reversed(KINDS)
+        for finding in reversed(FINDING_TYPES)
         if finding in planted or labels[finding] == NEGATIVE
     ]
     if visit.anatomy.lung_volumes == "low" or not planted:
@@ -66,7 +66,7 @@ def in_another_language(rng: Generator) -> str:
     return " ".join(_GERMAN[index] for index in rng.permutation(len(_GERMAN))[:3])
 
 
-def _describe(planted: Planted, rng: Generator) -> str:
+def _describe(planted: PlantedFinding, rng: Generator) -> str:
     sized = planted.present and planted.grade is not None
     name = _NAMES[planted.finding].format(
         side=planted.side,

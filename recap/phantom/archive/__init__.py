@@ -1,4 +1,4 @@
-"""The cohort as a hospital would export it, with the stray files and reports of a real archive."""
+"""The cohort as a hospital would export it, among distractors: files and reports that `prepare` must leave out."""
 
 import csv
 import shutil
@@ -12,16 +12,16 @@ import numpy as np
 
 from recap.core.files import write_versioned
 from recap.core.outputs import Output
-from recap.phantom import pacs, ris
-from recap.phantom.cohort import VERSION, Visit
-from recap.phantom.house_style import in_another_language, restate
-from recap.phantom.orders import NAME_WORDS, Order, order_of, uid_of
+from recap.phantom.archive import pacs, ris
+from recap.phantom.archive.orders import NAME_WORDS, Order, order_of, uid_of
+from recap.phantom.archive.paraphrase import in_another_language, paraphrase_report
+from recap.phantom.cohort import FORMAT, Visit
 
 FORMAT_VERSION = 1
 IMAGES, REPORTS, PLANTED = "images", "reports.csv", "planted.json"
 
-_CYCLE = 48  # Each kind of stray comes once in so many visits.
-_HOUSE_STYLE_STREAM = 1
+_CYCLE = 48  # Each kind of distractor comes once in so many visits.
+_PARAPHRASE_STREAM = 1
 
 
 class Flaw(StrEnum):
@@ -57,16 +57,18 @@ def write_archive(
             export = _Export(scratch / IMAGES, table.writerows, flaw)
             for number, visit in enumerate(visits):
                 patient, position = map(int, visit.id[1:].split("-"))
-                rng = np.random.default_rng([seed, patient, position, _HOUSE_STYLE_STREAM])
-                text = in_another_language(rng) if flaw is Flaw.LANGUAGE else restate(visit, rng)
+                rng = np.random.default_rng([seed, patient, position, _PARAPHRASE_STREAM])
+                text = in_another_language(rng) if flaw is Flaw.LANGUAGE else paraphrase_report(visit, rng)
                 export.add_visit(order_of(visit, number, seed=seed), draw(visit), text)
-        export.add_litter()
-        planted = {"synthetic": f"phantom-v{VERSION}", "seed": seed, "left_out": export.planted, "names": NAME_WORDS}
+        export.add_non_images()
+        planted = {"synthetic": FORMAT, "seed": seed, "left_out": export.planted, "names": NAME_WORDS}
         write_versioned(scratch / PLANTED, planted, version=FORMAT_VERSION)
     return export.planted
 
 
 class _Export:
+    """Writes the files and rows of each visit, and counts the distractors among them by reason."""
+
     def __init__(self, root: Path, write_rows: Callable[[list[list[str]]], object], flaw: Flaw | None) -> None:
         self._root, self._write_rows, self._flaw = root, write_rows, flaw
         self.planted: Counter[str] = Counter()
@@ -76,8 +78,8 @@ class _Export:
         path = self._image(order, 1, pixels, pacs.RADIOGRAPHS[order.number % len(pacs.RADIOGRAPHS)])
         if order.number % 3 == 2:
             self._image(order, 0, pixels.T, pacs.LATERAL)  # Its file comes first.
-        if turn < len(pacs.STRAYS):
-            reason, (changes, has_pixels) = list(pacs.STRAYS.items())[turn]
+        if turn < len(pacs.DISTRACTORS):
+            reason, (changes, has_pixels) = list(pacs.DISTRACTORS.items())[turn]
             self._image(order, 2, pixels[::-1] if has_pixels else None, changes)
             self.planted[reason] += 1
         elif turn == 5:
@@ -99,7 +101,7 @@ class _Export:
             self.planted["report whose files were all excluded"] += 1
         self._report(order, text, accessions)
 
-    def add_litter(self) -> None:
+    def add_non_images(self) -> None:
         pacs.write_dicomdir(self._root)
         (self._root / "README.dcm").write_text("Synthetic data. This file only has the name of a DICOM file.\n")
         self.planted.update(("file that is a DICOMDIR index", "file that is not DICOM"))

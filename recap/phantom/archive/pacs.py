@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-from pydicom import Dataset, FileMetaDataset, uid
+from pydicom import Dataset, uid
 
-from recap.phantom.orders import OPERATOR, Order, uid_of
+from recap.phantom.archive.orders import OPERATOR, Order, uid_of
 
 Attributes = Mapping[str, object]
 
@@ -21,7 +21,7 @@ RADIOGRAPHS: tuple[Attributes, ...] = (
 LATERAL = {"ViewPosition": "LL", "SeriesDescription": "Chest lateral"}
 KNEE = {"BodyPartExamined": "KNEE", "SeriesDescription": "Knee AP", "ViewPosition": "AP"}
 # What else lies in a study's folder, by the reason under which it must be counted, and whether it has pixels.
-STRAYS: dict[str, tuple[Attributes, bool]] = {
+DISTRACTORS: dict[str, tuple[Attributes, bool]] = {
     "file that is a presentation state or key image note": (
         {"SOPClassUID": uid.GrayscaleSoftcopyPresentationStateStorage, "Modality": "PR"},
         False,
@@ -34,8 +34,6 @@ STRAYS: dict[str, tuple[Attributes, bool]] = {
         True,
     ),
 }
-_EIGHT_BITS = {"SamplesPerPixel": 1, "BitsAllocated": 8, "BitsStored": 8, "HighBit": 7, "PixelRepresentation": 0}
-_EIGHT_BITS |= {"WindowCenter": 128, "WindowWidth": 256}
 _SUFFIXES = ("", ".dcm", ".IMA", ".jpg", "")  # Only the content tells what a file is.
 
 
@@ -43,14 +41,13 @@ def write_instance(root: Path, order: Order, number: int, pixels: np.ndarray | N
     """The folder bears the patient's name, as many exports' do. An attribute of None is left out."""
     attributes = {**_radiograph(order, number), **changes}
     dataset = Dataset()
-    for keyword, value in ({**attributes, **_EIGHT_BITS} if pixels is not None else attributes).items():
-        if value is not None:
-            setattr(dataset, keyword, value)
+    dataset.update({keyword: value for keyword, value in attributes.items() if value is not None})
     if pixels is not None:
-        dataset.Rows, dataset.Columns = pixels.shape
-        inverted = attributes["PhotometricInterpretation"] == "MONOCHROME1"
-        dataset.add_new("PixelData", "OB", (255 - pixels if inverted else pixels).tobytes())
-    dataset.file_meta = FileMetaDataset()
+        photometric = dataset.PhotometricInterpretation
+        stored = 255 - pixels if photometric == "MONOCHROME1" else pixels
+        dataset.set_pixel_data(stored, photometric, bits_stored=8, generate_instance_uid=False)
+        dataset.WindowCenter, dataset.WindowWidth = 128, 256
+    dataset.ensure_file_meta()
     dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian if order.number % 3 else uid.ImplicitVRLittleEndian
     folder = root / f"{order.given_name}_{order.family_name}_{order.patient_id}".encode("ascii", "ignore").decode()
     path = folder / order.accession / f"IM{number:04d}{_SUFFIXES[order.number % len(_SUFFIXES)]}"
@@ -62,7 +59,7 @@ def write_instance(root: Path, order: Order, number: int, pixels: np.ndarray | N
 def write_dicomdir(root: Path) -> None:
     dataset = Dataset()
     dataset.FileSetID, dataset.DirectoryRecordSequence = "PHANTOM", []
-    dataset.file_meta = FileMetaDataset()
+    dataset.ensure_file_meta()
     dataset.file_meta.MediaStorageSOPClassUID = uid.MediaStorageDirectoryStorage
     dataset.file_meta.MediaStorageSOPInstanceUID = uid.UID(uid_of("DICOMDIR"))
     dataset.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian

@@ -1,4 +1,4 @@
-"""Random choices among plain Python values."""
+"""Categorical sampling of plain Python values."""
 
 from collections.abc import Sequence
 from typing import TypeVar

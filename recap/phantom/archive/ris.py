@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 
-from recap.phantom.orders import OPERATOR, Order
+from recap.phantom.archive.orders import OPERATOR, Order
 
 COLUMNS = ("AccessionNumber", "StudyInstanceUID", "PatientID", "status", "line", "report", "split")
 
@@ -45,7 +45,7 @@ def _versions(order: Order, findings: str) -> Iterator[tuple[str, str]]:
     first, _, rest = findings.partition(". ")
     if order.number % 7 in (2, 3) and rest:
         yield final, _layout(order, f"{first}.")
-        yield addendum, f"{rest} {_told(order)}\n{_signature(order)}"
+        yield addendum, f"{rest} {_notification(order)}\n{_signature(order)}"
     elif order.number % 7 == 4:
         yield final, _layout(order, _WRONG_FIRST_READ)
         yield corrected, _layout(order, findings)
@@ -56,7 +56,7 @@ def _versions(order: Order, findings: str) -> Iterator[tuple[str, str]]:
 def _layout(order: Order, findings: str) -> str:
     name = f"{order.given_name} {order.family_name}"
     asides = (
-        _told(order),
+        _notification(order),
         f"Patient: {name}, MRN {order.patient_id}, DOB {order.born:%d/%m/%Y}.",
         f"Radiographer {OPERATOR}.",
         f"{name}, {order.accession}.",
@@ -68,7 +68,7 @@ def _layout(order: Order, findings: str) -> str:
     return f"{body}\n{signature}"
 
 
-def _told(order: Order) -> str:
+def _notification(order: Order) -> str:
     return f"Findings were discussed with Dr. {order.referrer} by telephone at {order.time:%H:%M on %d %B %Y}."
 
 
