@@ -35,21 +35,23 @@ MESH_PREFIXES = {
 
 
 @dataclass(frozen=True)
-class Case:
+class LabelledReport:
+    """A report, and the findings that the reference standard gives it."""
+
     report: str
     present: frozenset[str]
 
 
-def chexbert_cases(data: Path, studies: Iterable[dict[str, str]]) -> list[Case]:
+def chexbert_cases(data: Path, studies: Iterable[dict[str, str]]) -> list[LabelledReport]:
     with (data / "iu_xray" / "id2tag.csv").open(newline="") as file:
         rows = {row["Id"]: row for row in csv.DictReader(file)}
     return [
-        Case(study["report"], frozenset(name for name in FINDINGS if float(rows[study["id"]][name] or 0)))
+        LabelledReport(study["report"], frozenset(name for name in FINDINGS if float(rows[study["id"]][name] or 0)))
         for study in studies
     ]
 
 
-def mesh_cases(data: Path, studies: Iterable[dict[str, str]]) -> list[Case]:
+def mesh_cases(data: Path, studies: Iterable[dict[str, str]]) -> list[LabelledReport]:
     cases = []
     for study in studies:
         number = study["id"].split("_")[0].removeprefix("CXR")
@@ -57,7 +59,7 @@ def mesh_cases(data: Path, studies: Iterable[dict[str, str]]) -> list[Case]:
         sections = {section.get("Label"): section.text or "" for section in root.iter("AbstractText")}
         terms = [term.text or "" for term in root.iterfind("MeSH/major")]
         present = (name for name, prefixes in MESH_PREFIXES.items() if any(t.startswith(prefixes) for t in terms))
-        cases.append(Case(f"{sections['FINDINGS']}\n\n{sections['IMPRESSION']}", frozenset(present)))
+        cases.append(LabelledReport(f"{sections['FINDINGS']}\n\n{sections['IMPRESSION']}", frozenset(present)))
     return cases
 
 
@@ -65,11 +67,11 @@ def positives(labels: Labels) -> set[str]:
     return {name for name, label in zip(FINDINGS, labels, strict=True) if label in (POSITIVE, UNCERTAIN)}
 
 
-def f1(hits: int, false_alarms: int, misses: int) -> float:
-    return 2 * hits / max(2 * hits + false_alarms + misses, 1)
+def f1(true_positives: int, false_positives: int, false_negatives: int) -> float:
+    return 2 * true_positives / max(2 * true_positives + false_positives + false_negatives, 1)
 
 
-def print_agreement(title: str, cases: Sequence[Case], findings: Sequence[str]) -> None:
+def print_table(title: str, cases: Sequence[LabelledReport], findings: Sequence[str]) -> None:
     found = [positives(labels) for labels in load_labeller().label([case.report for case in cases])]
     print(f"\n{title}, {len(cases):,} reports\n{'':28}  both  ours only  theirs only     F1")
     counts = []
@@ -80,6 +82,11 @@ def print_agreement(title: str, cases: Sequence[Case], findings: Sequence[str]) 
         print(f"{name:28}{row[0]:6}{row[1]:11}{row[2]:13}{f1(*row):7.3f}")
     macro = sum(f1(*row) for row in counts) / len(counts)
     print(f"macro F1 {macro:.3f}, micro F1 {f1(*map(sum, zip(*counts, strict=True))):.3f}")
+
+
+def print_agreements(data: Path, studies: Sequence[dict[str, str]]) -> None:
+    print_table("Against CheXbert, findings", chexbert_cases(data, studies), FINDINGS[:-1])
+    print_table("Against MeSH, findings + impression", mesh_cases(data, studies), list(MESH_PREFIXES))
 
 
 def share_unchanged(reports: Sequence[str], clean: Callable[[str], str]) -> float:
@@ -107,8 +114,7 @@ def main() -> None:
     annotation = json.loads((arguments.data / "iu_xray" / "annotation.json").read_text())
     studies = [study for split in arguments.splits for study in annotation[split]]
     print(f"{load_labeller().name} on {' + '.join(arguments.splits)}; uncertain counts as positive")
-    print_agreement("Against CheXbert, findings", chexbert_cases(arguments.data, studies), FINDINGS[:-1])
-    print_agreement("Against MeSH, findings + impression", mesh_cases(arguments.data, studies), list(MESH_PREFIXES))
+    print_agreements(arguments.data, studies)
 
     reports = [study["report"] for study in studies]
     shares = (f"{name} {share_unchanged(reports, clean):.1%}" for name, clean in CLEANERS.items())

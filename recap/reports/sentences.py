@@ -1,4 +1,4 @@
-"""Sentences of raw reports and of cleaned model output."""
+"""Sentence splitting, for raw reports and for cleaned model output."""
 
 import re
 

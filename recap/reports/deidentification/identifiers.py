@@ -1,4 +1,4 @@
-"""The names and ids that come with a report."""
+"""The PHI that is known beforehand: the names and ids in a DICOM header or a table's row."""
 
 import re
 from collections.abc import Iterable
@@ -41,7 +41,7 @@ class Identifiers:
         )
 
 
-_NOBODY = Identifiers()
+_NO_IDENTIFIERS = Identifiers()
 
 
 class IdentifyingColumns:
@@ -53,7 +53,7 @@ class IdentifyingColumns:
 
     def read(self, cells: list[str]) -> Identifiers:
         if not any(self._positions):
-            return _NOBODY
+            return _NO_IDENTIFIERS
         # "patient_12" in a column `patient` is an id.
         patients, staff, ids = ([cells[index] for index in positions] for positions in self._positions)
         coded = [cell for cell in patients if re.search(r"\d", cell)]

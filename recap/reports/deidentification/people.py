@@ -1,4 +1,4 @@
-"""Marks people's names: those that a title or a cue gives away, and those that are known."""
+"""Tags people's names as PHI: by context (a title, a cue such as "signed by", a degree), and by known names."""
 
 import re
 from collections import defaultdict
@@ -9,8 +9,8 @@ from recap.reports.deidentification.words import (
     PATIENT,
     STAFF,
     WORD,
-    formal_words,
-    is_ordinary,
+    boilerplate_words,
+    is_allowlisted,
     word_key,
     word_keys,
     word_list,
@@ -18,8 +18,8 @@ from recap.reports.deidentification.words import (
 
 _DEGREE = r"(?:M\.D|D\.O|R\.N|N\.P|Ph\.D|MD|RN|NP|PA-C|PhD|MBBS|MBChB|FRCR|FRCPC|FRANZCR|(?<=, )DO(?! [A-Z]))\b"
 _DEGREES = re.compile(rf"(?=[, ]{{0,2}}[MDRNPF]),?[ ]?\b{_DEGREE}(?:\.?,?[ ]{_DEGREE}){{0,3}}(?:\.(?=,|[ ]+[a-z]))?")
-# A signature may be no more than a name and a post.
-_POST = re.compile(
+# A signature may be no more than a name and a job title.
+_JOB_TITLE = re.compile(
     r"(?:,[ ]|[ ]-[ ]|[ ]\(|\n)(?=[A-Z])(?i:(?:(?:consultant|reporting|staff|attending|senior|specialist|radiology)"
     r"[ ]){0,2}(?:radiologist|radiographer|registrar|resident|fellow))\b\)?(?![ ]*:|[ ][a-z])"
 )
@@ -32,7 +32,7 @@ _CUE = re.compile(
     rf"""(?<![\w/])(?=[a-z/])(?:
         (?P<doctor>(?:drs?|prof)\b\.(?:[ ]?med\.)?\s{{0,3}}|(?-i:[Dd]rs?|Prof|Professor)\s{{1,3}})
       | (?P<title>(?-i:M(?:rs?|s|x)\b\.?|Miss|MRS\b\.?|mrs?\b\.?(?=\s))\s{{1,3}})
-      | (?P<post>(?:(?-i:DRS?|DOCTOR|Doctor)|nurse|radiographer|technologist)\s{{1,3}})
+      | (?P<job>(?:(?-i:DRS?|DOCTOR|Doctor)|nurse|radiographer|technologist)\s{{1,3}})
       | (?P<capital_title>(?-i:M[RS]\.)[ ])
       | (?P<patient>(?:patient(?:['’]s)?[ ]name|patient|name|pt)[ ]?:[ \t]{{0,20}})
       | (?P<staff>
@@ -71,12 +71,12 @@ def _words_of(name: str) -> frozenset[str]:
 
 
 def mark_announced(text: str) -> tuple[str, dict[str, list[str]]]:
-    """Marks the names that follow a title or a cue, or precede a degree. Also returns them, by their mark."""
+    """Tags the names that follow a title or a cue, or precede a degree. Also returns them, by their tag."""
     names: dict[str, list[str]] = {STAFF: [], PATIENT: []}
     pieces, done = [], 0
-    for start, end, mark in sorted([*_after_cues(text), *_before_degrees(text), *_before_posts(text)]):
-        names[mark].append(text[start:end])
-        pieces += [text[done:start], mark] if start >= done else []
+    for start, end, tag in sorted([*_after_cues(text), *_before_degrees(text), *_before_job_titles(text)]):
+        names[tag].append(text[start:end])
+        pieces += [text[done:start], tag] if start >= done else []
         done = max(done, end)
     return "".join([*pieces, text[done:]]), names
 
@@ -90,12 +90,12 @@ def spellings_in(text: str) -> dict[str, set[str]]:
     return spellings
 
 
-def mark_known(text: str, words: Iterable[str], mark: str, *, capitalised_only: bool = False) -> str:
-    """Marks these words of names. One that reports also use goes only beside another."""
+def tag_known_names(text: str, words: Iterable[str], tag: str, *, capitalised_only: bool = False) -> str:
+    """Tags these words of names. One that reports also use goes only beside another."""
     names = {
-        word for word in words if not (word.islower() and (capitalised_only or is_ordinary(word) or len(word) < 3))
+        word for word in words if not (word.islower() and (capitalised_only or is_allowlisted(word) or len(word) < 3))
     }
-    if not names or (len(names) == 1 and all(map(is_ordinary, names))):
+    if not names or (len(names) == 1 and all(map(is_allowlisted, names))):
         return text
     runs: list[list[re.Match[str]]] = []
     for word in WORD.finditer(text):
@@ -106,8 +106,8 @@ def mark_known(text: str, words: Iterable[str], mark: str, *, capitalised_only: 
         else:
             runs.append([word])
     for run in reversed(runs):
-        if any(not is_ordinary(word[0]) for word in run) or (len(run) > 1 and all(w[0].istitle() for w in run)):
-            text = text[: run[0].start()] + mark + text[run[-1].end() :]
+        if any(not is_allowlisted(word[0]) for word in run) or (len(run) > 1 and all(w[0].istitle() for w in run)):
+            text = text[: run[0].start()] + tag + text[run[-1].end() :]
     return text
 
 
@@ -115,7 +115,7 @@ def _continues(run: list[re.Match[str]], word: re.Match[str]) -> bool:
     """In "JOHN SMALL\\nSMALL EFFUSION" the name ends with the line."""
     repeated = any(word_key(word[0]) == word_key(earlier[0]) for earlier in run)
     apart = "\n" in word.string[run[-1].end() : word.start()] and not _closes_clause(word.string, word.end())
-    return not (is_ordinary(word[0]) and (repeated or apart))
+    return not (is_allowlisted(word[0]) and (repeated or apart))
 
 
 def _closes_clause(text: str, position: int) -> bool:
@@ -143,11 +143,11 @@ def _end_of_name(text: str, start: int, *, titled: bool) -> int:
         if word.lower() in _PARTICLES or (len(word) == 1 and word.isupper() and gap.strip() in ("", ".")):
             belongs = word not in ("A", "I") or text[found.end() : found.end() + 1] == "."
         elif titled and (not previous or previous.lower() in _PARTICLES):
-            belongs = word.lower() not in word_list("formalities") or word.istitle()
-        elif is_ordinary(word):
+            belongs = word.lower() not in word_list("boilerplate") or word.istitle()
+        elif is_allowlisted(word):
             ends = _ENDS_A_NAME.match(text, found.end()) or (not previous and _is_name_next(text, found.end()))
             ends = ends and ("\n" not in gap or _closes_clause(text, found.end()))
-            belongs = bool(word[0].isupper() and word.lower() in word_list("namesakes") and ends)
+            belongs = bool(word[0].isupper() and word.lower() in word_list("ambiguous") and ends)
         else:
             # After a line or a comma, a lone capital may as well open a sentence.
             apart = previous and ("\n" in gap or "," in gap)
@@ -163,7 +163,7 @@ def _is_name_next(text: str, start: int) -> bool:
     found = _NEXT_WORD.match(text, start)
     if found is None or found["gap"] not in (" ", ", ", "^"):
         return False
-    return found["word"][0].isupper() and not is_ordinary(found["word"])
+    return found["word"][0].isupper() and not is_allowlisted(found["word"])
 
 
 def _before_degrees(text: str) -> Iterator[tuple[int, int, str]]:
@@ -171,21 +171,21 @@ def _before_degrees(text: str) -> Iterator[tuple[int, int, str]]:
         start = degrees.start()
         if before := _LAST_WORDS.search(text, max(0, start - 80), start):
             for position, word in enumerate(reversed(list(WORD.finditer(text, *before.span())))):
-                namesake = word[0].lower() in word_list("namesakes") and (not position or word[0].istitle())
-                named = word[0][0].isupper() and (len(word[0]) == 1 or namesake or not is_ordinary(word[0]))
-                if word[0].lower() in formal_words() - {"a", "i"} or not (named or word[0] in _PARTICLES):
+                ambiguous = word[0].lower() in word_list("ambiguous") and (not position or word[0].istitle())
+                named = word[0][0].isupper() and (len(word[0]) == 1 or ambiguous or not is_allowlisted(word[0]))
+                if word[0].lower() in boilerplate_words() - {"a", "i"} or not (named or word[0] in _PARTICLES):
                     break
                 start = word.start()
         if start < degrees.start():
             yield start, degrees.end(), STAFF
 
 
-def _before_posts(text: str) -> Iterator[tuple[int, int, str]]:
+def _before_job_titles(text: str) -> Iterator[tuple[int, int, str]]:
     """Two words or more, which are all that the line or the sentence holds."""
-    for post in _POST.finditer(text):
-        if name := _WHOLE_NAME.search(text, max(0, post.start() - 80), post.start()):
+    for job in _JOB_TITLE.finditer(text):
+        if name := _WHOLE_NAME.search(text, max(0, job.start() - 80), job.start()):
             words = [word for word in WORD.findall(name[0]) if len(word) > 1 and word not in _PARTICLES]
-            ordinary = [word.lower() for word in words if is_ordinary(word)]
-            named = len(ordinary) < len(words) and word_list("namesakes").issuperset(ordinary)
+            ordinary = [word.lower() for word in words if is_allowlisted(word)]
+            named = len(ordinary) < len(words) and word_list("ambiguous").issuperset(ordinary)
             if named and all(word[0].isupper() for word in words):
-                yield name.start(), post.end(), STAFF
+                yield name.start(), job.end(), STAFF

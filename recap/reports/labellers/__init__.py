@@ -1,4 +1,4 @@
-"""Labellers read the 14 observations from reports."""
+"""Report labellers, which extract CheXpert's 14 observations from text: built-in rules, or CheXbert."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -10,10 +10,12 @@ from recap.core.studies.observations import Labels
 from recap.reports.labellers.chexbert.labeller import ChexbertLabeller
 from recap.reports.labellers.rules import RuleLabeller
 
-_REPORTS_AT_ONCE = 512
+_BATCH_SIZE = 512
 
 
 class Labeller(Protocol):
+    """Gives each report 14 labels: positive, negative, uncertain or unmentioned."""
+
     @property
     def name(self) -> str:
         """Carries a version, since it goes into the signature of every score."""
@@ -26,8 +28,8 @@ def label_distinct(labeller: Labeller, reports: Iterable[str]) -> dict[str, Labe
     distinct = sorted(set(reports), key=lambda report: (len(report), report))
     labels: dict[str, Labels] = {}
     with progress("Labelling reports", len(distinct)) as advance:
-        for start in range(0, len(distinct), _REPORTS_AT_ONCE):
-            batch = distinct[start : start + _REPORTS_AT_ONCE]
+        for start in range(0, len(distinct), _BATCH_SIZE):
+            batch = distinct[start : start + _BATCH_SIZE]
             labels.update(zip(batch, labeller.label(batch), strict=True))
             advance(len(batch))
     return labels

@@ -1,4 +1,4 @@
-"""What a report says of change since an earlier study."""
+"""Progression labels (better, worse, stable): what a report says of change since the prior study."""
 
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ from recap.reports.sentences import split_sentences
 
 @dataclass(frozen=True, slots=True)
 class Comparisons:
+    """A report's progressions, overall and for each finding."""
+
     overall: tuple[Progression, ...]  # Includes change in what is none of the 14 observations.
     by_finding: dict[str, Progression]
 

@@ -1,4 +1,4 @@
-"""A report as it would read with no earlier study: the findings stay, and the comparisons go."""
+"""Removes references to a prior study from a report: the findings stay, and the comparisons go."""
 
 import re
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""Whether a report is in English, the only language that the labellers read.
+"""Language identification: whether a report is in English, the only language that the labellers read.
 
 Detectors for prose guess at random on "No PTX.", so this one counts the words of radiology that language.toml lists.
 """

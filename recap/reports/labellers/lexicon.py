@@ -1,4 +1,4 @@
-"""Finds the phrases of lexicon.toml in a sentence."""
+"""Mention extraction for the rule labeller: longest-match lookup of the phrases of lexicon.toml in a sentence."""
 
 import re
 import tomllib
@@ -57,6 +57,7 @@ class _Sense:
 _NAMING = frozenset({"finding", "organ", "other"})
 _MODIFYING = frozenset({"size", "side", "severity", "change", "amount", "time"})
 _WORD = re.compile(r"[a-z]+")
+_ORGAN = re.compile(r"\b(?:lungs|pleurae?|pleural|ribs|soft tissues)\b", re.IGNORECASE)  # To the lexicon, mere places.
 _GLUED_LENGTHS = range(9, 31)
 _UNMISTAKABLE_LENGTH = 8
 
@@ -147,6 +148,11 @@ def find_terms(sentence: str) -> list[Term]:
         if term is not NOTHING:
             terms.append(term)
     return terms
+
+
+def is_clinical(text: str) -> bool:
+    """Whether the text names a finding, an organ or the like."""
+    return bool(_ORGAN.search(text)) or any(term.names for term in find_terms(text))
 
 
 @cache

@@ -1,7 +1,7 @@
-"""Cuts a sentence into one phrase for each thing that it names.
+"""Phrase chunking for the rule labeller: one phrase for each entity (a finding, an organ or the like) of a sentence.
 
-In "no effusion is seen and the heart is enlarged", the terms between two things are shared out: "is seen" is the tail
-of the effusion, and "and the" is the head of the heart. Commas play no part, because cleaned text has none.
+In "no effusion is seen and the heart is enlarged", the terms between two entities are shared out: "is seen" is the
+tail of the effusion, and "and the" is the head of the heart. Commas play no part, because cleaned text has none.
 """
 
 from collections.abc import Sequence
@@ -15,12 +15,14 @@ _OPENING_CUES = frozenset({"no", "maybe", "suggests", "versus", "aside"})
 
 @dataclass(slots=True)
 class Phrase:
+    """An entity, with the cues and modifiers before it (`head`) and after it (`tail`)."""
+
     head: list[Term]
-    thing: Term  # NOTHING in a sentence that names none, such as "no interval change".
+    entity: Term  # NOTHING in a sentence that names none, such as "no interval change".
     tail: list[Term]
 
 
-def find_phrases(terms: Sequence[Term]) -> list[Phrase]:
+def chunk_phrases(terms: Sequence[Term]) -> list[Phrase]:
     phrases: list[Phrase] = []
     gap: list[Term] = []
     for index, term in enumerate(terms):
@@ -49,10 +51,10 @@ def _is_landmark(term: Term, before: Sequence[Term], after: Sequence[Term]) -> b
 
 
 def _cut(previous: Phrase, gap: Sequence[Term]) -> int:
-    """Where the tail of the previous thing ends and the head of the next begins."""
+    """Where the tail of the previous entity ends and the head of the next begins."""
     cut = 0
     # An organ says nothing without a verdict, so the next one is its own even where the verb is left out.
-    wants_verdict = bool(previous.thing.organ) and not any(term.size or term.change for term in previous.head)
+    wants_verdict = bool(previous.entity.organ) and not any(term.size or term.change for term in previous.head)
     wants_side = False
     for index, term in enumerate(gap):
         if (

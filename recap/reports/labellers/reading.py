@@ -1,4 +1,4 @@
-"""Turns what a sentence says of each thing into labels and progressions."""
+"""Mention classification for the rule labeller: the label, side, severity and progression of each finding."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from recap.core.studies.observations import NEGATIVE, POSITIVE, SUPPORT_DEVICES, UNCERTAIN, Progression
 from recap.reports.labellers.lexicon import NOTHING, Severity, Side, Term, find_terms
-from recap.reports.labellers.scopes import Thing, find_things
+from recap.reports.labellers.scopes import Entity, resolve_scopes
 
 # These are "increased" only against an earlier study, whereas markings or a density can be so against the normal.
 _MEASURED = frozenset(
@@ -20,6 +20,8 @@ _OPPOSITE = {Progression.BETTER: Progression.WORSE, Progression.WORSE: Progressi
 
 @dataclass(frozen=True, slots=True)
 class Mention:
+    """One finding as a sentence states it."""
+
     finding: str
     label: int  # POSITIVE, NEGATIVE or UNCERTAIN.
     side: Side | None = None
@@ -29,41 +31,43 @@ class Mention:
 
 @dataclass(frozen=True, slots=True)
 class Reading:
+    """All that the rules extract from one sentence."""
+
     mentions: tuple[Mention, ...]
-    progressions: tuple[Progression, ...]  # Also of things that are no observation.
-    compares: bool
+    progressions: tuple[Progression, ...]  # Also of entities that are no observation.
+    compares: bool  # Refers to a prior study, or says what only one could show.
 
 
 @lru_cache(maxsize=1 << 16)
 def read_sentence(sentence: str) -> Reading:
     terms = find_terms(sentence)
     times = {term.time for term in terms}
-    looks_back = "prior" in times and "first" not in times
+    cites_prior = "prior" in times and "first" not in times
     mentions: list[Mention] = []
     progressions = []
-    for thing in find_things(terms):
-        if thing.label is None:
+    for entity in resolve_scopes(terms):
+        if entity.label is None:
             continue
-        progression = _progression(thing, looks_back) if thing.modifiers else None
+        progression = _progression(entity, cites_prior) if entity.modifiers else None
         if progression:
             progressions.append(progression)
-        for mention in _mentions(thing, progression):
+        for mention in _mentions(entity, progression):
             if not mentions or not _repeats(mention, mentions[-1]):
                 mentions.append(mention)
-    compares = bool(progressions) or looks_back or _implies_prior(terms)
+    compares = bool(progressions) or cites_prior or _implies_prior(terms)
     return Reading(tuple(mentions), tuple(progressions), compares)
 
 
-def _mentions(thing: Thing, progression: Progression | None) -> Iterator[Mention]:
-    term, label = thing.term, thing.label
+def _mentions(entity: Entity, progression: Progression | None) -> Iterator[Mention]:
+    term, label = entity.term, entity.label
     if term.organ:
-        label = _organ_label(thing, progression)
-    elif term.other == "vessels" and any(modifier.size == "normal" for modifier in thing.modifiers):
+        label = _organ_label(entity, progression)
+    elif term.other == "vessels" and any(modifier.size == "normal" for modifier in entity.modifiers):
         label = NEGATIVE  # "Vascular prominence is within normal limits."
     for finding in (term.finding, term.also, term.organ):
         if finding and label is not None:
-            side = None if finding in _MIDLINE else _side(thing.modifiers)
-            severity = None if label == NEGATIVE else _severity(thing.modifiers)
+            side = None if finding in _MIDLINE else _side(entity.modifiers)
+            severity = None if label == NEGATIVE else _severity(entity.modifiers)
             yield Mention(finding, label, side, severity, progression)
 
 
@@ -94,36 +98,38 @@ def _implies_prior(terms: Sequence[Term]) -> bool:
     return any(term.change or term.time == "again" for term in terms) and all(term.cue != "aside" for term in terms)
 
 
-def _organ_label(thing: Thing, progression: Progression | None) -> int | None:
-    size = next((term.size for term in thing.modifiers if term.size), None)
+def _organ_label(entity: Entity, progression: Progression | None) -> int | None:
+    size = next((term.size for term in entity.modifiers if term.size), None)
     if size == "normal":
         return NEGATIVE
     if size == "borderline":
-        return UNCERTAIN if thing.label == POSITIVE else thing.label
+        return UNCERTAIN if entity.label == POSITIVE else entity.label
     if size == "large" or progression == Progression.WORSE:
-        return thing.label
+        return entity.label
     # CheXpert's own example of uncertainty is "heart size is stable": it may be stably large.
-    return UNCERTAIN if progression and thing.label != NEGATIVE else None
+    return UNCERTAIN if progression and entity.label != NEGATIVE else None
 
 
-def _progression(thing: Thing, looks_back: bool) -> Progression | None:
-    modifiers = thing.modifiers
-    if thing.label == NEGATIVE:  # "No new opacity" is not worse, but "the opacity has resolved" is better.
+def _progression(entity: Entity, cites_prior: bool) -> Progression | None:
+    modifiers = entity.modifiers
+    if entity.label == NEGATIVE:  # "No new opacity" is not worse, but "the opacity has resolved" is better.
         modifiers = [term for term in modifiers if term.cue or term.change == Progression.STABLE]
     changes = [term.change for term in modifiers if term.change]
     stated = next((change for change in changes if change != Progression.STABLE), None)
-    moved = stated or _change_of_amount(thing, modifiers, looks_back, stable=bool(changes))
-    if moved and thing.term.finding != SUPPORT_DEVICES:  # A new tube is care, not disease.
+    moved = stated or _change_of_amount(entity, modifiers, cites_prior, stable=bool(changes))
+    if moved and entity.term.finding != SUPPORT_DEVICES:  # A new tube is care, not disease.
         return moved
     return Progression.STABLE if Progression.STABLE in changes else None
 
 
-def _change_of_amount(thing: Thing, modifiers: Sequence[Term], looks_back: bool, *, stable: bool) -> Progression | None:
+def _change_of_amount(
+    entity: Entity, modifiers: Sequence[Term], cites_prior: bool, *, stable: bool
+) -> Progression | None:
     term = next((term for term in modifiers if term.amount), None)
     if term is None:
         return None
-    may_describe = term.time != "again" and thing.term.finding not in _MEASURED
-    if may_describe and (stable or not looks_back):  # "Stable increased markings".
+    may_describe = term.time != "again" and entity.term.finding not in _MEASURED
+    if may_describe and (stable or not cites_prior):  # "Stable increased markings".
         return None
     change = Progression.WORSE if term.amount == "more" else Progression.BETTER
-    return _OPPOSITE[change] if thing.term.other == "air" else change
+    return _OPPOSITE[change] if entity.term.other == "air" else change

@@ -1,12 +1,14 @@
-"""The built-in labeller: CheXpert's 14 observations, from rules alone."""
+"""The built-in rule-based labeller of CheXpert's 14 observations. It is neither CheXbert nor CheXpert's labeller.
+
+Each sentence passes through `lexicon` (mention extraction), `phrases` (chunking), `scopes` (negation and uncertainty)
+and `reading` (mention classification). This module aggregates the mentions into a report's labels.
+"""
 
 from collections.abc import Iterable, Sequence
 
 from recap.core.studies.observations import FINDINGS, NEGATIVE, POSITIVE, SUPPORT_DEVICES, UNCERTAIN, Labels
 from recap.reports.labellers.reading import Mention, read_sentence
 from recap.reports.sentences import split_sentences
-
-__all__ = ["Mention", "RuleLabeller", "label_sentence", "mentions", "split_sentences"]
 
 _PRECEDENCE = {None: 0, NEGATIVE: 1, UNCERTAIN: 2, POSITIVE: 3}
 
@@ -33,6 +35,8 @@ def label_sentence(sentence: str) -> Labels:
 
 
 class RuleLabeller:
+    """The default `Labeller`. Among a finding's mentions, positive outranks uncertain, which outranks negative."""
+
     name = "rules-v1"
 
     def label(self, reports: Sequence[str]) -> list[Labels]:

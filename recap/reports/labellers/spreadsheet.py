@@ -10,9 +10,9 @@ from recap.core.console import warn
 from recap.core.errors import RecapError, some_of
 from recap.core.outputs import Output
 from recap.core.studies.observations import FINDINGS
+from recap.core.studies.study import MAX_REPORT_CHARACTERS
 from recap.core.tabular.cells import name_key
 from recap.core.tabular.reading import read_table
-from recap.prepare.screening import MAX_REPORT_CHARACTERS
 from recap.reports.labellers import Labeller, label_distinct
 from recap.reports.labellers.language import is_english
 
@@ -42,13 +42,13 @@ def add_labels(
     unreadable = set(filterfalse(is_english, reports))
     if foreign := [row.line for row in table.rows if row[text_column] in unreadable]:
         warn(f"{path}, line {some_of(foreign)}: the report is not in English, so all 14 labels are blank.")
-    headers = _out_of_the_way(table.headers)
+    headers = _rename_clashing(table.headers)
     with output.file() as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
         labels = label_distinct(labeller, reports - unreadable)
         writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow([*map(_as_text, headers), *FINDINGS])
+        writer.writerow([*map(_escape_formula, headers), *FINDINGS])
         for row in table.rows:
-            writer.writerow([*map(_as_text, row.cells), *labels.get(row[text_column], [None] * len(FINDINGS))])
+            writer.writerow([*map(_escape_formula, row.cells), *labels.get(row[text_column], [None] * len(FINDINGS))])
     return len(table.rows), len(foreign)
 
 
@@ -56,7 +56,7 @@ def _has_text(cell: str) -> bool:
     return bool(_WORD.search(cell)) and (len(cell) > 6 or name_key(cell) not in _NO_TEXT)
 
 
-def _out_of_the_way(headers: Sequence[str]) -> list[str]:
+def _rename_clashing(headers: Sequence[str]) -> list[str]:
     """Labels that the table already has may be someone's work, so they stay, under other names."""
     findings, taken = set(map(name_key, FINDINGS)), set(map(name_key, headers))
     clashing = [header for header in headers if name_key(header) in findings]
@@ -68,6 +68,6 @@ def _out_of_the_way(headers: Sequence[str]) -> list[str]:
     return [header + suffix if header in clashing else header for header in headers]
 
 
-def _as_text(cell: str) -> str:
+def _escape_formula(cell: str) -> str:
     """A spreadsheet would run a formula, unless an apostrophe stands before it."""
     return f"'{cell}" if _FORMULA.match(cell) else cell

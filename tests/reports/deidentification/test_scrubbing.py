@@ -7,15 +7,15 @@ from hypothesis import strategies as st
 from recap.phantom.cohort import cohort_visits
 from recap.reports.deidentification.identifiers import Identifiers
 from recap.reports.deidentification.scrubbing import scrub_report, scrub_reports
-from recap.reports.deidentification.words import MARKS
-from recap.reports.sections.mimic import parse_sections
+from recap.reports.deidentification.words import TAGS
+from recap.reports.sections import parse_sections
 
 ALPHA = Identifiers(("PHANTOM^ALPHA",), ("DUMMY^BETA^^DR",), ("0042517", "K9X31"))
 FINDING = "Small left effusion."
 
 
 @pytest.mark.parametrize(
-    "personal",
+    "phi",
     [
         "Electronically signed by: Gamma Mock, M.D. on 3/4/2020 10:32 AM",
         "ELECTRONICALLY SIGNED BY MOCK, GAMMA ON 2020-03-04",
@@ -55,10 +55,10 @@ FINDING = "Small left effusion."
         "Phone +44 20 7946 0123, extension 4410.",
     ],
 )
-def test_what_is_only_personal_goes_wherever_it_stands(personal):
-    for report in (f"{FINDING}\n{personal}", f"{FINDING[:-1]}\n{personal}", f"{personal}\n\n{FINDING}"):
+def test_what_is_only_phi_goes_wherever_it_stands(phi):
+    for report in (f"{FINDING}\n{phi}", f"{FINDING[:-1]}\n{phi}", f"{phi}\n\n{FINDING}"):
         assert scrub_report(report, ALPHA).rstrip(".") == FINDING[:-1]
-    assert scrub_report(f"{FINDING} {personal}", ALPHA) == FINDING
+    assert scrub_report(f"{FINDING} {phi}", ALPHA) == FINDING
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_what_is_only_personal_goes_wherever_it_stands(personal):
         ("CT (2019) showed it. Stable since 03-2021.", "CT showed it. Stable since the prior study."),
     ],
 )
-def test_findings_outlive_the_personal_part_of_their_sentence(report, expected):
+def test_findings_outlive_the_phi_in_their_sentence(report, expected):
     assert scrub_report(report, ALPHA) == expected
 
 
@@ -109,7 +109,7 @@ def test_findings_outlive_the_personal_part_of_their_sentence(report, expected):
         "  Patient: rotated.\r\n\r\nLungs:  clear\xa0\n1. Kerley B lines.\n2. Swan-Ganz catheter. ",
     ],
 )
-def test_a_report_with_nothing_personal_is_untouched(report):
+def test_a_report_with_no_phi_is_untouched(report):
     assert scrub_report(report, ALPHA | Identifiers(ids=("2000", "T11-12", "4.5", "2"))) == report
 
 
@@ -167,7 +167,7 @@ WORDS = "Dr. Phantom|ALPHA|signed by|discussed with|MD|,|.|\n|FINDINGS:|effusion
 
 
 @given(st.lists(st.sampled_from(WORDS.split("|")) | st.text(max_size=3), max_size=20))
-def test_no_known_name_id_or_mark_survives(words):
+def test_no_known_name_id_or_tag_survives(words):
     scrubbed = scrub_report(" ".join(words), ALPHA)
     assert not re.search("phantom|alpha|0042517|2020", scrubbed, re.IGNORECASE)
-    assert set(scrubbed).isdisjoint(set(MARKS) - set("".join(words)))
+    assert set(scrubbed).isdisjoint(set(TAGS) - set("".join(words)))

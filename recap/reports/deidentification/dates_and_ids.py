@@ -1,4 +1,4 @@
-"""Marks dates, times of day, ids and contact details, and leaves measurements, fractions and levels."""
+"""Tags dates, times of day, ids and contact details as PHI, and leaves measurements, fractions and levels."""
 
 import re
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ _MONTH = (
 _DAY, _YEAR = r"(?:3[01]|[12]\d|0?[1-9])", r"(?:19|20)\d\d"
 _NTH = rf"{_DAY}(?:st|nd|rd|th)?"
 _CLOCK = r"(?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d+)?)?"
-_HALF = r"(?:[ap]\.m\.?(?=\s+(?-i:[a-z\d(]))|[ap]\.?m\b)"  # A full stop that may end the sentence stays.
+_AM_PM = r"(?:[ap]\.m\.?(?=\s+(?-i:[a-z\d(]))|[ap]\.?m\b)"  # A full stop that may end the sentence stays.
 _START, _END = r"(?<![\w/-])(?<!\d[.,:])", rf"(?![\w/]|[.,-]\d|{UNIT})"
 _DATE = re.compile(
     rf"""\b{_START}(?:(?:mon|tues|wednes|thurs|fri|satur|sun)day,?\s+)?(?:
@@ -40,7 +40,7 @@ _AFTER_PREPOSITION = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _TIME = re.compile(
-    rf"""(?=\d)(?:{_START}(?:(?:{_CLOCK}|\d\d?(?:\.[0-5]\d)?|\d{{3,4}})\s?{_HALF}|(?:{_CLOCK}|[0-2]\d[0-5]\d)\s?(?:hours|hrs?|h)\b)
+    rf"""(?=\d)(?:{_START}(?:(?:{_CLOCK}|\d\d?(?:\.[0-5]\d)?|\d{{3,4}})\s?{_AM_PM}|(?:{_CLOCK}|[0-2]\d[0-5]\d)\s?(?:hours|hrs?|h)\b)
       | (?:(?<=\bat\s)|(?<={DATE}\s)|(?<={DATE},\s))(?:{_CLOCK}|[0-2]\d[0-5]\d){_END}(?!\s?(?:o.clock|position)))""",
     re.IGNORECASE | re.VERBOSE,
 )
@@ -61,7 +61,7 @@ _LEVEL_OR_DECIMAL = re.compile(r"[ctls]\d\d?(?:[-/][ctls]?\d\d?)*|\d+\.\d+|\d\d?
 _SHORTEST_ID = 4  # A shorter one is more likely a count or a level.
 
 
-def mark_numbers(text: str, ids: Iterable[str]) -> str:
+def tag_dates_and_ids(text: str, ids: Iterable[str]) -> str:
     """`ids` are those known to belong to the report; others are found by their label or their shape."""
     known = {
         spelling
@@ -74,12 +74,12 @@ def mark_numbers(text: str, ids: Iterable[str]) -> str:
         for spaced in (spelling for spelling in present if " " in spelling):
             text = re.sub(rf"(?<![\w.]){re.escape(spaced)}\b(?!{UNIT})", NUMBER, text, flags=re.IGNORECASE)
         text = _TOKEN.sub(lambda token: NUMBER if token[0].casefold() in known else token[0], text)
-    text = _TWO_DIGIT_YEAR.sub(_mark_unless_counting, _DATE.sub(DATE, text))
+    text = _TWO_DIGIT_YEAR.sub(_tag_unless_counting, _DATE.sub(DATE, text))
     text = _AFTER_PREPOSITION.sub(lambda found: (found["lead"] or found["other"]) + DATE, text)
     return _IDENTIFIER.sub(NUMBER, _TIME.sub(DATE, text))
 
 
-def _mark_unless_counting(found: re.Match[str]) -> str:
+def _tag_unless_counting(found: re.Match[str]) -> str:
     """Ribs 8/9/10 are no date."""
     before, after = found.string[max(0, found.start() - 12) : found.start()], found.string[found.end() :][:5]
     counting = _COUNTED.search(before) or after.lower().startswith(" rib")
