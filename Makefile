@@ -36,12 +36,10 @@ install: $(INSTALLED) ## Build .venv with the tested versions; with BUNDLE=DIR, 
 $(INSTALLED): setup.cfg constraints.txt $(if $(GIVEN_BUNDLE),always)
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || { \
 		echo "Error: recap needs Python 3.11 or later. Name one, as in PYTHON=python3.11." >&2; exit 2; }
-ifneq ($(FROM_BUNDLE),)
-	$(PYTHON) -m recap.bundle check $(call quote,$(FROM_BUNDLE))
 	$(PYTHON) -m venv .venv
+ifneq ($(FROM_BUNDLE),)
 	$(BIN)/python -m recap.bundle install $(call quote,$(FROM_BUNDLE))
 else
-	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
 endif
 	touch $@

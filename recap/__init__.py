@@ -24,4 +24,8 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'recap' has no attribute {name!r}")
     from importlib import import_module
 
+    from recap.core.extensions import refuse_shadowing_modules
+
+    if name != "RecapError":
+        refuse_shadowing_modules()
     return getattr(import_module(_HOMES[name]), name)

@@ -4,15 +4,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from recap.cli.models import TrustCodeOption
 from recap.cli.report import PriorLabellerOption
-from recap.core.errors import RecapError
+from recap.core.errors import RecapError, missing_extra
 from recap.core.settings.options import OperatingPointOption
 
 
 def serve(
     model: Annotated[str, Argument(metavar="MODEL", help="A model folder, the run that holds it, or hf://OWNER/NAME.")],
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 7860,
-    trust_code: Annotated[bool, Option("--trust-code", help="Let the model import its own encoder's code.")] = False,
+    trust_code: TrustCodeOption = False,
     labeller: PriorLabellerOption = None,
     operating_point: OperatingPointOption = None,
 ) -> None:
@@ -29,7 +30,7 @@ def serve(
     from recap.models.hub import model_name
 
     if not all(map(find_spec, ("gradio", "highdicom", "fhir"))):
-        raise RecapError("`recap serve` needs more packages: pip install 'recap-cxr[ui]'")
+        raise missing_extra("`recap serve`", "ui")
     try:
         listener = socket.create_server(("127.0.0.1", port))
     except OSError as error:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Protocol
 
@@ -35,7 +36,7 @@ class Advance(Protocol):
 
 @contextmanager
 def progress(description: str, total: int, *, done: int = 0) -> Iterator[Advance]:
-    """A progress bar on a terminal, and an occasional line in a log."""
+    """A progress bar on a terminal, and an occasional line in a log. Both give the time left."""
     if sys.stderr.isatty() and is_first():
         from rich import progress as bars
         from rich.console import Console
@@ -47,14 +48,16 @@ def progress(description: str, total: int, *, done: int = 0) -> Iterator[Advance
             yield lambda amount=1, status="": bar.update(task, advance=amount, status=status)
         return
 
-    last_line = time.monotonic()
+    started = last_line = time.monotonic()
+    done_before = done
 
     def advance(amount: int = 1, status: str = "") -> None:
         nonlocal done, last_line
         done += amount
-        if time.monotonic() - last_line >= _SECONDS_BETWEEN_LOG_LINES:
-            last_line = time.monotonic()
-            note(f"{description}: {done:,}/{total:,} {status}".rstrip())
+        if (now := time.monotonic()) - last_line >= _SECONDS_BETWEEN_LOG_LINES:
+            last_line = now
+            left = timedelta(seconds=round((now - started) * max(0, total - done) / max(1, done - done_before)))
+            note(f"{description}: {done:,}/{total:,}, {left} left, {status}".removesuffix(", "))
 
     yield advance
 

@@ -17,6 +17,11 @@ def unknown_name(kind: str, name: str, known: Iterable[str]) -> RecapError:
     return RecapError(f"Unknown {kind} {name!r}.{guess}{listing}")
 
 
+def missing_extra(feature: str, extra: str) -> RecapError:
+    """The error for an optional dependency that is not installed."""
+    return RecapError(f"{feature} needs the extra {extra}. In the checkout, run: pip install '.[{extra}]'")
+
+
 def some_of(names: Iterable[object], limit: int = 5) -> str:
     """`a, b, c and 7 more`, so that a message stays short."""
     listed = [str(name) for name in names]

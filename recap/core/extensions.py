@@ -1,4 +1,4 @@
-"""Classes in the user's own files, named as `module:Class` or `path/file.py:Class`."""
+"""The user's own Python code: classes named as `module:Class` or `path/file.py:Class`, and clashes of names."""
 
 import importlib
 import importlib.util
@@ -12,6 +12,16 @@ from recap.core.errors import RecapError
 from recap.core.files import digest_file
 
 _NAME = re.compile(r"(?P<module>.+\.py|[^\W\d][\w.]*):(?P<class>[^\W\d]\w*)")
+
+
+def refuse_shadowing_modules() -> None:
+    """A script's own folder comes first on the module path, so its stage1.py would be imported in place of ours."""
+    root = Path(__file__).resolve().parents[2]
+    for name in ("graph_builder", "stage1", "stage2"):
+        found = importlib.util.find_spec(name)
+        # A plain folder, such as a run's stage1/, has no origin and hides none of our modules.
+        if found and found.origin and Path(found.origin).resolve().parent != root / name:
+            raise RecapError(f"{found.origin} hides recap's own package {name}. Rename it, or move it elsewhere.")
 
 
 def is_extension(name: str) -> bool:

@@ -1,14 +1,16 @@
+import json
 import sys
 from types import SimpleNamespace
 
 import pytest
+from huggingface_hub.utils import filter_repo_objects
 
 from recap.core import pretrained
 from recap.core.errors import RecapError
-from recap.core.pretrained import installed_weights, locate_pretrained, offline_copy
+from recap.core.pretrained import installed_weights, locate_pretrained, pretrained_file, pretrained_model
 
 NAME = "invented/encoder"
-SPELT = f"hf://{NAME}"
+ON_HUB = f"hf://{NAME}"
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +27,21 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(state.cache.parent))
     monkeypatch.setattr(sys, "prefix", str(tmp_path / "environment"))
     yield state
-    pretrained._ask_hub.cache_clear()
+    pretrained._probe.cache_clear()
+
+
+@pytest.fixture
+def served(hub, tmp_path, monkeypatch):
+    """The hub answers, and has a model of any name with these files."""
+    hub.reachable, files = True, ["config.json", "model.safetensors", "pytorch_model.bin", "onnx/model.safetensors"]
+
+    def download(repository, *, allow_patterns, ignore_patterns, local_files_only, revision):
+        assert not local_files_only
+        wanted = filter_repo_objects(files, allow_patterns=allow_patterns, ignore_patterns=ignore_patterns)
+        return write(tmp_path / repository, **dict.fromkeys(wanted, ""))
+
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download)
+    return files
 
 
 def write(folder, **files):
@@ -37,24 +53,43 @@ def write(folder, **files):
 
 def test_installed_weights_need_no_request(hub):
     folder = write(installed_weights() / NAME, config__json="{}", commit="abc\n")
-    assert (locate_pretrained(SPELT), offline_copy(NAME, "abc").commit, hub.requests) == (folder, "abc", 0)
+    assert (locate_pretrained(ON_HUB), pretrained_model(NAME, "abc").commit, hub.requests) == (folder, "abc", 0)
     assert locate_pretrained(NAME) == folder
     with pytest.raises(RecapError, match="at revision def"):
-        offline_copy(NAME, "def")
+        pretrained_model(NAME, "def")
 
 
-def test_a_hub_that_answers_serves_the_model(hub):
-    hub.reachable = True
-    assert (locate_pretrained(SPELT), locate_pretrained(SPELT), hub.requests) == (NAME, NAME, 1)
+@pytest.mark.parametrize("weights", ["model.safetensors", "pytorch_model.bin"])
+def test_a_hub_that_answers_serves_one_copy_of_the_weights(hub, served, tmp_path, weights):
+    if weights != "model.safetensors":
+        served.remove("model.safetensors")
+    folder = tmp_path / NAME
+    assert (locate_pretrained(ON_HUB), locate_pretrained(ON_HUB), hub.requests) == (str(folder), str(folder), 1)
+    assert {path.name for path in folder.iterdir()} == {"config.json", weights}
 
 
-def test_only_a_whole_download_stands_in_for_the_hub(hub):
-    write(hub.cache / "refs", main="abc")
-    snapshot = hub.cache / "snapshots" / "abc"
-    write(snapshot, config__json="{}", model__safetensors="")
+SHARDED = ["config.json", "preprocessor_config.json", "model-1-of-2.safetensors", "model-2-of-2.safetensors"]
+
+
+@pytest.mark.parametrize("missing", SHARDED)
+def test_only_a_whole_download_stands_in_for_the_hub(hub, missing):
+    commit = "a" * 40
+    listing = {"format_version": 1, "files": {name: {"size": 0, "blob_id": commit} for name in SHARDED}}
+    write(hub.cache / "refs", main=commit)
+    write(hub.cache / "trees", **{f"{commit}.json": json.dumps(listing)})  # As `snapshot_download` leaves it.
+    snapshot = hub.cache / "snapshots" / commit
+    write(snapshot, **{name: "" for name in SHARDED if name != missing})
     with pytest.raises(RecapError, match="not on this machine"):
-        locate_pretrained(SPELT)
-    assert write(snapshot, preprocessor_config__json="{}") == locate_pretrained(SPELT)
+        locate_pretrained(ON_HUB)
+    assert write(snapshot, **{missing: ""}) == locate_pretrained(ON_HUB)
+
+
+def test_a_cached_file_is_used_without_a_request(hub):
+    write(hub.cache / "refs", main="abc")
+    write(snapshot := hub.cache / "snapshots" / "abc", vocab__txt="")
+    assert (pretrained_file(NAME, "vocab.txt", cure="Copy it"), hub.requests) == (snapshot / "vocab.txt", 0)
+    with pytest.raises(RecapError, match=rf"other.pth of {NAME} cannot be fetched \(ConnectionError\). Copy it"):
+        pretrained_file(NAME, "other.pth", cure="Copy it")
 
 
 @pytest.mark.parametrize("path", ["/absent/encoder", "weights/dinov2", "dinov2", "weights/google/vit", "hf:///absent"])
@@ -66,13 +101,14 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(hub, path):
 
 
 @pytest.mark.parametrize("name", ["facebook/dinov2-small", "microsoft/rad-dino", "HuggingFaceTB/SmolLM2-135M-Instruct"])
-def test_the_publishers_of_the_presets_need_no_prefix(hub, name):
-    hub.reachable = True
-    assert locate_pretrained(name) == name
+def test_the_publishers_of_the_presets_need_no_prefix(served, tmp_path, name):
+    assert locate_pretrained(name) == str(tmp_path / name)
 
 
 def test_training_stops_after_one_request_and_names_what_to_copy(cli, hub, phantom_corpus, tmp_path):
-    outcome = cli("run", phantom_corpus, "--preset", "cpu", "--set", f"encoder.name={SPELT}", "--out", tmp_path / "run")
+    outcome = cli(
+        "run", phantom_corpus, "--preset", "cpu", "--set", f"encoder.name={ON_HUB}", "--out", tmp_path / "run"
+    )
     assert (outcome.status, hub.requests) == (2, 1)
     assert f"huggingface.co/{NAME} into {installed_weights() / NAME}" in outcome.err
     assert not (tmp_path / "run" / "graph.json").exists()

@@ -13,14 +13,19 @@ def asked(tmp_path, monkeypatch):
     (snapshot / "settings.json").touch()
     requests = set()
 
-    def download(repository, *_, revision, **__):
+    def probe(repository, name, revision):
         requests.add((repository, revision))
         if repository == "lab/absent":
             raise ConnectionError
+
+    def download(repository, *, revision, local_files_only, **_):
+        requests.add((repository, revision))
+        if local_files_only:
+            raise FileNotFoundError
         return snapshot
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("recap.core.pretrained._probe", probe)
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     return requests
 

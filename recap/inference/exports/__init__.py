@@ -4,7 +4,7 @@ import json
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Literal, get_args
 
-from recap.core.errors import RecapError, unknown_name
+from recap.core.errors import missing_extra, unknown_name
 from recap.inference.exports.wording import as_text
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def check_kind(kind: str) -> None:
     if kind not in KINDS:
         raise unknown_name("format", kind, KINDS)
     if kind in _NEEDS and find_spec(_NEEDS[kind]) is None:
-        raise RecapError(f"The {kind} format needs more packages: pip install 'recap-cxr[clinical]'")
+        raise missing_extra(f"The {kind} format", "clinical")
 
 
 def export(kind: str, draft: "Draft", request: "Request", *, model_name: str) -> dict[str, bytes]:

@@ -44,6 +44,7 @@ STATUS_CODES = {
     "not_assessed": local("not-assessed", "Not assessed"),
 }
 REPORT = codes.LN.DiagnosticImagingReport
+FHIR_REPORT = Code(REPORT.value, "LN", "Diagnostic imaging study")  # FHIR wants LOINC's own name, not DICOM's.
 PROBABILITY = codes.DCM.Probability
 THRESHOLD = codes.DCM.ThresholdValue
 CHANGE = local("change", "Change since the prior study")

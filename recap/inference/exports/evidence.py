@@ -17,6 +17,8 @@ _CAPTURE_SERIES = 9000  # Archives sort by series number: ours come after the mo
 
 @dataclass(frozen=True)
 class Evidence:
+    """An image in the SR's evidence sequence: a reference to the original, or a Secondary Capture of it."""
+
     role: str  # "image", "lateral", "prior-1", ...
     dataset: Dataset  # Its UIDs, or the whole capture. The patient's and the study's other attributes are empty.
     attributes: dict[str, str]  # Those attributes.

@@ -54,7 +54,7 @@ def diagnostic_report(draft: Draft, request: Request, model_name: str) -> bytes:
         "identifier": header["AccessionNumber"] and [{"type": _ACCESSION, "value": header["AccessionNumber"]}],
         **shared,
         "category": [_RADIOLOGY],
-        "code": _concept(codes.REPORT) | {"text": "Chest X-ray, unverified draft"},
+        "code": _concept(codes.FHIR_REPORT) | {"text": "Chest X-ray, unverified draft"},
         "issued": datetime.now(UTC).isoformat(timespec="seconds"),
         "result": [{"reference": f"#{result['id']}"} for result in results],
         "conclusion": plain(as_text(draft)),  # Many systems show this element alone.

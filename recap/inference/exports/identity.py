@@ -64,6 +64,8 @@ INSTANCE = dict.fromkeys(("SeriesInstanceUID", "SOPClassUID", "SOPInstanceUID"),
 
 @dataclass(frozen=True)
 class Identity:
+    """The patient, study and instance attributes that an export copies from a DICOM header."""
+
     values: dict[str, str]  # Every keyword of PATIENT, STUDY and INSTANCE.
     invalid: tuple[str, ...]  # Those whose values could not be kept.
 

@@ -63,12 +63,14 @@ def _content(draft: Draft, evidence: list[Evidence], comments: Iterable[str], mo
         _text(codes.DCM.DeviceObserverModelName, model_name, _CONTEXT),
         *(_text(codes.DCM.Comment, comment, _CONTAINS) for comment in comments),
         *(
-            _holding(sr.ContainerContentItem(name, is_content_continuous=False, relationship_type=_CONTAINS), items)
+            _with_children(
+                sr.ContainerContentItem(name, is_content_continuous=False, relationship_type=_CONTAINS), items
+            )
             for name, items in sections.items()
             if items
         ),
     ]
-    return _holding(sr.ContainerContentItem(ours.REPORT, is_content_continuous=False), children)
+    return _with_children(sr.ContainerContentItem(ours.REPORT, is_content_continuous=False), children)
 
 
 def _observation(observation: DraftObservation) -> sr.ContentItem:
@@ -78,7 +80,7 @@ def _observation(observation: DraftObservation) -> sr.ContentItem:
     if observation.corrected:
         properties.append(_text(codes.DCM.Comment, ours.CORRECTED, _PROPERTY))
     status = ours.STATUS_CODES[observation.status]
-    return _holding(sr.CodeContentItem(ours.FINDING_CODES[observation.name], status, _CONTAINS), properties)
+    return _with_children(sr.CodeContentItem(ours.FINDING_CODES[observation.name], status, _CONTAINS), properties)
 
 
 def _image(image: Evidence) -> sr.ContentItem:
@@ -95,7 +97,7 @@ def _text(name: Code, value: str, relationship: str) -> sr.ContentItem:
     return sr.TextContentItem(name, plain(value).replace("\n", "\r\n") or "(empty)", relationship)
 
 
-def _holding(parent: sr.ContentItem, children: list[sr.ContentItem]) -> sr.ContentItem:
+def _with_children(parent: sr.ContentItem, children: list[sr.ContentItem]) -> sr.ContentItem:
     if children:
         parent.ContentSequence = sr.ContentSequence(children)
     return parent

@@ -11,7 +11,7 @@ from recap.core.errors import RecapError
 from recap.core.text.readable import NOTICE
 from recap.inference.server import actions, scripts
 from recap.inference.server.service import MAX_UPLOAD_MEGABYTES, Form, Service
-from recap.inference.server.session_store import GoneError
+from recap.inference.server.session_store import SessionExpiredError
 
 _CHANGES = ["better", "worse", "stable"]
 _WELCOME = actions.message_view(f"Upload a chest radiograph, then its prior study if there is one. {NOTICE}", "status")
@@ -22,7 +22,7 @@ Updates = dict[Any, Any]
 
 
 class Page:
-    """The browser keeps its boxes to one patient, and the server answers for the form that it is sent."""
+    """The Gradio blocks and their events. The browser keeps its boxes to one patient, and sends them as a form."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -70,7 +70,7 @@ class Page:
         self._on([self._form.change], self._show, show_progress="hidden")
         self._on([self._button.click], self._draft, outputs=[self._accordion, *controls], show_progress_on=self._view)
         self._on([control.input for control in controls], self._redraft, controls, show_progress_on=self._view)
-        self.blocks.unload(self._forget)
+        self.blocks.unload(self._end_session)
 
     def _on(
         self, triggers: list[Any], action: Callable[..., Updates], inputs: Any = (), outputs: Any = (), **options: Any
@@ -121,14 +121,14 @@ class Page:
 
     def _redraft(self, tab: str, form: Form, present: list[str], changes: list[str], *own: str) -> Updates:
         if not (key := self._study_key(tab, form)):
-            raise GoneError("The server no longer holds this draft. Press Draft again.")
+            raise SessionExpiredError("The server no longer holds this draft. Press Draft again.")
         actions.redraft(self._service, key, present, changes, own)
         return {self._view: actions.draft_view(key)}
 
-    async def _forget(self, tab: gr.Request) -> None:
-        def forget(name: str) -> None:
+    async def _end_session(self, tab: gr.Request) -> None:
+        def clear(name: str) -> None:
             self._service.uploads.keep_only(name, ())
             self._service.studies.keep_only(name, ())
             self.blocks.state_holder.session_data.pop(name, None)  # Gradio's copy of the last form and answer.
 
-        await self._service.run(forget, str(tab.session_hash))  # After a draft that is under way.
+        await self._service.run(clear, str(tab.session_hash))  # After a draft that is under way.

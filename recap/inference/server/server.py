@@ -13,10 +13,10 @@ from fastapi import FastAPI, Request, Response
 
 from recap.core.errors import RecapError
 from recap.inference.server.api import routes
-from recap.inference.server.guard import Guard, refusal
+from recap.inference.server.middleware import SecurityMiddleware, error_response
 from recap.inference.server.page import Page
 from recap.inference.server.service import MAX_UPLOAD_BYTES, Service
-from recap.inference.server.session_store import GoneError
+from recap.inference.server.session_store import SessionExpiredError
 
 _SECONDS_BETWEEN_SWEEPS = 30
 _SECONDS_TO_FINISH = 10
@@ -27,7 +27,7 @@ def serving(service: Service, listener: socket.socket) -> Iterator[str]:
     """Serves in the background until the block ends. Yields the address."""
     page = Page(service).blocks
     config = uvicorn.Config(
-        Guard(_application(service, page)),
+        SecurityMiddleware(_application(service, page)),
         log_level="error",
         access_log=False,  # Addresses hold the keys of drafts.
         proxy_headers=False,
@@ -53,8 +53,8 @@ def _application(service: Service, page: gr.Blocks) -> FastAPI:
     async def sweep() -> None:
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_SWEEPS)
-            service.uploads.sweep()
-            service.studies.sweep()
+            service.uploads.evict_expired()
+            service.studies.evict_expired()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -63,7 +63,7 @@ def _application(service: Service, page: gr.Blocks) -> FastAPI:
         sweeping.cancel()
 
     app = FastAPI(routes=[*routes(service)], lifespan=lifespan, openapi_url=None)
-    app.add_exception_handler(RecapError, _answer_mistake)
+    app.add_exception_handler(RecapError, _handle_user_error)
     gr.mount_gradio_app(
         app,
         page,
@@ -83,5 +83,5 @@ def _application(service: Service, page: gr.Blocks) -> FastAPI:
     return app
 
 
-def _answer_mistake(_: Request, error: Exception) -> Response:
-    return refusal(404 if isinstance(error, GoneError) else 400, str(error))
+def _handle_user_error(_: Request, error: Exception) -> Response:
+    return error_response(404 if isinstance(error, SessionExpiredError) else 400, str(error))

@@ -1,4 +1,4 @@
-"""Holds patients' data in memory for a while, under keys that cannot be guessed."""
+"""The session store: patients' data in memory, with a time to live, under keys that cannot be guessed."""
 
 import secrets
 import threading
@@ -15,7 +15,7 @@ _MAX_BYTES = 1 << 30
 Item = TypeVar("Item")
 
 
-class GoneError(RecapError):
+class SessionExpiredError(RecapError):
     """The key is unknown, or its item was deleted."""
 
 
@@ -28,7 +28,7 @@ class _Entry(Generic[Item]):
 
 
 class SessionStore(Generic[Item]):
-    """Items of a limited size in all, each of which a tab may own. Threads may share it."""
+    """A thread-safe LRU store of limited size. Each item may belong to one browser tab's session."""
 
     def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
         self._max_bytes = max_bytes
@@ -50,7 +50,7 @@ class SessionStore(Generic[Item]):
     def get(self, key: str) -> Item:
         with self._lock:
             if (entry := self._entries.get(key)) is None:
-                raise GoneError("The server no longer holds this study. Reload the page and upload it again.")
+                raise SessionExpiredError("The server no longer holds this study. Reload the page and upload it again.")
             entry.last_used = time.monotonic()
             return entry.item
 
@@ -67,7 +67,7 @@ class SessionStore(Generic[Item]):
                 elif entry.owner == owner:
                     del self._entries[key]
 
-    def sweep(self) -> None:
+    def evict_expired(self) -> None:
         oldest = time.monotonic() - 60 * KEPT_MINUTES
         with self._lock:
             self._entries = {key: entry for key, entry in self._entries.items() if entry.last_used > oldest}

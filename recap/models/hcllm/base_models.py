@@ -9,14 +9,11 @@ from pathlib import Path
 
 from recap.core.errors import RecapError
 from recap.core.files import damage_reported, digest, make_folder, read_versioned, user_cache, write_versioned
-from recap.core.pretrained import HUB_PREFIX, LocalCopy, hub_id, missing_folder, offline_copy
+from recap.core.pretrained import HUB_PREFIX, WEIGHT_FILES, hub_id, missing_folder, pretrained_model
 
 FORMAT_VERSION = 1
 BASE_MODELS_FILE = "base_models.json"
 
-_SMALL_FILES = ["*.json", "*.txt", "*.model"]
-_OTHER_LAYOUTS = ["*/*", "consolidated*"]
-_WEIGHTS = ("*.safetensors", "pytorch_model*.bin")  # The second only where the first is absent.
 _SAMPLE_BYTES = 2**20
 _FINGERPRINT = re.compile(r"[0-9a-f]{16}")  # A commit has 40 digits.
 
@@ -32,49 +29,13 @@ class BaseModel:
 def _fingerprint(folder: Path) -> str:
     """Of the start, middle and end of each file of weights. Reading all of a 7B model would take a minute."""
     samples = []
-    for path in sorted(path for pattern in _WEIGHTS for path in folder.glob(pattern)):
+    for path in sorted(path for pattern in WEIGHT_FILES for path in folder.glob(pattern)):
         size = path.stat().st_size
         with path.open("rb") as file:
             for start in (0, size // 2, max(0, size - _SAMPLE_BYTES)):
                 file.seek(start)
                 samples.append(hashlib.sha256(file.read(_SAMPLE_BYTES)).hexdigest())
     return digest(samples)
-
-
-def _gated(name: str) -> RecapError:
-    return RecapError(
-        f"{name} is a gated model. Request access at https://huggingface.co/{name}, then run `hf auth login`."
-    )
-
-
-def _offline_copy(name: str, revision: str | None) -> LocalCopy | None:
-    from huggingface_hub.errors import GatedRepoError
-
-    try:
-        return offline_copy(name, revision)
-    except RecapError as error:
-        if isinstance(error.__context__, GatedRepoError):
-            raise _gated(name) from None
-        raise
-
-
-def _download(name: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
-    from huggingface_hub.errors import GatedRepoError
-
-    try:
-        for weights in _WEIGHTS:
-            patterns = [*_SMALL_FILES, weights]
-            found = snapshot_download(name, revision=revision, allow_patterns=patterns, ignore_patterns=_OTHER_LAYOUTS)
-            if any(Path(found).glob(weights)):
-                break
-    except GatedRepoError:
-        raise _gated(name) from None
-    except Exception as error:  # The hub's errors share no base class with those of its HTTP client.
-        raise RecapError(
-            f"The download of {name} failed ({type(error).__name__}). Check the connection and the disk, and run again."
-        ) from None
-    return Path(found)
 
 
 def _link_to(fingerprint: str) -> Path:
@@ -119,10 +80,8 @@ def fetch(name: str, revision: str | None = None) -> tuple[BaseModel, Path]:
         return _in_folder(path), path
     if (repository := hub_id(name)) is None:
         raise missing_folder(str(path))
-    if (copy := _offline_copy(repository, revision)) is not None:
-        return BaseModel(repository, revision or copy.commit), copy.folder
-    folder = _download(repository, revision)
-    return BaseModel(repository, folder.name), folder
+    snapshot = pretrained_model(repository, revision)
+    return BaseModel(repository, snapshot.commit), snapshot.folder
 
 
 def write_base_models(folder: Path, models: Mapping[str, BaseModel]) -> None:

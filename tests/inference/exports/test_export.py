@@ -36,7 +36,7 @@ def test_an_unknown_format_and_a_missing_extra_are_refused(monkeypatch):
     with pytest.raises(RecapError, match="Choose from: text, json, html, sr, fhir"):
         export("pdf", draft(), request(), model_name="m")
     monkeypatch.setattr("recap.inference.exports.find_spec", lambda name: None)
-    with pytest.raises(RecapError, match=re.escape("recap-cxr[clinical]")):
+    with pytest.raises(RecapError, match=re.escape("pip install '.[clinical]'")):
         export("sr", draft(), request(), model_name="m")
 
 

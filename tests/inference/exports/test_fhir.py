@@ -57,6 +57,11 @@ def test_what_is_unknown_is_left_out(dataset):
     assert not {"contained", "subject", "result", "identifier", "effectiveDateTime"} & set(report)
 
 
+def test_the_reports_code_has_loincs_own_name():
+    (coding,) = written(bare_draft(), request())["code"]["coding"]
+    assert coding == {"system": "http://loinc.org", "code": "18748-4", "display": "Diagnostic imaging study"}
+
+
 def test_text_stays_text():
     report = written(bare_draft(report=f"{MARKUP}\x00"), request(image(header(PatientName="<b>模型</b>"))))
     narrative = ElementTree.fromstring(report["text"]["div"])

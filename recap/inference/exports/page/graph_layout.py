@@ -21,6 +21,8 @@ _WORDS_PER_LIST = 2  # Unless the draft uses more.
 
 @dataclass(frozen=True)
 class Node:
+    """A box with a word or an observation, in SVG coordinates."""
+
     text: str
     kind: str  # Its CSS class.
     left: float
@@ -30,6 +32,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Line:
+    """One or more edges of the same relation."""
+
     relation: str
     start: tuple[float, float]
     end: tuple[float, float]
@@ -38,6 +42,8 @@ class Line:
 
 @dataclass
 class GraphLayout:
+    """All that the template needs to draw the subgraph as SVG."""
+
     nodes: list[Node] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     dividers: list[float] = field(default_factory=list)

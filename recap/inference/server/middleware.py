@@ -1,4 +1,4 @@
-"""Stands before every route: refuses other websites, large uploads, and the parts of Gradio that we do not use."""
+"""ASGI middleware that refuses cross-origin requests, large uploads, and the routes of Gradio that we do not use."""
 
 import re
 
@@ -22,12 +22,12 @@ _HEADERS = {
 }
 
 
-def refusal(status: int, message: str) -> JSONResponse:
+def error_response(status: int, message: str) -> JSONResponse:
     return JSONResponse({"error": message}, status)
 
 
-class Guard:
-    """The application, behind those refusals and with headers that keep a browser to this server."""
+class SecurityMiddleware:
+    """The application, behind those error_responses and with headers that keep a browser to this server."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -46,11 +46,13 @@ def _check(path: str, headers: Headers) -> JSONResponse | None:
     # A website can make a visitor's browser call loopback, but not hide its own name in these headers.
     host = headers.get("host", "")
     if not _LOOPBACK.fullmatch(host) or headers.get("origin", f"http://{host}") != f"http://{host}":
-        return refusal(403, "This server answers only its own page and programs on this machine, as 127.0.0.1.")
+        return error_response(403, "This server answers only its own page and programs on this machine, as 127.0.0.1.")
     if not _PATHS.fullmatch(path):
-        return refusal(404, "There is no such address. The API is POST /api/report.")
+        return error_response(404, "There is no such address. The API is POST /api/report.")
     if "transfer-encoding" in headers:
-        return refusal(411, "Send the upload with a Content-Length.")
+        return error_response(411, "Send the upload with a Content-Length.")
     if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:
-        return refusal(413, f"The upload is larger than the limit, {MAX_UPLOAD_MEGABYTES} MB. Send one study's files.")
+        return error_response(
+            413, f"The upload is larger than the limit, {MAX_UPLOAD_MEGABYTES} MB. Send one study's files."
+        )
     return None
