@@ -69,10 +69,9 @@ def score(
     from recap.core.tabular.reading import parse_columns
     from recap.experiments.runs.folder import ScoreFolder
     from recap.metrics import scoring
-    from recap.metrics.groups import Cells, corpus_cells, group_by
     from recap.metrics.pairs import pair_with_references
     from recap.metrics.predictions import read_other_cells, read_predictions
-    from recap.metrics.slices import describe_slices, score_slices
+    from recap.metrics.slices import Cells, corpus_cells, describe_slices, group_by, score_slices
     from recap.metrics.summary import describe_overlap
 
     output = None if out is None else Output(out, f"scores of {file.resolve()}", overwrite)

@@ -1,13 +1,12 @@
 """What two reports say of the patient, as per-study statistics: findings, their attributes, and their change."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from recap.core.studies.observations import FINDINGS, NEGATIVE, POSITIVE, UNCERTAIN, Labels
 from recap.metrics.protocols import UNKNOWN_MARK, Uncertain
-from recap.reports.labellers import Labeller
 from recap.reports.labellers.comparisons import read_progressions
 from recap.reports.labellers.language import is_english
 from recap.reports.labellers.rules import mentions
@@ -23,10 +22,10 @@ def readable_text(report: str) -> str:
     return report if _WORD.search(known) and is_english(known) else ""
 
 
-def read_labels(labeller: Labeller, reports: Sequence[str]) -> list[Labels]:
+def read_labels(label: Callable[[Sequence[str]], Sequence[Labels]], reports: Sequence[str]) -> list[Labels]:
     """Of `readable_text`s. An empty one gets no labels: a labeller says No Finding wherever it finds no disease."""
     readable = list(filter(None, dict.fromkeys(reports)))
-    labels = dict(zip(readable, labeller.label(readable), strict=True)) if readable else {}
+    labels = dict(zip(readable, label(readable), strict=True)) if readable else {}
     return [labels.get(report, UNLABELLED) for report in reports]
 
 

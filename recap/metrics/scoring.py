@@ -87,7 +87,7 @@ def score(
     findings = FINDINGS if corpus is None else corpus.provenance.findings
     readable, clean = cache(readable_text), cache(rules.clean)
     raw_drafts, raw_references = [readable(pair.draft) for pair in pairs], [readable(pair.reference) for pair in pairs]
-    draft_labels, relabelled = read_labels(reader, raw_drafts), read_labels(reader, raw_references)
+    draft_labels, relabelled = read_labels(reader.label, raw_drafts), read_labels(reader.label, raw_references)
     studies = ScoringInput(
         hypotheses=[clean(pair.draft) for pair in pairs],
         references=references,

@@ -9,8 +9,8 @@ from scipy.stats import binomtest
 
 from recap.core.errors import RecapError
 from recap.core.studies.study import StudyImage, View
-from recap.metrics.groups import corpus_cells, group_by
 from recap.metrics.proportions import clustered_proportion
+from recap.metrics.slices import corpus_cells, group_by
 
 EDEMA, BOTH, NORMAL = "Mild edema.", "Mild edema. Small effusion.", "No edema."
 

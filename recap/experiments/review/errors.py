@@ -66,7 +66,7 @@ def compare_findings(
 ) -> dict[str, list[Comparison]]:
     """For each of the 14 findings, a comparison of every case. The cases come from a corpus, with its labels."""
     texts = list(dict.fromkeys(text for case in cases for text in (case.draft, case.reference)))
-    labelled = dict(zip(texts, read_labels(labeller, list(map(readable_text, texts))), strict=True))
+    labelled = dict(zip(texts, read_labels(labeller.label, list(map(readable_text, texts))), strict=True))
     present = (POSITIVE, UNCERTAIN) if uncertain == "positive" else (POSITIVE,)
 
     @cache

@@ -208,7 +208,12 @@ def all_tables(results: Results) -> list[ResultsTable | LeftOut]:
         (visits, no_follow_ups),
         (_counts(results, "table7", "Progressions in each split", "Progression", results.progressions), None),
         (_stage1(results, "table9", "Stage 1's observations", columns.STAGE1, stage1), None),
-        (_stage1(results, "table10", "Stage 1's progressions", columns.STAGE1_PROGRESSION, "F1."), no_follow_ups),
+        (
+            _stage1(
+                results, "table10", "Stage 1's progressions", columns.STAGE1_PROGRESSION, "F1 of each progression."
+            ),
+            no_follow_ups,
+        ),
         (_per_finding(results), None),
         (_hcllm(results), no_follow_ups),
         (_unmeasured(results, "unmeasured", ("all",)), None),
