@@ -8,12 +8,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from recap.cli.models import TrustCodeOption
 from recap.core.console import warn
 from recap.core.errors import RecapError
 from recap.core.settings.options import OperatingPointOption, OverwriteOption
 
 
 class ReportFormat(StrEnum):
+    """The values of --format."""
+
     TEXT = "text"
     JSON = "json"
     HTML = "html"
@@ -50,16 +53,17 @@ def report(
         Option("--progression", metavar="[FINDING=]CHANGE", help="Set a change to better, worse or stable."),
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Add each word's sources and heat maps to the JSON.")] = False,
-    trust_code: Annotated[bool, Option("--trust-code", help="Let the model import its author's encoder.")] = False,
+    trust_code: TrustCodeOption = False,
     labeller: PriorLabellerOption = None,
     operating_point: OperatingPointOption = None,
     force: Annotated[bool, Option("--force", help="Draft a picture that is no upright frontal chest film.")] = False,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Draft the report of a study, or of each study in a folder."""
-    from recap.cli.reporting import Order, fulfil
     from recap.inference.corrections import split_observations, split_progressions
     from recap.inference.exports import check_kind
+    from recap.inference.reporting.command import run
+    from recap.inference.reporting.request import ReportRequest
 
     check_kind(output_format or "text")
     if output_format is ReportFormat.SR and out is None and sys.stdout.isatty():
@@ -73,8 +77,8 @@ def report(
     promised = _KINDS_BY_SUFFIX.get(Path(out or "").suffix.lower())
     if promised and kind is None:
         warn(f"The name given to --out does not choose the format. For that, add --format {promised}.")
-    fulfil(
-        Order(
+    run(
+        ReportRequest(
             model=model,
             trust_code=trust_code,
             labeller=labeller,

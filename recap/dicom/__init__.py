@@ -1,1 +1,1 @@
-"""What DICOM headers say: which files are chest radiographs, whose they are, and in which order."""
+"""Reading DICOM files: which are chest radiographs, whose they are, and in which order."""

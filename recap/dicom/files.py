@@ -8,21 +8,19 @@ from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
-from pydicom import Dataset, dcmread
+from pydicom import Dataset
 from pydicom.datadict import dictionary_VR
 from pydicom.dataelem import RawDataElement
 from pydicom.multival import MultiValue
 from pydicom.tag import BaseTag, Tag
 
-from recap.core.errors import RecapError
-from recap.core.images.dicom import dicom_damage_reported
-from recap.core.images.limits import MAX_DICOM_BYTES
+from recap.core.images.dicom import dicom_damage_reported, read_to_pixels
 from recap.core.images.loading import open_file, starts_as_dicom
 
 Stamp = tuple[str, int, int]  # A file's path, size and time of change.
 
-_LITTER = frozenset({".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".git"})
-_LITTER_PREFIXES = ("._", ".recap-")  # macOS's resource forks, and our own records.
+_IGNORED = frozenset({".ds_store", "thumbs.db", "desktop.ini", "__macosx", ".git"})
+_IGNORED_PREFIXES = ("._", ".recap-")  # macOS's resource forks, and our own records.
 _TEXT_TYPES = frozenset({"AS", "CS", "DA", "LO", "PN", "SH", "TM", "UI"})
 _ONE_ASCII_VALUE = re.compile(rb"[ -<>-\[\]-~]*\0?")  # Without a backslash or a name's `=`.
 
@@ -43,7 +41,7 @@ def files_under(folder: Path) -> Iterator[Path]:
             continue
         folders = []
         for entry in entries:
-            if entry.name.lower() in _LITTER or entry.name.startswith(_LITTER_PREFIXES):
+            if entry.name.lower() in _IGNORED or entry.name.startswith(_IGNORED_PREFIXES):
                 continue
             path, linked = current / entry.name, entry.is_symlink()
             if path.is_dir() if linked else entry.is_dir():
@@ -78,9 +76,7 @@ def open_dataset(path: Path) -> Iterator[Dataset]:
 def open_to_pixels(path: Path) -> Iterator[tuple[Dataset, BinaryIO]]:
     """As `open_dataset`, with the file, which stands where the pixels begin."""
     with open_file(path) as stream, dicom_damage_reported(path):
-        if (size := path.stat().st_size) > MAX_DICOM_BYTES:
-            raise RecapError(f"{path} has {size:,} bytes; the limit is {MAX_DICOM_BYTES:,}. Export a single image.")
-        yield dcmread(stream, stop_before_pixels=True, force=True), stream
+        yield read_to_pixels(stream, path), stream
 
 
 def text_of(dataset: Dataset, keyword: str) -> str:

@@ -16,7 +16,7 @@ from recap.dicom.patients import Patient, is_placeholder, patient_of
 from recap.dicom.times import time_of
 from recap.reports.deidentification.identifiers import Identifiers
 
-_VIEW_WORDS = {"PA": View.PA, "AP": View.AP, "FRONTAL": View.FRONTAL, "LAT": View.LATERAL, "LATERAL": View.LATERAL}
+_VIEW_WORDS = ("PA", "AP", "FRONTAL", "LAT", "LATERAL")
 _AGE = re.compile(r"(\d{1,3})([DWMY]?)")  # AS of PS3.5, 6.2, which some writers shorten.
 _PER_YEAR = {"D": 365, "W": 52, "M": 12, "Y": 1, "": 1}
 _PATIENT_NAMES = ("PatientName", "OtherPatientNames", "PatientBirthName", "PatientMotherBirthName", "ResponsiblePerson")
@@ -49,11 +49,11 @@ class Header:
     study_uid: str = ""
     instance_uid: str = ""
     accession: str = ""
-    time: str = ""  # Of the study, as in `times`.
+    time: str = ""  # Of the study, in ISO 8601.
     view: View = View.UNKNOWN
     derived: bool = False  # An image made from another, such as a copy with the bones suppressed.
     verified: bool = False  # Of a report.
-    written: str = ""  # When a report was written, as in `times`.
+    written: str = ""  # When a report was written, in ISO 8601.
     device: str = ""  # Manufacturer and model.
     site: str = ""
     identifiers: Identifiers = Identifiers()  # noqa: RUF009 (it is frozen)
@@ -125,7 +125,7 @@ def _view(dataset: Dataset) -> View:
         if (view := parse_view(stated)) is not View.UNKNOWN:
             return view
     words = re.findall("[A-Z]+", text_of(dataset, "SeriesDescription").upper())
-    named = {_VIEW_WORDS[word] for word in words if word in _VIEW_WORDS}
+    named = {parse_view(word) for word in words if word in _VIEW_WORDS}
     if len(named) == 1 and not any(word.startswith("DECUB") for word in words):  # Not "PA and lateral".
         return named.pop()
     # Rows that run towards the patient's front or back (PS3.3, C.7.6.1.1.1).

@@ -9,7 +9,7 @@ from recap.dicom.files import code_of, text_of
 
 
 class Kind(StrEnum):
-    """Each value completes "The file is ..."."""
+    """What a DICOM file holds. Each value completes "The file is ..."."""
 
     RADIOGRAPH = "a chest radiograph"
     REPORT = "a structured report"

@@ -19,7 +19,7 @@ _PLACEHOLDER = re.compile(
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Patient:
-    """Each field is blank if the header leaves it out."""
+    """Whom a header names. Each field is blank if the header leaves it out."""
 
     id: str = ""
     issuer: str = ""

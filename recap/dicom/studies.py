@@ -14,6 +14,8 @@ from recap.dicom.patients import Patient
 
 @dataclass(eq=False, slots=True)
 class DicomStudy:
+    """The files of one examination."""
+
     images: list[Header] = field(default_factory=list)  # The best frontal view first. None if only its report is here.
     reports: list[Header] = field(default_factory=list)  # Verified ones first, then the latest.
 

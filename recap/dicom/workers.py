@@ -1,4 +1,4 @@
-"""Spreads a function's calls over several processes."""
+"""A process pool's `map`, for the headers and reports of a large archive."""
 
 import multiprocessing
 import os
@@ -13,7 +13,7 @@ _MOST_PROCESSES = 8
 
 
 @contextmanager
-def parallel_map(*, processes: int, calls_a_task: int) -> Iterator[Callable[..., Iterator]]:
+def parallel_map(*, processes: int, chunksize: int) -> Iterator[Callable[..., Iterator]]:
     """A `map` in at most so many processes, and one a core. With fewer than two it is the built-in one."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     processes = min(processes, cores, _MOST_PROCESSES)
@@ -22,7 +22,7 @@ def parallel_map(*, processes: int, calls_a_task: int) -> Iterator[Callable[...,
         return
     pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), initializer=_follow_parent)
     try:
-        yield partial(pool.map, chunksize=calls_a_task)
+        yield partial(pool.map, chunksize=chunksize)
     finally:
         pool.shutdown(cancel_futures=True)
 

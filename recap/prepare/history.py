@@ -37,7 +37,7 @@ def link_priors(
     for patient, visits in _visits_by_patient(usable, by, counts).items():
         timeline = Timeline(sorted(visits, key=lambda visit: _preference(visit.best)), attrgetter("time"))
         lost_timeline = Timeline(excluded.get(patient, ()), attrgetter("time"))
-        for visit in visits:
+        for visit in sorted(visits, key=attrgetter("time")):
             counts[SIMULTANEOUS] += any(other is not visit for other in timeline.tied_with(visit.time))
             targets = [sample for sample in visit.samples if not sample.prior_only]
             if not targets:

@@ -95,7 +95,7 @@ def test_times(tmp_path, date, time, moment):
     assert read_header(write_image(tmp_path / "IM1", **visit(1, date, time))).time == moment
 
 
-@given(st.text(max_size=10) | st.from_regex(r"[0-9]{8}", fullmatch=True))
+@given(st.text(max_size=10) | st.integers(0, 10**8 - 1).map("{:08}".format))
 def test_a_day_is_blank_or_keeps_its_digits(value):
     assert parse_day(value).replace("-", "") in ("", "".join(filter(str.isdigit, value)))
 

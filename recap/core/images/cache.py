@@ -61,7 +61,7 @@ class _Store:
             keys.seek(0)
             return [keys.read(_LINE_LENGTH) for _ in range(count)]
 
-    def sound_rows(self, lines: Sequence[bytes], wanted: set[bytes]) -> dict[bytes, int]:
+    def intact_rows(self, lines: Sequence[bytes], wanted: set[bytes]) -> dict[bytes, int]:
         """Where the rows of these keys lie, as far as they match their checksums."""
         found = {}
         with self.rows.open("rb") as rows:
@@ -90,7 +90,7 @@ class _Store:
         keys = {line[:_KEY_LENGTH] for line in lines}
         if keys <= wanted and len(keys) == len(lines):
             return
-        kept = sorted(self.sound_rows(lines, wanted).values())
+        kept = sorted(self.intact_rows(lines, wanted).values())
         # The rows are replaced first: until the keys follow, they show that there is still something to prune.
         with atomic_file(self.rows) as scratch, scratch.open("wb") as pruned, self.rows.open("rb") as rows:
             for position in kept:
@@ -123,7 +123,10 @@ def prune_caches(cache_folder: Path, keep_paths: Iterable[str | Path]) -> None:
 
 
 class ImageCache:
-    """`compute` gives a row of `shape` for each path. `recipe` holds all else that the rows depend on."""
+    """An on-disk cache of pixels or features, keyed by each image's content.
+
+    `compute` gives a row of `shape` for each path. `recipe` holds all else that the rows depend on.
+    """
 
     def __init__(
         self,
@@ -160,7 +163,7 @@ class ImageCache:
         self._rows, self._mapping = np.empty((0, *shape), dtype), None
         with store.lock:
             lines = store.lines()
-            row_of = store.sound_rows(lines, set(path_of))
+            row_of = store.intact_rows(lines, set(path_of))
             missing = [key for key in path_of if key not in row_of]
             if damaged := {line[:_KEY_LENGTH] for line in lines}.intersection(missing):
                 note(f"{store.rows} is damaged: computing {len(damaged):,} of its rows again.")

@@ -13,10 +13,11 @@ from typing import BinaryIO
 import numpy as np
 from pydicom import Dataset, dcmread, uid
 from pydicom.pixels import apply_color_lut, pixel_array
+from pydicom.pixels.utils import get_expected_length
 
 from recap.core.errors import RecapError
+from recap.core.images.gdcm_process import decode_with_gdcm
 from recap.core.images.greyscale import to_grey
-from recap.core.images.isolation import decode_apart
 from recap.core.images.limits import MAX_DICOM_BYTES, check_size
 
 _GREY = ("MONOCHROME1", "MONOCHROME2")
@@ -37,13 +38,13 @@ _ONE_AT_A_TIME = threading.RLock()
 def check_dicom(stream: BinaryIO, name: str | Path) -> None:
     """Reads the header, and sees that the file is as long as it says. Decodes nothing."""
     with dicom_damage_reported(name):
-        _read_header(stream, name)
+        check_pixels(read_to_pixels(stream, name), stream, name)
 
 
 def read_dicom(stream: BinaryIO, name: str | Path) -> np.ndarray:
     """8-bit pixels as a viewer shows them, [height, width] or [height, width, 3]."""
     with dicom_damage_reported(name):
-        syntax = _read_header(stream, name)
+        syntax = check_pixels(read_to_pixels(stream, name), stream, name)
         stream.seek(0)
         content = stream.read()
         dataset = dcmread(BytesIO(content), force=True)
@@ -51,7 +52,7 @@ def read_dicom(stream: BinaryIO, name: str | Path) -> np.ndarray:
         decoder = _DECODERS[syntax]
         if decoder == "gdcm" and _END_OF_JPEG not in dataset.PixelData:  # GDCM would make up the rest.
             raise EOFError
-        stored = decode_apart(content) if decoder == "gdcm" else pixel_array(dataset, decoding_plugin=decoder)
+        stored = decode_with_gdcm(content) if decoder == "gdcm" else pixel_array(dataset, decoding_plugin=decoder)
         if stored.shape[:2] != (dataset.Rows, dataset.Columns) or stored.ndim != 2 + (dataset.SamplesPerPixel > 1):
             raise ValueError
         if dataset.PhotometricInterpretation in _GREY:
@@ -74,17 +75,17 @@ def dicom_damage_reported(name: str | Path) -> Iterator[None]:
         raise RecapError(f"{name} is a damaged DICOM file, or is cut short. Copy or export the image again.") from None
 
 
-def _read_header(stream: BinaryIO, name: str | Path) -> uid.UID:
-    """Refuses what cannot be shown, and returns the transfer syntax."""
+def read_to_pixels(stream: BinaryIO, name: str | Path) -> Dataset:
+    """The header, after which `stream` stands at the pixels. Call it within `dicom_damage_reported`."""
     size = stream.seek(0, os.SEEK_END)
     if size > MAX_DICOM_BYTES:
-        raise RecapError(f"{name} has {size:,} bytes; the limit is {MAX_DICOM_BYTES:,}. Export a single radiograph.")
+        raise RecapError(f"{name} has {size:,} bytes; the limit is {MAX_DICOM_BYTES:,}. Export a single image.")
     stream.seek(0)
-    return check_pixels(dcmread(stream, stop_before_pixels=True, force=True), stream, name)
+    return dcmread(stream, stop_before_pixels=True, force=True)
 
 
 def check_pixels(header: Dataset, stream: BinaryIO, name: str | Path) -> uid.UID:
-    """`stream` stands where `header` ended. Call it within `dicom_damage_reported`."""
+    """Refuses what cannot be shown, and returns the transfer syntax. It goes on from `read_to_pixels`."""
     syntax = header.file_meta.get("TransferSyntaxUID") or _bare_syntax(header)
     if syntax == uid.DeflatedExplicitVRLittleEndian:
         stream.seek(0)
@@ -98,7 +99,7 @@ def check_pixels(header: Dataset, stream: BinaryIO, name: str | Path) -> uid.UID
         raise RecapError(f"{name} {fault}. Export one uncompressed frame of 8 to 16 bits, or a PNG.")
     if not syntax.is_deflated:
         stream.seek(4 if header.original_encoding[0] else 8, os.SEEK_CUR)  # Past the element's type and length.
-        end = _end_of_fragments(stream) if syntax.is_encapsulated else stream.tell() + _bytes_of_pixels(header)
+        end = _end_of_fragments(stream) if syntax.is_encapsulated else stream.tell() + get_expected_length(header)
         if end > stream.seek(0, os.SEEK_END):
             raise EOFError
     return syntax
@@ -123,11 +124,6 @@ def _unsupported(header: Dataset, syntax: uid.UID) -> str | None:
     if syntax not in _DECODERS or (syntax == uid.JPEGExtended12Bit and header.BitsStored > 8):
         return f"has an unsupported compression ({syntax.name})"
     return None
-
-
-def _bytes_of_pixels(header: Dataset) -> int:
-    samples = 2 if header.PhotometricInterpretation == "YBR_FULL_422" else header.SamplesPerPixel
-    return header.Rows * header.Columns * samples * header.BitsAllocated // 8
 
 
 def _end_of_fragments(stream: BinaryIO) -> int:

@@ -32,7 +32,7 @@ def read_pixels(images: Sequence[ImageRef], size: int) -> np.ndarray:
 
 
 class PixelCache:
-    """Stores one channel. The rare image in colour, or too long for a row, is decoded whenever it is read."""
+    """Resized images on disk, in one channel. The rare one in colour, or too long for a row, is decoded when read."""
 
     def __init__(self, root: Path, paths: Iterable[str], *, size: int, margin: bool = False) -> None:
         self._resize = partial(with_margin if margin else squash, size=size)

@@ -17,17 +17,17 @@ from recap.inference.intake.request import Request, SourceImage, SourcePrior
 from recap.inference.intake.sources import MAX_REPORT_CHARACTERS
 from recap.reports.deidentification.identifiers import Identifiers
 from recap.reports.deidentification.scrubbing import scrub_report
-from recap.reports.sections.prior import without_context
+from recap.reports.sections import without_context
 
 _DAYS_TO_REPORT = 3  # The date of a text may be that of its writing.
-_DOUBTFUL_DATE = "has a date that may not be before the study's"
+_AMBIGUOUS_DATE = "has a date that may not be before the study's"
 
 
-class _Wrong(RecapError):
+class _Refusal(RecapError):
     """`cause` completes "The file ...". Alone it can go into a warning, since a path may hold a name."""
 
-    def __init__(self, source: Header, cause: str, cure: str) -> None:
-        super().__init__(f"{source.path} {cause}. {cure}")
+    def __init__(self, source: Header, cause: str, hint: str) -> None:
+        super().__init__(f"{source.path} {cause}. {hint}")
         self.cause = cause
 
 
@@ -44,10 +44,10 @@ def checked(request: Request, *, force: bool) -> Request:
     for given in request.priors:
         try:
             prior = _checked_prior(given, request.image, priors, warnings)
-        except _Wrong as wrong:
+        except _Refusal as refusal:
             if not given.found:
                 raise
-            warnings.append(f"The prior study is left out: a file of it {wrong.cause}.")
+            warnings.append(f"The prior study is left out: a file of it {refusal.cause}.")
             break
         if prior.image is None and prior.report is None:
             break  # Older ones go too: "new since the prior" must not skip a study.
@@ -58,10 +58,10 @@ def checked(request: Request, *, force: bool) -> Request:
     return replace(request, lateral=lateral, priors=tuple(priors), warnings=tuple(dict.fromkeys(warnings)))
 
 
-def refused_unless_forced(request: Request, cause: str, cure: str) -> Request:
+def refused_unless_forced(request: Request, cause: str, hint: str) -> Request:
     """`cause` completes "The image ...", of the current one."""
     if not request.force:
-        raise _Wrong(request.image.facts, cause, f"{cure} To draft it even so, pass --force (in Python, force=True).")
+        raise _Refusal(request.image.facts, cause, f"{hint} To draft it even so, pass --force (in Python, force=True).")
     return replace(request, warnings=(f"Forced: the image {cause}. The draft may mean nothing.", *request.warnings))
 
 
@@ -90,7 +90,7 @@ def describes(report: Header, heading: Heading, image: Header) -> bool | None:
 
 def _check_picture(image: SourceImage) -> None:
     if fault := picture_fault(image):
-        raise _Wrong(image.facts, *fault)
+        raise _Refusal(image.facts, *fault)
 
 
 def _lateral_fault(lateral: SourceImage, frontal: SourceImage) -> str | None:
@@ -110,7 +110,7 @@ def _checked_prior(
         _check_order(header, study)
     image, report = prior.image, prior.report
     if image is not None and _may_not_be_earlier(image.facts, study, headers):
-        warnings.append(f"The prior study {_DOUBTFUL_DATE}, and is left out.")
+        warnings.append(f"The prior study {_AMBIGUOUS_DATE}, and is left out.")
         return SourcePrior()
     if image is not None and prior.found and (fault := picture_fault(image)):
         image = None
@@ -118,7 +118,7 @@ def _checked_prior(
     if image is not None:
         _check_picture(image)
         if is_same_picture(image, current):
-            raise _Wrong(image.facts, "is the same picture as the current image", "Give an earlier study's image.")
+            raise _Refusal(image.facts, "is the same picture as the current image", "Give an earlier study's image.")
     if report is not None:
         source, pictured = prior.report_facts, prior.image.facts if prior.image else None
         known = study.identifiers
@@ -126,9 +126,9 @@ def _checked_prior(
             known |= header.identifiers
         body, heading = _report_body(report, source, known), read_heading(report)
         _check_heading(heading, source, study, [*others, *headers])
-        if doubt := _report_doubt(report, heading, source, study, pictured):
+        if cause := _report_fault(report, heading, source, study, pictured):
             body = ""
-            warnings.append(f"The prior report {doubt}, and is left out.")
+            warnings.append(f"The prior report {cause}, and is left out.")
         elif pictured is not None and describes(source, heading, pictured) is False:
             image, body = None, ""
             warnings.append("The prior report and the prior image belong to different studies, and are left out.")
@@ -153,29 +153,29 @@ def _shares_a_key(one: Header, other: Header) -> bool:
 def _check_patient(one: Header, other: Header, *, same_day: bool = False) -> None:
     if attribute := one.patient.difference(other.patient, same_day=same_day):
         cause = f"belongs to another patient, by its {attribute}"
-        raise _Wrong(one, cause, f"Give only files of the patient of {other.path}.")
+        raise _Refusal(one, cause, f"Give only files of the patient of {other.path}.")
 
 
 def _check_order(prior: Header, study: Header) -> None:
     if is_before(study.time, prior.time):
-        raise _Wrong(prior, "is later than the study", f"Swap it with {study.path}, or give an earlier study.")
+        raise _Refusal(prior, "is later than the study", f"Swap it with {study.path}, or give an earlier study.")
     # An anonymiser may give all studies one UID, and leave their dates.
     if _shares_a_key(prior, study) and not is_before(prior.time, study.time):
         part = "image" if prior.kind is Kind.RADIOGRAPH else "report"
-        raise _Wrong(prior, f"is the current study's own {part}", f"Give the {part} of an earlier study.")
+        raise _Refusal(prior, f"is the current study's own {part}", f"Give the {part} of an earlier study.")
 
 
 def _check_heading(heading: Heading, source: Header, study: Header, others: Sequence[Header]) -> None:
-    cure = "Give an earlier report of this patient. If the heading is wrong, remove it."
+    hint = "Give an earlier report of this patient. If the heading is wrong, remove it."
     if attribute := next(filter(None, map(heading.difference, others)), None):
-        raise _Wrong(source, f"names another patient in its heading, by the {attribute}", cure)
+        raise _Refusal(source, f"names another patient in its heading, by the {attribute}", hint)
     if heading.examined and all(is_before(study.time, moment) for moment in heading.examined):
-        raise _Wrong(source, "is later than the study, by its heading", cure)
+        raise _Refusal(source, "is later than the study, by its heading", hint)
     if heading.accessions == {id_key(study.accession)}:
-        raise _Wrong(source, "is the current study's own report, by its accession number", cure)
+        raise _Refusal(source, "is the current study's own report, by its accession number", hint)
 
 
-def _report_doubt(report: str, heading: Heading, source: Header, study: Header, image: Header | None) -> str | None:
+def _report_fault(report: str, heading: Heading, source: Header, study: Header, image: Header | None) -> str | None:
     if source.kind is Kind.OWN_DRAFT or NOTICE in report:
         return "is an unverified draft that recap wrote"
     if source.evidence:
@@ -185,8 +185,8 @@ def _report_doubt(report: str, heading: Heading, source: Header, study: Header, 
     # The prior image's date settles a day that can be read in two ways, or that is also the study's.
     settled = image is not None and any(moment[:10] == image.time[:10] for moment in heading.examined)
     if study.time and not settled and not all(is_before(moment, study.time) for moment in heading.examined):
-        return _DOUBTFUL_DATE
-    return _DOUBTFUL_DATE if _may_not_be_earlier(source, study, [image] if image else []) else None
+        return _AMBIGUOUS_DATE
+    return _AMBIGUOUS_DATE if _may_not_be_earlier(source, study, [image] if image else []) else None
 
 
 def _may_not_be_earlier(prior: Header, study: Header, others: Sequence[Header]) -> bool:
@@ -212,9 +212,9 @@ def _report_body(text: str, source: Header, known: Identifiers) -> str:
     """Scrubbed as the reports of a hospital's corpus are, so that the model reads what it was trained on."""
     if len(text) > MAX_REPORT_CHARACTERS:
         cause = f"has {len(text):,} characters; the limit is {MAX_REPORT_CHARACTERS:,}"
-        raise _Wrong(source, cause, "Give one report.")
+        raise _Refusal(source, cause, "Give one report.")
     if not text.strip():
-        raise _Wrong(source, "is empty", "Give the prior report's text, or leave the prior study out.")
+        raise _Refusal(source, "is empty", "Give the prior report's text, or leave the prior study out.")
     if not (text := scrub_report(text, known)):
-        raise _Wrong(source, "holds only names, dates or a signature", "Give the prior report's findings.")
+        raise _Refusal(source, "holds only names, dates or a signature", "Give the prior report's findings.")
     return without_context(text)

@@ -11,7 +11,7 @@ from recap.dicom.patients import is_placeholder
 from recap.reports.deidentification.people import mark_announced, name_words
 from recap.reports.deidentification.words import PATIENT
 
-# The readings of one date, as in `times`: 03/04/2024 has two.
+# The readings of one date, in ISO 8601: 03/04/2024 has two.
 Readings = frozenset[str]
 
 _EXAM = r"(?:exam(?:ination)?|study|service|procedure|acquisition|imaging)"
@@ -46,7 +46,10 @@ _LINES_OF_AN_UNMARKED_HEADING = 3
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Heading:
-    """Each field is empty if the report leaves it out. Ids are without case, punctuation or leading zeros."""
+    """The patient and the examination, as a report's heading states them.
+
+    Each field is empty if the report leaves it out. Ids are without case, punctuation or leading zeros.
+    """
 
     names: tuple[frozenset[str], ...]  # The words of each.
     ids: frozenset[str]
@@ -61,13 +64,13 @@ class Heading:
         patient, known = header.patient, header.identifiers
         own_ids, own_words = set(map(id_key, (patient.id, *known.ids))), name_words([patient.name])
         family_and_given = name_words(patient.name.partition("=")[0].split("^")[:2])
-        strangers = [words for words in self.names if not (words <= own_words or family_and_given <= words)]
+        other_names = [words for words in self.names if not (words <= own_words or family_and_given <= words)]
         # A year may have two digits.
         is_birthday = any(day[2:10] == patient.birth_date[2:] for day in self.born)
         stated = replace(
             patient,
             id="" if not (self.ids and patient.has_id) else patient.id if self.ids & own_ids else min(self.ids),
-            name=" ".join(sorted(strangers[0])) if strangers else "",
+            name=" ".join(sorted(other_names[0])) if other_names else "",
             birth_date=patient.birth_date if is_birthday else min(self.born, default=""),
             sex=self.sex,
         )

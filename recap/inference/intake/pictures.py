@@ -14,7 +14,7 @@ _SAME_PICTURE = 0.998
 
 
 def picture_fault(image: SourceImage, *, frontal: bool = True) -> tuple[str, str] | None:
-    """Why the image is no chest radiograph to read, in words that complete "The image ...", and the cure."""
+    """Why the image is no chest radiograph to read, in words that complete "The image ...", and a hint."""
     if frontal and image.facts.view is View.LATERAL:
         source = "header" if image.facts.is_dicom else "name"
         return f"is a lateral view by its {source}", f"Give the frontal view, or correct the {source} if it is wrong."

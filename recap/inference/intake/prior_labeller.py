@@ -12,7 +12,7 @@ _READ_BY_RULES = (RuleLabeller.name, "phantom")
 
 @dataclass(frozen=True)
 class PriorLabeller:
-    """Without a labeller, a prior report is left out. The warning goes on each draft that had one."""
+    """The labeller chosen, without which a prior report is left out, and a warning for each draft that had one."""
 
     labeller: Labeller | None
     warning: str | None = None

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class SourceImage:
+    """A radiograph's pixels, with what its file says of it."""
+
     path: Path
     pixels: Image.Image  # As `load_image` gives them.
     header: "Dataset | None" = None  # Without pixel data; None for a PNG or JPEG.
@@ -22,6 +24,8 @@ class SourceImage:
 
 @dataclass(frozen=True, kw_only=True)
 class SourcePrior:
+    """An earlier study: its frontal image, its report, or both."""
+
     image: SourceImage | None = None
     report: str | None = None
     days_before: float | None = None
@@ -33,6 +37,8 @@ class SourcePrior:
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """All that one draft is made from."""
+
     image: SourceImage  # The frontal view.
     lateral: SourceImage | None = None
     priors: tuple[SourcePrior, ...] = ()  # The latest first.

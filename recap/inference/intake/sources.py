@@ -9,17 +9,17 @@ from PIL import Image
 from recap.core.errors import RecapError
 from recap.core.files import read_text
 from recap.core.images.loading import check_image, load_image
+from recap.core.studies.views import view_in_name
 from recap.dicom.files import is_dicom, open_dataset
 from recap.dicom.header import Header, read_header
 from recap.dicom.kinds import Kind
 from recap.dicom.reports import read_report_text
 from recap.inference.draft import ImageInput
-from recap.inference.intake.file_names import view_in_name
 from recap.inference.intake.request import SourceImage
 
 MAX_REPORT_CHARACTERS = 100_000
 
-_CURES = {
+_HINTS = {
     Kind.REPORT: "Give it as the prior report.",
     Kind.DICOMDIR: "Name the folder that holds it.",
     Kind.FOR_PROCESSING: "Export its FOR PRESENTATION copy.",
@@ -28,29 +28,26 @@ _CURES = {
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class _HeldImage(Header):
+class _InMemoryImage(Header):
     """Stands for an image that is in memory, and has no file."""
 
     pixels: Image.Image = field(compare=False)
 
 
-def header_of(path: Path) -> Header:
-    """A PNG or JPEG can state its view only in its name."""
-    return read_header(path) if is_dicom(path) else Header(path=str(path), view=view_in_name(path))
-
-
 def refusal(header: Header) -> RecapError:
-    cure = _CURES.get(header.kind, "Name a chest radiograph.")
-    return RecapError(f"{header.path} is not a chest radiograph to draft from: it is {header.description}. {cure}")
+    hint = _HINTS.get(header.kind, "Name a chest radiograph.")
+    return RecapError(f"{header.path} is not a chest radiograph to draft from: it is {header.description}. {hint}")
 
 
 def radiograph_header(source: ImageInput, name: str = "The image") -> Header:
     """`name` is what messages call an image that has no file."""
     if isinstance(source, Image.Image):
-        return _HeldImage(path=name, pixels=source)
+        return _InMemoryImage(path=name, pixels=source)
     if not isinstance(source, str | os.PathLike):
         raise RecapError(f"An image must be a path or a PIL image, not a {type(source).__name__}.")
-    if (header := header_of(Path(source).expanduser())).kind is not Kind.RADIOGRAPH:
+    path = Path(source).expanduser()
+    header = read_header(path) if is_dicom(path) else Header(path=str(path), view=view_in_name(path))
+    if header.kind is not Kind.RADIOGRAPH:
         raise refusal(header)
     check_image(header.path)
     return header
@@ -58,7 +55,7 @@ def radiograph_header(source: ImageInput, name: str = "The image") -> Header:
 
 def read_image(header: Header) -> SourceImage:
     path = Path(header.path)
-    pixels = load_image(header.pixels if isinstance(header, _HeldImage) else path)
+    pixels = load_image(header.pixels if isinstance(header, _InMemoryImage) else path)
     if not header.is_dicom:
         return SourceImage(path, pixels, facts=header)
     with open_dataset(path) as dataset:

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from recap.core.errors import RecapError
-from recap.inference.intake.found import read_found
-from recap.inference.intake.survey import survey_files
+from recap.inference.intake.from_folder import read_found
+from recap.inference.intake.study_index import index_studies
 from tests.invented.dicom import BETA, visit, write_image, write_report
 
 PEOPLE = [
@@ -22,8 +22,8 @@ DAYS = ["20150601", "20230601", "20240301", "20240302"]
 DAMAGES = [
     lambda content, _: b"",
     lambda content, _: bytes(len(content)),
-    lambda content, chance: content[: chance.randrange(len(content))],
-    lambda content, chance: content[: chance.randrange(300, 600)],
+    lambda content, rng: content[: rng.randrange(len(content))],
+    lambda content, rng: content[: rng.randrange(300, 600)],
 ]
 
 
@@ -34,47 +34,47 @@ class Origin:
     frontal: bool
 
 
-def scatter(folder, chance):
+def scatter(folder, rng):
     """Writes an export as careless anonymisers and broken transfers leave it. Returns each file's origin."""
     constants = {"PatientID": "7", "StudyInstanceUID": "1.2.3", "SOPInstanceUID": "1.2.4"}
     constants["PatientBirthDate"] = "19600101"
-    constants = {keyword: value for keyword, value in constants.items() if chance.random() < 0.25}
+    constants = {keyword: value for keyword, value in constants.items() if rng.random() < 0.25}
     origins, scratch = {}, folder.with_suffix(".dcm")
-    for person in range(chance.choice([1, 1, 2, 3])):
-        for day in chance.sample(DAYS, chance.randint(1, 3)):
+    for person in range(rng.choice([1, 1, 2, 3])):
+        for day in rng.sample(DAYS, rng.randint(1, 3)):
             study = {"PatientID": "1" * (person + 1), "StudyInstanceUID": f"1.2.{person}.{day}", "StudyDate": day}
-            study |= PEOPLE[person] | {"IssuerOfPatientID": chance.choice(["", "GENERAL"])}
-            for number, part in enumerate(["PA", *(part for part in ("LL", "SR") if chance.random() < 0.5)]):
+            study |= PEOPLE[person] | {"IssuerOfPatientID": rng.choice(["", "GENERAL"])}
+            for number, part in enumerate(["PA", *(part for part in ("LL", "SR") if rng.random() < 0.5)]):
                 attributes = study | {"SOPInstanceUID": f"1.3.{person}.{day}.{number}"} | constants
                 if part == "SR":
                     write_report(scratch, "Small effusion.", **attributes)
                 else:
-                    pixels = np.random.default_rng(chance.getrandbits(32)).integers(0, 256, (32, 32), dtype=np.uint8)
-                    intent = "FOR PROCESSING" if chance.random() < 0.1 else None
+                    pixels = np.random.default_rng(rng.getrandbits(32)).integers(0, 256, (32, 32), dtype=np.uint8)
+                    intent = "FOR PROCESSING" if rng.random() < 0.1 else None
                     write_image(scratch, pixels, **attributes, ViewPosition=part, PresentationIntentType=intent)
-                for _ in range(chance.choice([1, 1, 2])):
+                for _ in range(rng.choice([1, 1, 2])):
                     content = scratch.read_bytes()
-                    name = f"{chance.getrandbits(32)}{chance.choice(['', '.dcm', '.png', '_lateral', '.bak'])}"
-                    path = folder / chance.choice(["", "a", "b/c"]) / name
+                    name = f"{rng.getrandbits(32)}{rng.choice(['', '.dcm', '.png', '_lateral', '.bak'])}"
+                    path = folder / rng.choice(["", "a", "b/c"]) / name
                     path.parent.mkdir(parents=True, exist_ok=True)
-                    path.write_bytes(chance.choice(DAMAGES)(content, chance) if chance.random() < 0.12 else content)
+                    path.write_bytes(rng.choice(DAMAGES)(content, rng) if rng.random() < 0.12 else content)
                     origins[path] = Origin(person, day, part == "PA")
     return origins
 
 
-def requests_of(survey):
-    for study in survey.studies:
+def requests_of(index):
+    for study in index.studies:
         with suppress(RecapError):
-            yield read_found(survey, study, priors=2)
+            yield read_found(index, study, priors=2)
 
 
 def test_no_draft_mixes_patients_takes_a_later_prior_or_skips_one(tmp_path):
     seen = Counter()
     for seed in range(40):
-        chance = Random(seed)
-        origins = scatter(folder := tmp_path / str(seed), chance)
-        survey = survey_files(chance.choice([[folder], chance.sample(list(origins), len(origins))]))
-        for request in requests_of(survey):
+        rng = Random(seed)
+        origins = scatter(folder := tmp_path / str(seed), rng)
+        index = index_studies(rng.choice([[folder], rng.sample(list(origins), len(origins))]))
+        for request in requests_of(index):
             own = origins[request.image.path]
             assert own.frontal, seed
             assert request.lateral is None or origins[request.lateral.path] == Origin(own.person, own.day, False), seed
@@ -95,15 +95,15 @@ def test_a_discs_viewer_and_notes_cast_no_doubt_on_its_study(tmp_path):
     write_image(tmp_path / "DICOM" / "IM1", **visit(1, "20240101"))
     for name, content in {"viewer.chm": b"ITSF\3\0\0\0", "README": b"Open the viewer.", "notes.txt": b""}.items():
         (tmp_path / name).write_bytes(content)
-    survey = survey_files([tmp_path])
-    assert len(survey.faults) == 3 and survey.fault_after(survey.awaiting_report()) is None
+    index = index_studies([tmp_path])
+    assert len(index.faults) == 3 and index.fault_after(index.awaiting_report()) is None
 
 
 def test_a_lateral_that_was_ordered_apart_joins_its_frontal(tmp_path):
     prior = write_image(tmp_path / "prior", **visit(1, "20230101"))
     write_image(tmp_path / "frontal", **visit(2, "20240101", "0930"))
     lateral = write_image(tmp_path / "side", **visit(3, "20240101", "0930"), ViewPosition="LL")
-    _, request = requests_of(survey_files([tmp_path]))
+    _, request = requests_of(index_studies([tmp_path]))
     assert (request.lateral.path, request.priors[0].image.path, request.warnings) == (lateral, prior, ())
 
 
@@ -121,6 +121,6 @@ def test_an_empty_file_among_several_patients_may_be_anyones_prior(tmp_path, nam
     write_image(tmp_path / "beta" / "IM1", **visit(3, "20240101", patient=BETA))
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).touch()
-    request = next(each for each in requests_of(survey_files([tmp_path])) if each.image.path == current)
+    request = next(each for each in requests_of(index_studies([tmp_path])) if each.image.path == current)
     assert len(request.priors) == keeps_prior
     assert ["Repair or remove" in warning for warning in request.warnings] == [True] * (not keeps_prior)

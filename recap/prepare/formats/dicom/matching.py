@@ -1,4 +1,4 @@
-"""Gives each study the versions of its report."""
+"""Matches reports to studies, by accession number or study UID, and checks the patient id."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -20,7 +20,9 @@ _MOST_STUDIES_OF_A_KEY = 50
 
 
 @dataclass
-class Join:
+class Matches:
+    """Each study's report versions, and the reports that fit no study."""
+
     versions: dict[DicomStudy, list[Version]] = field(default_factory=lambda: defaultdict(list))
     unmatched: list[Exclusion] = field(default_factory=list)  # One a report, however many versions it has.
     notes: Counter[str] = field(default_factory=Counter)
@@ -83,32 +85,32 @@ class _Index:
         return found
 
 
-def join_reports(studies: Sequence[DicomStudy], versions: Iterable[Version], excluded: Iterable[Header]) -> Join:
+def match_reports(studies: Sequence[DicomStudy], versions: Iterable[Version], excluded: Iterable[Header]) -> Matches:
     """`excluded` are the files that are no chest radiographs, which explain some reports without images."""
-    index, join, seen = _Index(studies, list(excluded)), Join(), set()
+    index, matches, seen = _Index(studies, list(excluded)), Matches(), set()
     elsewhere: set[tuple[str, str]] = set()  # A table may repeat a report under each of its accessions.
     for version in versions:
         try:
             for study in index.studies_of(version):
-                join.versions[study].append(version)
+                matches.versions[study].append(version)
         except _Unmatched as reason:
             elsewhere.add((version.patient_id, version.text))
             name = " ".join(version.accessions) or version.study_uid or version.origin
             if (name, version.patient_id) not in seen:
                 seen.add((name, version.patient_id))
-                join.unmatched.append(Exclusion(name, str(reason), version.origin))
-    join.shared = {
+                matches.unmatched.append(Exclusion(name, str(reason), version.origin))
+    matches.shared = {
         study
-        for study, own in join.versions.items()
+        for study, own in matches.versions.items()
         if any(
             (each.patient_id, each.text) in elsewhere or index.names_another_examination(each, study) for each in own
         )
     }
-    join.notes[_UNCHECKED] = sum(
+    matches.notes[_UNCHECKED] = sum(
         not study.header.patient.has_id or all(is_placeholder(version.patient_id) for version in own)
-        for study, own in join.versions.items()
+        for study, own in matches.versions.items()
     )
-    return join
+    return matches
 
 
 def _same_patient(version: Version, study: DicomStudy) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from recap.core.errors import RecapError
 from recap.core.files import read_text
 from recap.core.studies.corpus import Exclusion
+from recap.core.tabular.cells import with_plain_newlines
 from recap.dicom.header import Header
 from recap.dicom.kinds import Kind
 from recap.dicom.reports import read_report_text
@@ -14,8 +15,7 @@ from recap.prepare.formats.dicom.report_table import read_report_table
 from recap.prepare.formats.dicom.versions import Status, Version, parse_status, stated_status
 from recap.prepare.options import ReaderOptions
 from recap.reports.markup import plain_text
-from recap.reports.sections.hospital import with_plain_headers
-from recap.reports.sections.mimic import with_plain_newlines
+from recap.reports.sections import with_plain_headers
 
 _MAX_BYTES = 1 << 24  # RTF may hold a letterhead's picture.
 _TABLE = re.compile(r".*\.[ct]sv(?:\.gz)?", re.IGNORECASE)

@@ -13,14 +13,14 @@ from pathlib import Path
 from recap.core.errors import RecapError
 from recap.core.studies.corpus import Exclusion
 from recap.core.tabular.cells import clean_id, is_blank, is_rounded_id, name_key, parse_number, parse_split
-from recap.core.tabular.dates import parse_dates
+from recap.core.tabular.dates import DateOrder, parse_dates
 from recap.core.tabular.reading import Row, Table, read_table
 from recap.prepare.formats.dicom.versions import Status, Version, parse_status, stated_status
-from recap.prepare.options import DateOrder, ReaderOptions
+from recap.prepare.options import ReaderOptions
 from recap.prepare.rows import ragged_rows
 from recap.reports.deidentification.identifiers import IdentifyingColumns
 from recap.reports.markup import plain_text
-from recap.reports.sections.hospital import is_whole_report, with_plain_headers
+from recap.reports.sections import is_whole_report, with_plain_headers
 
 _KEYS = ("AccessionNumber", "StudyInstanceUID", "PatientID")
 # Overlooking one of these would run versions together or shuffle lines, so their usual headers count too.

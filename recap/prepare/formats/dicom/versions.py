@@ -1,4 +1,4 @@
-"""The versions of a report, and which text stands."""
+"""The versions of a report, and the final text that they make together."""
 
 import re
 from collections.abc import Sequence
@@ -9,11 +9,11 @@ from functools import lru_cache
 from recap.core.tabular.cells import name_key
 from recap.reports.deidentification.identifiers import Identifiers
 from recap.reports.deidentification.words import is_clinical
-from recap.reports.sections.hospital import is_whole_report, with_plain_headers
+from recap.reports.sections import is_whole_report, with_plain_headers
 
 
 class Status(IntEnum):
-    """Of two reports that are complete, the higher stands."""
+    """A version's result status. Of two reports that are complete, the higher counts."""
 
     UNKNOWN = 0
     WITHDRAWN = 1
@@ -44,6 +44,8 @@ _BANNER = re.compile(
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Version:
+    """One version of a report: preliminary, final, corrected, or an addendum."""
+
     origin: str  # The file and row.
     accessions: tuple[str, ...] = ()
     study_uid: str = ""
@@ -71,7 +73,7 @@ def stated_status(text: str) -> tuple[Status, str]:
     return Status.ADDENDUM if text.startswith("ADDENDUM:") else Status.FINAL, text
 
 
-def standing_text(versions: Sequence[Version]) -> tuple[str, str | None]:
+def final_text(versions: Sequence[Version]) -> tuple[str, str | None]:
     """The last complete version with its addenda, and why it is no target, if it is not."""
     by_status = {status: [each for each in versions if each.status is status] for status in Status}
     if by_status[Status.UNKNOWN]:

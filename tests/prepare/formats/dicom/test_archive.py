@@ -7,6 +7,7 @@ import pytest
 
 from recap.core.studies.store import load_corpus
 from recap.dicom import scanning
+from recap.dicom.files import files_under
 from recap.prepare.formats.dicom import records
 from recap.reports.deidentification import scrubbing
 from tests.invented.dicom import ALPHA, BETA, visit, write_image, write_report
@@ -223,11 +224,11 @@ def test_a_mistake_gets_a_message_without_ids(run, tmp_path, lines, message):
 def test_an_interrupted_run_resumes_and_a_changed_file_is_read_again(add, run, prepare, tmp_path, monkeypatch):
     read, names = scanning._read, []
 
-    def interrupted(name):
+    def interrupted(name, **options):
         names.append(name[-3:])
         if names == ["IM1", "IM2", "IM3"]:
             raise KeyboardInterrupt
-        return read(name)
+        return read(name, **options)
 
     monkeypatch.setattr(scanning, "_read", interrupted)
     assert run(HEADER, *ROWS).status == 130
@@ -245,11 +246,11 @@ def test_an_interrupted_run_resumes_and_a_changed_file_is_read_again(add, run, p
 
 def test_several_processes_read_what_one_does(add, tmp_path, monkeypatch):
     (tmp_path / "pacs" / "empty").touch()
-    alone = scanning.scan(tmp_path / "pacs", None)
+    alone = scanning.scan(files_under(tmp_path / "pacs"))
     monkeypatch.setattr(scanning, "_FILES_A_PROCESS", 2)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
     monkeypatch.setattr(scanning, "header_from", None)  # Only a new process has the real one.
-    assert scanning.scan(tmp_path / "pacs", None) == alone
+    assert scanning.scan(files_under(tmp_path / "pacs")) == alone
 
 
 def test_several_processes_scrub_what_one_does(prepare, monkeypatch):

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recap.prepare.formats.dicom.versions import Status, Version, parse_status, standing_text, stated_status
+from recap.prepare.formats.dicom.versions import Status, Version, final_text, parse_status, stated_status
 from recap.reports.markup import plain_text
-from recap.reports.sections.hospital import sections_of, with_plain_headers
+from recap.reports.sections import sections_of, with_plain_headers
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_which_version_stands(versions, text, fault):
         for status, body, *number in versions
     ]
     for order in (made, made[::-1]):
-        found, reason = standing_text(order)
+        found, reason = final_text(order)
         assert found == text
         assert reason is None if fault is None else fault in reason
 

@@ -1,31 +1,21 @@
 """Runs GDCM in a process of its own, because it answers some damaged files by aborting.
 
-The process is this file run as a script. It serves one file after another, and ends when its input closes.
+The process is this file run as a script. It serves one file after another, and ends when its input closes. A process
+pool would run the user's main script again, and cannot start within a data loader's worker.
 """
 
 import atexit
 import os
+import pickle
 import subprocess
 import sys
 import threading
 from contextlib import suppress
 from io import BytesIO
-from typing import IO
 
 import numpy as np
 
 _SECONDS_TO_DECODE = 120
-_LENGTH_BYTES = 8
-
-
-def _send(pipe: IO[bytes], content: bytes) -> None:
-    pipe.write(len(content).to_bytes(_LENGTH_BYTES) + content)
-    pipe.flush()
-
-
-def _receive(pipe: IO[bytes]) -> bytes:
-    """Empty if the other end has gone."""
-    return pipe.read(int.from_bytes(pipe.read(_LENGTH_BYTES)))
 
 
 class _Decoder:
@@ -42,8 +32,9 @@ class _Decoder:
             watchdog = threading.Timer(_SECONDS_TO_DECODE, self._process.kill)
             watchdog.start()
             try:
-                _send(self._process.stdin, content)
-                return np.load(BytesIO(_receive(self._process.stdout)))
+                pickle.dump(content, self._process.stdin)
+                self._process.stdin.flush()
+                return pickle.load(self._process.stdout)
             except BaseException:
                 self.stop()  # Even after an interruption, the next file must not get this one's pixels.
                 raise
@@ -60,8 +51,8 @@ class _Decoder:
 _decoders: dict[int, _Decoder] = {}  # By process id: a forked data loader must not share its parent's pipes.
 
 
-def decode_apart(content: bytes) -> np.ndarray:
-    """The stored values of a DICOM file. Raises EOFError or OSError if the decoder fails."""
+def decode_with_gdcm(content: bytes) -> np.ndarray:
+    """The stored values of a DICOM file. Raises if the decoder fails."""
     return _decoders.setdefault(os.getpid(), _Decoder()).decode(content)
 
 
@@ -78,10 +69,10 @@ def _serve() -> None:
     from pydicom import dcmread
     from pydicom.pixels import pixel_array
 
-    while content := _receive(sys.stdin.buffer):
-        reply = BytesIO()
-        np.save(reply, pixel_array(dcmread(BytesIO(content), force=True), decoding_plugin="gdcm"))
-        _send(replies, reply.getvalue())
+    while True:
+        dataset = dcmread(BytesIO(pickle.load(sys.stdin.buffer)), force=True)
+        pickle.dump(pixel_array(dataset, decoding_plugin="gdcm"), replies)
+        replies.flush()
 
 
 if __name__ == "__main__":

@@ -5,34 +5,35 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from recap.core.console import progress
 from recap.core.errors import RecapError
-from recap.core.images.loading import check_image
 from recap.core.studies.study import View
 from recap.core.studies.timeline import days_between
+from recap.core.studies.views import without_view
 from recap.dicom.files import files_under
 from recap.dicom.header import Header
 from recap.dicom.history import History, find_histories, group_patients
 from recap.dicom.kinds import Kind
 from recap.dicom.patients import Patient
-from recap.dicom.studies import DicomStudy, group_studies, without_copies
-from recap.inference.intake.file_names import join_views
-from recap.inference.intake.gaps import Gaps, may_be_radiograph
-from recap.inference.intake.sources import header_of, refusal
+from recap.dicom.scanning import UnreadableFile, scan
+from recap.dicom.studies import DicomStudy, frontal_first, group_studies, without_copies
+from recap.inference.intake.sources import refusal
+from recap.inference.intake.unusable_files import UnusableFiles, may_be_radiograph
 
 _MOST_PRIORS = 8  # More than any model reads.
 # A sound export holds these, so they are counted and are not errors.
-_COMPANIONS = (Kind.DICOMDIR, Kind.PRESENTATION_STATE, Kind.DOSE_REPORT, Kind.OWN_DRAFT)
+_AUXILIARY = (Kind.DICOMDIR, Kind.PRESENTATION_STATE, Kind.DOSE_REPORT, Kind.OWN_DRAFT)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Survey:
+class StudyIndex:
+    """The studies among a user's files, each one's priors, and the files that cannot be used."""
+
     studies: list[DicomStudy]  # Those with images, by patient and time.
     histories: dict[DicomStudy, History]  # Also of studies that have only a report.
     faults: dict[Path, str]  # Files that cannot be used, and why.
-    passed_over: Counter[str]  # Harmless files, by what they are.
+    skipped: Counter[str]  # Harmless files, by what they are.
     inputs: list[Path]  # The images and reports.
-    gaps: Gaps
+    unusable: UnusableFiles
 
     def latest_of_one_patient(self) -> DicomStudy | None:
         """The study that comes after all others, if the headers show one."""
@@ -44,8 +45,8 @@ class Survey:
 
     def fault_after(self, study: DicomStudy) -> str | None:
         """Why a file that may hold a later radiograph cannot be used: `study` may only seem to be the latest."""
-        gap = self.gaps.after(study.header)
-        return None if gap is None else self.faults[Path(gap.path)]
+        file = self.unusable.after(study.header)
+        return None if file is None else self.faults[Path(file.path)]
 
     def awaiting_report(self) -> DicomStudy | None:
         """The one study that a folder is plainly about: its only one, or the unreported one after a reported prior."""
@@ -63,7 +64,7 @@ class Survey:
             return (), f"No earlier study is taken as the prior: {history.ambiguity}."
         priors = history.priors[:depth]
         for position, prior in enumerate([*priors, None][:depth]):
-            if self.gaps.between(prior.header if prior else None, study.header):
+            if self.unusable.between(prior.header if prior else None, study.header):
                 return priors[:position], (
                     "A file that cannot be used may hold the prior study, so no older study is taken in its place. "
                     "Repair or remove that file (--format json lists it), or name the prior."
@@ -71,47 +72,56 @@ class Survey:
         return priors, None
 
 
-def survey_files(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> Survey:
+def index_studies(paths: Sequence[Path], *, leave_out: Iterable[Path] = ()) -> StudyIndex:
     """`leave_out` names files within the folders that have another role."""
-    files = _list_files(paths, {path.resolve() for path in leave_out})
-    headers: list[Header] = []
-    faults, passed_over = {}, Counter[str]()
-    with progress("Reading headers", len(files)) as advance:
-        for path in files:
-            try:
-                header = header_of(path)
-                if not header.is_dicom:
-                    check_image(path)
-                headers.append(header)
-            except RecapError as error:
-                faults[path] = str(error)
-            advance()
-    unusable = [Header(path=str(path)) for path in faults if may_be_radiograph(path)]
+    entries = scan(_list_files(paths, {path.resolve() for path in leave_out}), pictures=True)
+    unreadable = [entry for entry in entries if isinstance(entry, UnreadableFile)]
+    headers = [header for entry in entries if (header := entry if isinstance(entry, Header) else entry.header)]
     inputs = [Path(header.path) for header in headers if header.kind is not Kind.OWN_DRAFT]
-    faults |= _damaged_copies(headers)
-    unusable += [header for header in headers if Path(header.path) in faults]
+    faults = {Path(file.path): file.error for file in unreadable if not file.header}
+    unusable = [Header(path=str(path)) for path in faults if may_be_radiograph(path)]
+    # A radiograph with damaged pixels stays its study's image, unless it would stand in for a complete copy.
+    copies = Counter(header.instance_uid for header in headers if header.instance_uid)
+    for file in unreadable:
+        if file.header and copies[file.header.instance_uid] > 1:
+            faults[Path(file.path)] = file.error
+            unusable.append(file.header)
     headers = [header for header in headers if Path(header.path) not in faults]
     distinct = without_copies(headers)
-    passed_over["a second copy"] = len(headers) - len(distinct)
+    skipped = Counter({"a second copy": len(headers) - len(distinct)})
     for header in distinct:
-        if header.kind in _COMPANIONS:
-            passed_over[header.kind] += 1
+        if header.kind in _AUXILIARY:
+            skipped[header.kind] += 1
         elif header.kind not in (Kind.RADIOGRAPH, Kind.REPORT):
             faults[Path(header.path)] = str(refusal(header))
     unusable += [header for header in distinct if header.kind in (Kind.NO_IMAGE, Kind.FOR_PROCESSING)]
-    studies = _join_laterals(join_views(group_studies(distinct)))
+    studies = _join_laterals(_join_pictures(group_studies(distinct)))
     reports = sum(header.kind is Kind.REPORT for header in distinct)
-    passed_over["the report of another examination"] = reports - sum(len(study.reports) for study in studies)
-    return Survey(
+    skipped["the report of another examination"] = reports - sum(len(study.reports) for study in studies)
+    return StudyIndex(
         studies=sorted(
             (each for each in studies if each.images), key=lambda each: (each.header.patient.id, each.header.time)
         ),
         histories=find_histories(studies, depth=_MOST_PRIORS),
         faults=faults,
-        passed_over=+passed_over,
+        skipped=+skipped,
         inputs=inputs,
-        gaps=Gaps(unusable, studies),
+        unusable=UnusableFiles(unusable, studies),
     )
+
+
+def _join_pictures(studies: list[DicomStudy]) -> list[DicomStudy]:
+    """A frontal and a lateral PNG or JPEG whose paths differ only in the view are one study."""
+    alike: dict[tuple[Path, str], list[DicomStudy]] = defaultdict(list)
+    for study in studies:
+        if not study.header.is_dicom:
+            alike[without_view(Path(study.header.path))].append(study)
+    joined = set()
+    for own in alike.values():
+        if len(own) == 2 and sum(study.header.view is View.LATERAL for study in own) == 1:
+            own[0].images = frontal_first(study.header for study in own)
+            joined.add(own[1])
+    return [study for study in studies if study not in joined]
 
 
 def _join_laterals(studies: list[DicomStudy]) -> list[DicomStudy]:
@@ -130,19 +140,6 @@ def _join_laterals(studies: list[DicomStudy]) -> list[DicomStudy]:
                 near[0].reports += lateral.reports
                 joined.add(lateral)
     return [study for study in studies if study not in joined]
-
-
-def _damaged_copies(headers: Sequence[Header]) -> dict[Path, str]:
-    """So that an interrupted transfer does not stand in for the complete one."""
-    counts = Counter(header.instance_uid for header in headers if header.instance_uid)
-    faults = {}
-    for header in headers:
-        if header.kind is Kind.RADIOGRAPH and counts[header.instance_uid] > 1:
-            try:
-                check_image(header.path)
-            except RecapError as error:
-                faults[Path(header.path)] = str(error)
-    return faults
 
 
 def _list_files(paths: Sequence[Path], leave_out: set[Path]) -> list[Path]:

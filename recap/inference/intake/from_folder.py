@@ -1,4 +1,4 @@
-"""The request for a study that a survey found, with the priors that its dates give."""
+"""The request for a study that was found in a folder, with the priors that its dates give."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -10,25 +10,25 @@ from recap.inference.intake.heading import read_heading
 from recap.inference.intake.request import Request, SourcePrior
 from recap.inference.intake.single import named_priors, read_views
 from recap.inference.intake.sources import radiograph_header, read_image, read_report
-from recap.inference.intake.survey import Survey
+from recap.inference.intake.study_index import StudyIndex
 
 
-def read_found(survey: Survey, study: DicomStudy, *, priors: int, force: bool = False) -> Request:
+def read_found(index: StudyIndex, study: DicomStudy, *, priors: int, force: bool = False) -> Request:
     """Raises RecapError if the study's own frontal view cannot be used. A faulty prior is left out."""
     request = read_views(study.images)
-    earlier, doubt = survey.priors_of(study, priors)
-    warnings = [*request.warnings, *filter(None, [doubt])]
+    earlier, warning = index.priors_of(study, priors)
+    warnings = [*request.warnings, *filter(None, [warning])]
     found = tuple(_read_prior(prior, warnings) for prior in earlier)
     return checked(replace(request, priors=found, warnings=tuple(warnings)), force=force)
 
 
 def read_completed(
-    survey: Survey, study: DicomStudy, prior_image: Path | None, prior_report: Path | None, *, force: bool = False
+    index: StudyIndex, study: DicomStudy, prior_image: Path | None, prior_report: Path | None, *, force: bool = False
 ) -> Request:
-    """The user names the prior, or half of it. The other half comes from the survey, if it is there."""
-    request, earlier = read_views(study.images), survey.histories[study].priors
+    """The user names the prior, or half of it. The other half comes from the folder, if it is there."""
+    request, earlier = read_views(study.images), index.histories[study].priors
     images = [] if prior_image is None else [radiograph_header(prior_image)]
-    doubt = None
+    warning = None
     if prior_report is None:
         joined = group_studies([*images, *(report for each in earlier for report in each.reports)])
         prior_report = next((Path(each.reports[0].path) for each in joined if each.images and each.reports), None)
@@ -41,11 +41,11 @@ def read_completed(
         own.sort(key=lambda each: len(group_studies([report, *each.images])))
         own.sort(key=lambda each: not report.accession or report.accession != each.header.accession)
         if not own:  # An undated report is that of the latest earlier study.
-            latest, doubt = survey.priors_of(study, 1)
+            latest, warning = index.priors_of(study, 1)
             own = [each for each in latest if matches.get(each) is None]
         images = own[0].images if own else []
-    priors = tuple(replace(prior, reduced=bool(doubt)) for prior in named_priors(images, prior_report))
-    return checked(replace(request, priors=priors, warnings=(*request.warnings, *filter(None, [doubt]))), force=force)
+    priors = tuple(replace(prior, reduced=bool(warning)) for prior in named_priors(images, prior_report))
+    return checked(replace(request, priors=priors, warnings=(*request.warnings, *filter(None, [warning]))), force=force)
 
 
 def _read_prior(study: DicomStudy, warnings: list[str]) -> SourcePrior:

@@ -43,8 +43,11 @@ def may_be_radiograph(path: Path) -> bool:
     return not is_text and not any(map(str.isalpha, suffix))  # A PACS names its files by number or by UID.
 
 
-class Gaps:
-    """A gap that names no patient counts against every patient whose files lie nearest to it."""
+class UnusableFiles:
+    """Where such files lie in each patient's history.
+
+    One that names no patient counts against every patient whose files lie nearest to it.
+    """
 
     def __init__(self, unusable: Iterable[Header], studies: Sequence[DicomStudy]) -> None:
         images = [image for study in studies for image in study.images]
@@ -55,42 +58,42 @@ class Gaps:
             for folder in Path(image.path).absolute().parents:
                 owners[folder].add(_owner(image))
         self._by_owner: dict[str, list[Header]] = defaultdict(list)
-        for gap in unusable:
-            if gap.kind is Kind.NO_IMAGE and not gap.study_uid:  # The cut may have gone through the id or the time.
-                if (gap.instance_uid, gap.time[:10]) in instances:
+        for file in unusable:
+            if file.kind is Kind.NO_IMAGE and not file.study_uid:  # The cut may have gone through the id or the time.
+                if (file.instance_uid, file.time[:10]) in instances:
                     continue
-                gap = replace(gap, patient=Patient(), time=gap.time[:10])
-            if (gap.patient, gap.study_uid, gap.time[:10]) in present:
+                file = replace(file, patient=Patient(), time=file.time[:10])
+            if (file.patient, file.study_uid, file.time[:10]) in present:
                 continue
-            folders = Path(gap.path).absolute().parents
-            near = {gap.patient.id} if gap.patient.has_id else next(filter(None, map(owners.get, folders)), set())
-            if len(near) > 1 and not gap.is_dicom and gap.path.lower().endswith(_PICTURE_SUFFIXES):
+            folders = Path(file.path).absolute().parents
+            near = {file.patient.id} if file.patient.has_id else next(filter(None, map(owners.get, folders)), set())
+            if len(near) > 1 and not file.is_dicom and file.path.lower().endswith(_PICTURE_SUFFIXES):
                 continue  # A PNG or JPEG names no patient, and so would have been nobody's prior.
             for owner in near:
-                self._by_owner[owner].append(gap)
+                self._by_owner[owner].append(file)
 
     def after(self, study: Header) -> Header | None:
         """One that is not shown to be earlier than the study."""
-        return next((gap for gap in self._of(study) if not is_before(gap.time, study.time)), None)
+        return next((file for file in self._of(study) if not is_before(file.time, study.time)), None)
 
     def between(self, prior: Header | None, study: Header) -> bool:
-        """Without a prior, only a gap that is shown to be earlier counts."""
+        """Without a prior, only a file that is shown to be earlier counts."""
         if prior is None:
-            return any(is_before(gap.time, study.time) for gap in self._of(study))
+            return any(is_before(file.time, study.time) for file in self._of(study))
         return any(
-            not (is_before(gap.time, prior.time) or is_before(study.time, gap.time) or _is_part_of(gap, prior))
-            for gap in self._of(study)
+            not (is_before(file.time, prior.time) or is_before(study.time, file.time) or _is_part_of(file, prior))
+            for file in self._of(study)
         )
 
     def _of(self, study: Header) -> Iterator[Header]:
-        for gap in self._by_owner.get(_owner(study), ()):
-            if not (gap.patient.difference(study.patient) or _is_part_of(gap, study)):
-                yield gap
+        for file in self._by_owner.get(_owner(study), ()):
+            if not (file.patient.difference(study.patient) or _is_part_of(file, study)):
+                yield file
 
 
 def _owner(image: Header) -> str:
     return image.patient.id if image.patient.has_id else image.study_uid or image.path
 
 
-def _is_part_of(gap: Header, study: Header) -> bool:
-    return bool(gap.study_uid) and (gap.study_uid, gap.time[:10]) == (study.study_uid, study.time[:10])
+def _is_part_of(file: Header, study: Header) -> bool:
+    return bool(file.study_uid) and (file.study_uid, file.time[:10]) == (study.study_uid, study.time[:10])

@@ -1,20 +1,24 @@
 """Where drafts are written: under safe names, through the gate, and never over an input."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from itertools import count
 from pathlib import Path
+from typing import Any
 
 from recap.core.errors import RecapError
 from recap.core.outputs import Output
 from recap.dicom.header import Header
-from recap.inference.intake.journal import Journal, Line
+from recap.dicom.patients import is_placeholder
+
+Line = dict[str, Any]
 
 _JOURNAL = ".recap-drafts"
 
 
 class Outputs:
-    """A draft replaces only a draft of the same `source`, which is the digest of its frontal image's file."""
+    """Writes drafts. One replaces only a draft of the same `source`, the digest of its frontal image's file."""
 
     def __init__(self, inputs: Iterable[Path], overwrite: bool) -> None:
         self._inputs = {_identity(path) for path in inputs if path.exists()}
@@ -41,6 +45,41 @@ class Outputs:
         for output, content in reversed(list(zip(outputs, contents.values(), strict=True))):
             output.write_bytes(content)  # What is referred to, first.
         return paths
+
+
+class Journal:
+    """A batch's JSON lines. Each is on disk as soon as its study is done, and a later run goes on from them.
+
+    Lines of a draft have a `source`; those of an error have none, and are tried again.
+    """
+
+    def __init__(self, output: Output) -> None:
+        output.check()
+        self._output = output
+        lines = (line for line in map(json.loads, output.lines()) if "source" in line)
+        self.earlier: list[Line] = list({(line.get("file"), line["source"]): line for line in lines}.values())
+        self._finished = {line.get("fingerprint"): line for line in self.earlier}
+        self._added: list[Line] = []
+
+    def finished(self, fingerprint: str) -> Line | None:
+        return self._finished.get(fingerprint)
+
+    def add(self, line: Line) -> None:
+        self._added.append(line)
+        if line is not self._finished.get(line.get("fingerprint")):
+            self._output.append_line(json.dumps(line))
+
+    def close(self) -> None:
+        """Leaves one draft a study. Those that this run did not draft again stay, and come first."""
+        redone = {key for line in self._added if "source" in line for key in _study_keys(line)}
+        kept = [line for line in self.earlier if redone.isdisjoint(_study_keys(line))]
+        self._output.write_text("".join(f"{json.dumps(line)}\n" for line in (*kept, *self._added)))
+
+
+def _study_keys(line: Line) -> list[tuple[str, ...]]:
+    """Not its file, whose name may be reused. The day counts, since an anonymiser may give all studies one UID."""
+    patient, uid, day = line.get("patient_id") or "", line.get("study_uid"), (line.get("time") or "")[:10]
+    return [(line["source"],), *([(patient, uid, day)] if uid and not is_placeholder(patient) else [])]
 
 
 class DraftFolder:
