@@ -15,10 +15,8 @@ import numpy as np
 
 from recap.core.studies.observations import FINDINGS, POSITIVE, UNCERTAIN
 from recap.core.studies.store import load_corpus
-from recap.core.training.devices import autocast, device_of
-from recap.experiments.runs.generation import cached_images
 from recap.metrics.text import repeats_itself
-from recap.models.recap_model import RecapModel
+from recap.models.registry import load_model
 from stage1.image_sources import LiveImages
 from stage2.data.cases import Case
 from stage2.decoding.corrections import Corrections
@@ -34,12 +32,12 @@ def main() -> None:
     parser.add_argument("--split", default="test")
     parser.add_argument("--studies", type=int, default=200)
     arguments = parser.parse_args()
-    model, corpus, rng = RecapModel.load(arguments.model), load_corpus(arguments.corpus), np.random.default_rng(0)
+    model, corpus, rng = load_model(arguments.model), load_corpus(arguments.corpus), np.random.default_rng(0)
     rates = np.mean([[label in (POSITIVE, UNCERTAIN) for label in study.labels] for study in corpus.split("train")], 0)
     common = [finding for finding, rate in zip(FINDINGS[:-1], rates, strict=False) if rate >= COMMON]
     everyone = corpus.split(arguments.split)
     studies = [everyone[row] for row in rng.permutation(len(everyone))[: arguments.studies]]
-    images = cached_images(model, corpus, studies, arguments.corpus / "cache") or LiveImages(model.writer.encoder)
+    images = model.cached_images(corpus, studies, arguments.corpus / "cache") or LiveImages(model.writer.encoder)
     cases = [Case.of(corpus, study) for study in studies]
 
     trials = []
@@ -49,7 +47,7 @@ def main() -> None:
             if choices := [finding for finding in common if (finding in present) != turn_on]:
                 finding = str(rng.choice(choices))
                 trials.append((case, written.case, finding, Corrections({finding: turn_on})))
-    with autocast(model.settings.precision, device_of(model.writer)):
+    with model.autocast():
         first_tries = model.writer.write([corrections.apply(given) for _, given, _, corrections in trials], images)
 
     outcomes = defaultdict(list)

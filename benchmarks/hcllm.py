@@ -40,8 +40,7 @@ def _costs(run: Path) -> dict[str, Any]:
     """In a process of its own, whose peak memory is then this model's."""
     import torch
 
-    from recap.models.kinds import load_model
-    from recap.models.recap_model import RecapModel
+    from recap.models.registry import load_model
     from stage2.data.cases import Case
 
     torch.set_num_threads(1)
@@ -52,14 +51,9 @@ def _costs(run: Path) -> dict[str, Any]:
         started = time.process_time()  # Other work on the machine does not count.
         model.draft([Case.of(corpus, study)])
         seconds.append(time.process_time() - started)
-    if isinstance(model, RecapModel):
-        both = torch.nn.ModuleList(stage for stage in (model.predictor, model.writer) if stage is not None)
-        parameters = sum(parameter.numel() for parameter in both.parameters())
-    else:
-        parameters = model.parameter_counts()["parameters"]
     trainings = (RunFolder(run).record(step) for step in TRAININGS)
     return {
-        "parameters": parameters,
+        "parameters": model.parameter_count(),
         "seconds": round(statistics.median(seconds), 3),
         "memory": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024,
         "steps": [record.results["steps"] for record in trainings if record],

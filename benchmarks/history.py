@@ -5,17 +5,16 @@ python -m benchmarks.history MODEL CORPUS
 
 import argparse
 import json
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from recap.core.studies.observations import Progression, observations_of
 from recap.core.studies.store import load_corpus
-from recap.experiments.runs.generation import cached_images, draft_cases
+from recap.experiments.runs.generation import draft_cases
 from recap.metrics.clinical import direction_counts, positives
 from recap.metrics.ratios import rates
-from recap.models.recap_model import RecapModel
+from recap.models.registry import load_model
 from recap.reports.labellers.comparisons import makes_comparison, read_progressions
 from recap.reports.labellers.rules import RuleLabeller
 from stage2.data.cases import Case, PriorRecord
@@ -28,15 +27,15 @@ def main() -> None:
     parser.add_argument("model", type=Path)
     parser.add_argument("corpus", type=Path)
     arguments = parser.parse_args()
-    model, corpus = RecapModel.load(arguments.model), load_corpus(arguments.corpus)
+    model, corpus = load_model(arguments.model), load_corpus(arguments.corpus)
     studies = [study for study in corpus.split("test") if study.prior_id]
-    images, findings = cached_images(model, corpus, studies, arguments.corpus / "cache"), corpus.provenance.findings
+    images, findings = model.cached_images(corpus, studies, arguments.corpus / "cache"), corpus.provenance.findings
     cases = [Case.of(corpus, study) for study in studies]
     histories = {
         "whole": cases,
-        "image alone": [case.with_priors([replace(case.prior, report=None, observations=())]) for case in cases],
-        "report alone": [case.with_priors([replace(case.prior, image=None)]) for case in cases],
-        "none": [case.with_priors([]) for case in cases],
+        "image alone": [case.without("prior_reports") for case in cases],
+        "report alone": [case.without("prior_images") for case in cases],
+        "none": [case.without("priors") for case in cases],
     }
     expected, drafts = positives([study.labels for study in studies], findings, "positive"), {}
     for name, given in histories.items():

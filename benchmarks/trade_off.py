@@ -11,10 +11,11 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from recap.core.studies.store import load_corpus
-from recap.experiments.runs.generation import cached_images, in_batches
+from recap.experiments.runs.generation import in_batches
 from recap.metrics.predictions import as_predictions
 from recap.metrics.scoring import score
 from recap.models.recap_model import RecapModel
+from recap.models.registry import load_model
 from stage2.data.cases import Case
 from stage2.decoding.mbr import ranked
 
@@ -28,7 +29,7 @@ Curves = dict[str, list[dict[str, float]]]
 def measure(model: RecapModel, corpus_path: Path, protocol: str) -> Curves:
     corpus, predictor, writer = load_corpus(corpus_path), model.predictor, model.writer
     studies = corpus.split("val")
-    images, generation = cached_images(model, corpus, studies, corpus_path / "cache"), model.settings.generation
+    images, generation = model.cached_images(corpus, studies, corpus_path / "cache"), model.settings.generation
     assert predictor is not None and images is not None, "It needs a Stage 1 on a frozen encoder."
     chosen, drafts, curves = predictor.thresholds, {}, {way: [] for way in WAYS}
     for factor in FACTORS:
@@ -68,7 +69,7 @@ def main() -> None:
         parser.add_argument(name, type=Path)
     parser.add_argument("--protocol", default="r2gen")
     arguments = parser.parse_args()
-    draw(measure(RecapModel.load(arguments.model), arguments.corpus, arguments.protocol), arguments.plot)
+    draw(measure(load_model(arguments.model), arguments.corpus, arguments.protocol), arguments.plot)
 
 
 if __name__ == "__main__":

@@ -104,18 +104,18 @@ def pytest_sessionfinish(session):
 def _one_java():
     """A training stops METEOR to free its memory, and each new start would cost the tests ten seconds."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("recap.experiments.runs.base.stop_meteor", lambda: None)
+        patch.setattr("recap.experiments.runs.tracking.stop_meteor", lambda: None)
         yield
 
 
 @pytest.fixture(autouse=True)
 def without_redrafts(request, monkeypatch):
     """A barely trained model always disagrees with its observations, and would spend most of a test trying again."""
-    if "tiny_run" in request.fixturenames and request.path.name != "test_agreement.py":
-        monkeypatch.setattr("recap.inference.agreement._guided", lambda model, written, constraint: written)
+    if "tiny_run" in request.fixturenames and request.path.name != "test_consistency.py":
+        monkeypatch.setattr("recap.models.recap_model.RecapModel._most_guided", lambda model, output, _: output)
 
 
 @pytest.fixture
 def without_controls(monkeypatch):
     """For tests that never read a run's controls, which are a third of its time."""
-    monkeypatch.setattr("recap.experiments.runs.controls.Controls.complete", lambda controls: None)
+    monkeypatch.setattr("recap.experiments.runs.base.BaseRun._complete_controls", lambda run: None)

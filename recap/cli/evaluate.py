@@ -49,7 +49,7 @@ def evaluate(
         output.check()
     loaded = load_corpus(corpus)
 
-    from recap.experiments.runs.evaluation import predict, probabilities_csv, studies_to_evaluate
+    from recap.experiments.runs.stage1_evaluation import predict, probabilities_csv, studies_to_evaluate
     from recap.metrics.classification_text import describe_evaluation
     from stage1.evaluation import evaluate_predictions
     from stage1.label_heads import gold_labels

@@ -45,7 +45,7 @@ def generate(
 
     from recap.experiments.runs.folder import save_drafts
     from recap.experiments.runs.generation import draft_studies, studies_of, unseen_studies
-    from recap.models.kinds import load_model
+    from recap.models.registry import load_model
 
     studies = studies_of(loaded, split, limit)
     cache = cache_folder(corpus)
@@ -76,7 +76,7 @@ def import_checkpoints(
 
     from recap.core.studies.store import load_corpus
     from recap.models.importing.original import import_original
-    from recap.models.kinds import save_model
+    from recap.models.registry import save_model
 
     model = import_original(folder, None if corpus is None else load_corpus(corpus), overrides or ())
     save_model(model.save, output)

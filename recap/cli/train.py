@@ -1,13 +1,11 @@
 """`recap demo`, `stage1`, `stage2`, `run` and `settings`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from recap.core.errors import RecapError
 from recap.core.settings.options import CorpusArgument, OverwriteOption, PresetOption, SetOption
 
 if TYPE_CHECKING:
@@ -42,33 +40,6 @@ def any_settings(preset: str, overrides: list[str] | None, limit: int | None = N
     return load_any_settings(preset, _with_limit(overrides, limit))
 
 
-@contextmanager
-def open_run(
-    corpus: Path,
-    settings: "Settings",
-    out: Path,
-    redo: bool,
-    donor: Path | None = None,
-    init: Path | None = None,
-    overrides: list[str] | None = None,
-    *,
-    overwrite: bool = False,
-) -> Iterator["Run"]:
-    from recap.core.settings.loading import parse_overrides
-    from recap.experiments.runs.steps import Run
-
-    if donor is not None and init is not None:
-        raise RecapError("Stage 1 comes from --stage1 or starts from --init. Give one, not both.")
-    opened = Run(corpus, settings, out, redo=redo, overwrite=overwrite)
-    if init is not None:
-        opened.start_from(init, parse_overrides(overrides or ()))
-    with opened.folder.locked():
-        if donor is not None:
-            opened.borrow_stage1(donor)
-        yield opened
-
-
-@contextmanager
 def open_any_run(
     corpus: Path,
     settings: "AnySettings",
@@ -79,19 +50,15 @@ def open_any_run(
     overrides: list[str] | None = None,
     *,
     overwrite: bool = False,
-) -> Iterator["Run | HcllmRun"]:
-    if settings.kind == "recap":
-        with open_run(corpus, settings, out, redo, donor, init, overrides, overwrite=overwrite) as opened:
-            yield opened
-        return
-    if donor is not None or init is not None:
-        raise RecapError(f"HC-LLM has none of RECAP's stages. Leave {'--stage1' if donor else '--init'} out.")
-
+) -> AbstractContextManager["Run | HcllmRun"]:
+    """The locked run of the kind of model that `settings` name."""
+    from recap.core.settings.loading import parse_overrides
     from recap.experiments.runs.hcllm import HcllmRun
+    from recap.experiments.runs.steps import Run
 
-    baseline = HcllmRun(corpus, settings, out, redo=redo, overwrite=overwrite)
-    with baseline.folder.locked():
-        yield baseline
+    run_types: dict[str, Any] = {"recap": Run, "hcllm": HcllmRun}
+    new = run_types[settings.kind](corpus, settings, out, redo=redo, overwrite=overwrite)
+    return new.opened(stage1=donor, init=init, explicit=parse_overrides(overrides or ()))
 
 
 def demo(
@@ -102,15 +69,13 @@ def demo(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Draw the phantom cohort, train both stages on it, and score them. Needs no download."""
-    from recap.experiments.runs.estimate import announce
     from recap.experiments.runs.summary import describe_follow_up, describe_run
     from recap.metrics.predictions import read_predictions
     from recap.phantom.demo import ensure_phantom
 
     chosen = chosen_settings("demo", overrides)
     corpus = ensure_phantom(out, patients=patients, redo=redo, overwrite=overwrite)
-    with open_run(corpus, chosen, out, redo, overwrite=overwrite) as opened:
-        announce([opened])
+    with open_any_run(corpus, chosen, out, redo, overwrite=overwrite) as opened:
         print(describe_run(opened.complete(controls=True)), end="\n\n")
         print(describe_follow_up(opened.corpus, read_predictions(opened.folder.predictions)))
 
@@ -126,8 +91,11 @@ def stage1(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Train Stage 1, which predicts observations and progressions."""
-    chosen = chosen_settings(preset, overrides, limit)
-    with open_run(corpus, chosen, out, redo, None, init, overrides, overwrite=overwrite) as opened:
+    from recap.core.settings.loading import parse_overrides
+    from recap.experiments.runs.steps import Run
+
+    new = Run(corpus, chosen_settings(preset, overrides, limit), out, redo=redo, overwrite=overwrite)
+    with new.opened(init=init, explicit=parse_overrides(overrides or ())) as opened:
         opened.stage1()
         if opened.settings.ablation.uses_observations:
             print(opened.folder.stage1)
@@ -145,8 +113,11 @@ def stage2(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Build the graph and train Stage 2, which writes the report. The result is RUN/model."""
-    chosen = chosen_settings(preset, overrides, limit)
-    with open_run(corpus, chosen, out, redo, donor, init, overrides, overwrite=overwrite) as opened:
+    from recap.core.settings.loading import parse_overrides
+    from recap.experiments.runs.steps import Run
+
+    new = Run(corpus, chosen_settings(preset, overrides, limit), out, redo=redo, overwrite=overwrite)
+    with new.opened(stage1=donor, init=init, explicit=parse_overrides(overrides or ())) as opened:
         opened.stage2()
         print(opened.folder.model)
 
@@ -163,12 +134,10 @@ def run(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Do every step not yet done: training, then drafts and scores of the test split, and the controls."""
-    from recap.experiments.runs.estimate import announce
     from recap.experiments.runs.summary import describe_run
 
     chosen = any_settings(preset, overrides, limit)
     with open_any_run(corpus, chosen, out, redo, donor, init, overrides, overwrite=overwrite) as opened:
-        announce([opened])
         print(describe_run(opened.complete(controls=True)))
 
 

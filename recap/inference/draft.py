@@ -49,6 +49,8 @@ class GraphEdge:
 
 @dataclass(frozen=True)
 class WordSource:
+    """What the prior record and the graph contributed to one word of a draft."""
+
     text: str  # As in the report, with its capitals and any full stop. Joined by spaces, the words are the report.
     prior_share: float  # The gate alpha of the last decoder layer: how much of its state came from the prior record.
     graph_share: float  # How much of the word's probability came from the graph.
@@ -57,6 +59,8 @@ class WordSource:
 
 @dataclass(frozen=True, kw_only=True)
 class Explanation:
+    """Where a draft came from: its words' attributions, the subgraph and the heat maps."""
+
     words: tuple[WordSource, ...]
     edges: tuple[GraphEdge, ...]  # The study's subgraph.
     # Per finding, rows of values from 0 to 1 that span the whole current image. Model attention, and no more.

@@ -4,32 +4,23 @@ from graph_builder.graph import Relation
 from graph_builder.subgraph import Edge
 from recap.core.studies.observations import FINDINGS, NO_FINDING, PROGRESSIONS
 from recap.core.text.readable import readable_words
-from recap.core.training.devices import autocast, device_of
 from recap.inference.draft import Explanation, GraphEdge, WordSource
-from recap.models.recap_model import RecapModel
-from stage1.heat_maps import heat_maps
-from stage1.image_sources import LiveImages
-from stage2.data.cases import Case
-from stage2.decoding.attribution import token_sources
+from recap.models.report_model import Attribution
 
 _DIGITS = 3
 
 
-def explain_draft(model: RecapModel, case: Case, draft: str) -> Explanation:
-    """`case` is what Stage 2 wrote `draft` from."""
-    writer = model.writer
-    with autocast(model.settings.precision, device_of(writer)):
-        sources = token_sources(writer, case, draft, LiveImages(writer.encoder))
+def explanation_of(attribution: Attribution, draft: str) -> Explanation:
+    """`draft` is in cleaned tokens."""
     words = []
     for position, text in readable_words(draft):
-        source = sources[position]
+        source = attribution.tokens[position]
         shares = (round(source.prior_share, _DIGITS), round(source.graph_share, _DIGITS))
         words.append(WordSource(text, *shares, source.edge and _named(source.edge)))
-    subgraph = writer.inputs.subgraph_of(case)
-    maps = [] if model.predictor is None else heat_maps(model.predictor, case.image).round(_DIGITS).tolist()
+    maps = [] if attribution.heat_maps is None else attribution.heat_maps.round(_DIGITS).tolist()
     return Explanation(
         words=tuple(words),
-        edges=tuple(map(_named, subgraph.edges)) if subgraph else (),
+        edges=tuple(map(_named, attribution.edges)),
         heat_maps={
             finding: tuple(map(tuple, rows))
             for finding, rows in zip(FINDINGS, maps, strict=False)

@@ -1,58 +1,81 @@
-"""Both stages together, and the folder that holds all that inference needs."""
+"""RECAP (Hou et al., 2023) as a `ReportModel`: both stages, and the folder that holds all that inference needs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
 
 import torch
+from torch import nn
 
 from graph_builder.graph import ProgressionGraph
-from recap.core.checksums import verify
-from recap.core.extensions import require_trust
 from recap.core.settings.schema import Settings
 from recap.core.settings.stored import find_model, read_model_settings, write_model_settings
+from recap.core.studies.corpus import Corpus
+from recap.core.studies.study import Study
 from recap.core.text.vocabulary import Vocabulary
 from recap.core.training.devices import autocast, default_device, device_of
 from recap.core.training.weights import load_weights, write_tensors
-from recap.models.card import write_card
+from recap.models.consistency import decoding_constraint, mismatches, remove_contradictions
+from recap.models.report_model import Attribution, Capabilities, GenerationOutput, PriorPart, ReportModel
 from recap.models.training_data import TrainingData, unseen_findings
 from stage1.encoder import VisionEncoder
-from stage1.image_sources import ImageSource, LiveImages, RememberedImages
-from stage1.predictor import Assessment, ObservationPredictor
+from stage1.heat_maps import heat_maps
+from stage1.image_sources import CachedImages, ImageSource, LiveImages, RememberedImages, image_paths
+from stage1.predictor import ObservationPredictor
 from stage2.data.cases import Case
+from stage2.decoding.attribution import token_sources
 from stage2.decoding.corrections import Corrections
 from stage2.generator import ReportWriter
 
-_CORRECTING_STRENGTHS = (0.5, 1.0, 2.0)
-_CORRECTING_SAMPLES = 16
+_GUIDANCE_SCALES = (0.5, 1.0, 2.0)  # Tried in turn, while a draft does not follow its corrections.
+_GUIDED_SAMPLES = 16
 
 
-@dataclass(frozen=True)
-class GenerationOutput:
-    """One draft, and what it was written from."""
+class RecapModel(ReportModel):
+    """Stage 1 (`predictor`, unless an ablation drops it) decides the observations; Stage 2 (`writer`) decodes."""
 
-    text: str  # Cleaned tokens.
-    assessment: Assessment | None  # None under an ablation without Stage 1.
-    case: Case  # What Stage 2 was given.
-
-
-class RecapModel:
-    """Stage 1, where the ablation has one, and Stage 2."""
+    settings: Settings
 
     def __init__(
         self, predictor: ObservationPredictor | None, writer: ReportWriter, data: TrainingData | None = None
     ) -> None:
         self.predictor, self.writer, self.settings, self.data = predictor, writer, writer.settings, data
+        self.needs_prior_labels = self.settings.ablation.uses_graph
 
     @property
-    def priors(self) -> int:
-        """How many it reads. Without a follow-up in training, its weights for the prior are still random."""
-        untrained = self.data is not None and not self.data.knows_follow_ups
-        return self.settings.history.priors if self.settings.ablation.uses_prior and not untrained else 0
+    def capabilities(self) -> Capabilities:
+        return Capabilities(
+            views=self.settings.encoder.views if self.data is None or self.data.reads_lateral else 1,
+            priors=0 if self.why_ignored("study") else self.settings.history.priors,
+            partial_history=self.settings.history.partial_dropout > 0,
+            observations=self.predictor is not None,
+            finding_progressions=self.writer.network.change_embedding is not None,
+        )
 
-    @property
-    def views(self) -> int:
-        return self.settings.encoder.views if self.data is None or self.data.reads_lateral else 1
+    def why_ignored(self, part: PriorPart) -> str | None:
+        if not self.settings.ablation.uses_prior:
+            return f"was trained with ablation={self.settings.ablation}"
+        if self.data is not None and not self.data.knows_follow_ups:  # Its weights for the prior are still random.
+            return "was trained on no follow-ups"
+        return None
+
+    def prior_report_length(self, report: str) -> tuple[int, int]:
+        return len(self.writer.vocabulary.tokenize(report)), self.settings.max_length - 2
+
+    def knows_words_of(self, report: str) -> bool:
+        """Another language, or a file's name in place of its text, would pass for a report without findings."""
+        words = [token for token in self.writer.vocabulary.tokenize(report) if token != "."]
+        return 2 * sum(word in self.writer.vocabulary for word in words) > len(words)
+
+    def cached_images(self, corpus: Corpus, studies: Sequence[Study], cache: Path) -> CachedImages | None:
+        if self.settings.stage2_tunes_encoder:
+            return None
+        paths = image_paths(corpus, studies, self.settings)
+        return CachedImages(self.writer.encoder, paths, folder=cache, precision=self.settings.precision)
+
+    def autocast(self) -> AbstractContextManager[object]:
+        return autocast(self.settings.precision, device_of(self.writer))
 
     @property
     def has_one_encoder(self) -> bool:
@@ -60,8 +83,8 @@ class RecapModel:
 
     def _assess(self, cases: Sequence[Case], images: ImageSource | None) -> tuple[list[GenerationOutput], ImageSource]:
         """Stage 1's part, with no text yet, and the features that Stage 2 needs."""
-        cases = [self.writer.inputs.visible(case.with_priors(case.priors[: self.priors])) for case in cases]
-        cases = cases if self.views > 1 else [replace(case, lateral=None) for case in cases]
+        able = self.capabilities
+        cases = [self.writer.inputs.visible(case.limited_to(priors=able.priors, views=able.views)) for case in cases]
         needed = [*(case.image for case in cases), *(case.lateral for case in cases)]
         needed += [prior.image for case in cases for prior in case.priors]
         features = RememberedImages(
@@ -79,37 +102,66 @@ class RecapModel:
 
     @torch.inference_mode()
     def draft(self, cases: Sequence[Case], images: ImageSource | None = None) -> list[GenerationOutput]:
-        """Stage 1 fills in each case's observations and progressions; Stage 2 writes.
-
-        `images` may supply the features of Stage 2's encoder.
-        """
-        with autocast(self.settings.precision, device_of(self.writer)):
+        with self.autocast():
             assessed, features = self._assess(cases, images)
             texts = self.writer.write([each.case for each in assessed], features)
         return [replace(each, text=text) for each, text in zip(assessed, texts, strict=True)]
 
     @torch.inference_mode()
     def redraft(self, case: Case, corrections: Corrections, images: ImageSource | None = None) -> GenerationOutput:
-        """With the user's `corrections`. While the draft does not follow them, it is guided harder."""
-        with autocast(self.settings.precision, device_of(self.writer)):
+        """With the user's `corrections`. While no draft follows them, classifier-free guidance is raised."""
+        with self.autocast():
             (assessed,), features = self._assess([case], images)
             case = corrections.apply(assessed.case)
             opposite = corrections.reversed().apply(case)
             drafts = self.writer.write([case], features)
-            for strength in _CORRECTING_STRENGTHS:
+            for strength in _GUIDANCE_SCALES:
                 if all(map(corrections.unmet, drafts)):
                     (found,) = self.writer.candidates(
-                        [case], features, samples=_CORRECTING_SAMPLES, opposites=[opposite], strength=strength
+                        [case], features, samples=_GUIDED_SAMPLES, opposites=[opposite], strength=strength
                     )
                     drafts += self.writer.best_first(case, found)
         return GenerationOutput(min(drafts, key=lambda draft: len(corrections.unmet(draft))), assessed.assessment, case)
 
+    def draft_consistent(self, case: Case, corrections: Corrections) -> tuple[GenerationOutput, list[str]]:
+        """A text that disagrees is decoded again, held to the observations as it would be to a user's corrections."""
+        output = self.redraft(case, corrections) if corrections else self.draft([case])[0]
+        if output.assessment is None:
+            return output, []
+
+        def faults(each: GenerationOutput) -> tuple[int, bool, int]:
+            return len(corrections.unmet(each.text)), not each.text, len(mismatches(each))
+
+        if (constraint := decoding_constraint(output, corrections)) is not None:
+            # Redrafting costs ten drafts, and is in vain where even the strongest guidance mends nothing.
+            probe = self._most_guided(output, constraint)
+            if mismatches(probe) != mismatches(output):
+                output = min(output, self.redraft(case, constraint), probe, key=faults)
+        return remove_contradictions(output, corrections)
+
+    def _most_guided(self, output: GenerationOutput, constraint: Corrections) -> GenerationOutput:
+        images, opposite = LiveImages(self.writer.encoder), constraint.reversed().apply(output.case)
+        with self.autocast():
+            ((text,),) = self.writer.candidates(
+                [output.case], images, samples=0, opposites=[opposite], strength=_GUIDANCE_SCALES[-1]
+            )
+        return replace(output, text=text)
+
+    def explain(self, output: GenerationOutput) -> Attribution:
+        with self.autocast():
+            tokens = token_sources(self.writer, output.case, output.text, LiveImages(self.writer.encoder))
+        subgraph = self.writer.inputs.subgraph_of(output.case)
+        maps = None if self.predictor is None else heat_maps(self.predictor, output.case.image)
+        return Attribution(tokens, subgraph.edges if subgraph else (), maps)
+
+    def parameter_count(self) -> int:
+        stages = nn.ModuleList(stage for stage in (self.predictor, self.writer) if stage is not None)
+        return sum(parameter.numel() for parameter in stages.parameters())
+
     def save(self, folder: Path) -> None:
-        """Into a new folder. Commands use `recap.models.kinds.save_model`, which adds the checksums."""
         write_model_settings(folder, self.settings)
         if self.data is not None:
             self.data.save(folder)
-        write_card(folder, self.settings.description)
         self.writer.vocabulary.save(folder / "vocabulary.json")
         if self.writer.graph is not None:
             self.writer.graph.save(folder / "graph.json")
@@ -120,12 +172,10 @@ class RecapModel:
         write_tensors(folder / "stage2" / "network.safetensors", self.writer.network.state_dict())
 
     @classmethod
-    def load(cls, folder: Path, settings: Settings | None = None, *, trust_code: bool = False) -> "RecapModel":
-        """`settings`, if given, are the folder's own with changes to how it decodes."""
+    def load(cls, folder: Path, settings: Settings | None = None) -> "RecapModel":
+        """From a folder that is trusted and verified, as `recap.models.registry.load_model` ensures."""
         folder = find_model(folder)
         settings = settings or read_model_settings(folder)
-        require_trust(settings.encoder.name, folder, trust_code=trust_code)
-        verify(folder)
         ablation, device, data = settings.ablation, default_device(), TrainingData.load(folder)
         vocabulary = Vocabulary.load(folder / "vocabulary.json")
         graph = ProgressionGraph.load(folder / "graph.json") if ablation.uses_graph else None

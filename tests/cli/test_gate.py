@@ -1,6 +1,7 @@
-"""Every command either writes nothing, or refuses to replace a stranger's file."""
+"""Every command either writes nothing, or refuses to replace a file that it did not write."""
 
 import shutil
+from importlib.metadata import version
 
 import pytest
 import typer
@@ -12,7 +13,7 @@ from tests.tiny import tiny_options
 
 COMMANDS = typer.main.get_command(app).commands
 READERS = {"serve", "settings"}
-# For each command that writes: where the stranger's file lies, and the arguments.
+# For each command that writes: where the user's file lies, and the arguments.
 WRITERS = {
     "demo": ("out/corpus/studies.parquet", "--patients 20 --out {out}"),
     "prepare": ("out/studies.parquet", "r2gen {source} --out {out}"),
@@ -45,6 +46,10 @@ def options_of(command):
     return {name for parameter in COMMANDS[command].params for name in parameter.opts}
 
 
+def test_the_version_is_that_of_the_package(cli):
+    assert cli("--version").out == f"recap {version('recap-cxr')}\n"
+
+
 def test_every_command_is_listed_as_writing_or_not():
     assert COMMANDS.keys() == READERS | WRITERS.keys()
     assert [command for command in WRITERS if "--overwrite" not in options_of(command)] == []
@@ -52,7 +57,7 @@ def test_every_command_is_listed_as_writing_or_not():
 
 
 @pytest.mark.parametrize("command", WRITERS)
-def test_a_strangers_file_is_refused_by_name_and_left_intact(cli, command, source, phantom_corpus, tiny_run, tmp_path):
+def test_a_users_file_is_refused_by_name_and_left_intact(cli, command, source, phantom_corpus, tiny_run, tmp_path):
     place, arguments = WRITERS[command]
     if command == "inspect":
         shutil.copytree(phantom_corpus, tmp_path / "corpus", ignore=shutil.ignore_patterns("cache"))

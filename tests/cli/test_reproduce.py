@@ -18,6 +18,7 @@ SMALL = {
     "stage2.feed_forward_width": 16,
     "encoder.image_size": 32,
     "max_length": 12,
+    "generation.beams": 1,
     "min_count": 2,
     "graph.min_word_count": 2,
     "graph.min_spatial_count": 2,

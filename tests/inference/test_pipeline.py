@@ -38,7 +38,7 @@ def pair(corpus):
 
 def test_a_moved_model_gives_each_study_the_runs_draft(pipeline, corpus, tiny_run, monkeypatch):
     monkeypatch.setattr(
-        "recap.inference.agreement.without_contradictions", lambda text, *_: (text, [])
+        "recap.models.consistency.without_contradictions", lambda text, *_: (text, [])
     )  # As in `generate`.
     for prediction in read_predictions(tiny_run / "test" / "predictions.csv"):
         study = corpus.by_id[prediction.id]
@@ -150,7 +150,7 @@ def test_a_prior_is_labelled_as_the_training_reports_were(prior_labels, monkeypa
 
 
 def test_a_prior_in_the_models_own_foreign_language_is_left_out(prior_labels, monkeypatch):
-    monkeypatch.setattr("recap.inference.pipeline._is_familiar", lambda *_: True)
+    monkeypatch.setattr("recap.models.recap_model.RecapModel.knows_words_of", lambda *_: True)
     positives, warning = prior_labels("a label file", "Kein Pneumothorax.")
     assert positives is None and "not in English" in warning
 

@@ -8,10 +8,9 @@ from recap.core.errors import RecapError, some_of
 from recap.core.processes import Result, map_batches, process_count
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
-from recap.experiments.runs.overlap import seen_in_training, was_trained_on
-from recap.models.kinds import Model
-from recap.models.recap_model import GenerationOutput, RecapModel
-from stage1.image_sources import CachedImages, image_paths
+from recap.experiments.runs.leakage import seen_in_training, was_trained_on
+from recap.models.report_model import GenerationOutput, ReportModel
+from stage1.image_sources import ImageSource
 from stage2.data.cases import Case
 
 
@@ -36,30 +35,18 @@ def unseen_studies(model: Path, corpus: Corpus, studies: list[Study], cache: Pat
     return [study for study in studies if study.id not in seen]
 
 
-def cached_images(model: Model, corpus: Corpus, studies: Sequence[Study], cache: Path | None) -> CachedImages | None:
-    """None where there is no cache, or the encoder is not frozen."""
-    if isinstance(model, RecapModel):
-        encoder, tuned = model.writer.encoder, model.settings.stage2_tunes_encoder
-        paths = image_paths(corpus, studies, model.settings)
-    else:
-        encoder, tuned, paths = model.encoder, model.settings.training.tune_encoder, image_paths(corpus, studies)
-    if cache is None or tuned:
-        return None
-    return CachedImages(encoder, paths, folder=cache, precision=model.settings.precision)
-
-
-def draft_studies(model: Model, corpus: Corpus, studies: Sequence[Study], cache: Path | None) -> list[GenerationOutput]:
+def draft_studies(
+    model: ReportModel, corpus: Corpus, studies: Sequence[Study], cache: Path | None
+) -> list[GenerationOutput]:
     """With `cache`, a frozen encoder's features are kept there."""
     cases = [Case.of(corpus, study) for study in studies]
-    if not isinstance(model, RecapModel) and model.priors:
-        model.warn_of_cuts(cases)
-    return draft_cases(model, cases, cached_images(model, corpus, studies, cache))
+    if model.capabilities.priors:
+        model.warn_of_truncation(cases)
+    return draft_cases(model, cases, model.cached_images(corpus, studies, cache) if cache else None)
 
 
-def draft_cases(model: Model, cases: Sequence[Case], images: CachedImages | None) -> list[GenerationOutput]:
-    order = list(range(len(cases)))
-    if not isinstance(model, RecapModel):  # Padding a prompt costs a language model as much as reading it.
-        order.sort(key=lambda row: len(prior.report or "") if (prior := cases[row].prior) else -1)
+def draft_cases(model: ReportModel, cases: Sequence[Case], images: ImageSource | None) -> list[GenerationOutput]:
+    order = sorted(range(len(cases)), key=lambda row: model.batch_key(cases[row]))
     size = model.settings.generation.batch_size
     drafts = in_batches(lambda batch: model.draft(batch, images), [cases[row] for row in order], size)
     return [draft for _, draft in sorted(zip(order, drafts, strict=True), key=lambda pair: pair[0])]

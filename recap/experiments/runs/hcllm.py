@@ -8,8 +8,8 @@ from recap.core.processes import on_first
 from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.stored import write_model_settings
 from recap.experiments.runs.base import BaseRun, training_results
-from recap.experiments.runs.folder import RunFolder
-from recap.models.kinds import save_model, train_hcllm
+from recap.experiments.runs.folder import CONTROLS, RECAP_CONTROLS, RunFolder
+from recap.models.registry import save_model, train_hcllm
 
 STEP = "hcllm"
 _SECTIONS = ("encoder.", "lora.", "projection.", "language_model.", "constraints.", "training.")
@@ -21,14 +21,19 @@ class HcllmRun(BaseRun[HcllmSettings]):
 
     settings_of = _SETTINGS_OF
 
+    @property
+    def controls(self) -> list[str]:
+        return [name for name in CONTROLS if name not in RECAP_CONTROLS]
+
     def train(self) -> None:
         def work() -> dict[str, Any]:
             checkpoints = self.folder.checkpoints(STEP)
             model, state = train_hcllm(self.corpus, self.settings, checkpoints=checkpoints, cache=self.cache)
             self.save(model)
-            return {**model.parameter_counts(), **training_results(state)}
+            sizes = {"parameters": model.parameter_count(), "language_model_parameters": model.language.parameter_count}
+            return sizes | training_results(state)
 
-        self._guard(STEP, self.folder.model)
+        self.guard(STEP, self.folder.model)
         self.step(STEP, [self.trained_output(self.folder.model)], work)
 
     def borrow_model(self, donor: RunFolder) -> None:
@@ -41,7 +46,7 @@ class HcllmRun(BaseRun[HcllmSettings]):
         record = donor.record(STEP)
         assert record is not None and record.finished
         if self.folder.record(STEP) is None:
-            self._guard(STEP, self.folder.model)
+            self.guard(STEP, self.folder.model)
         if self.folder.record(STEP) != record or not self.folder.model.is_dir():
             on_first(lambda: save_model(copy, self.trained_output(self.folder.model)))
             self.folder.write_record(STEP, record)

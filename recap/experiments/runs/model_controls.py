@@ -12,10 +12,10 @@ from recap.core.console import progress
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from recap.core.training.devices import autocast, device_of
-from recap.experiments.runs.baselines import strangers
-from recap.experiments.runs.generation import cached_images, draft_cases, in_batches
-from recap.models.kinds import Model
+from recap.experiments.runs.baselines import derange_patients
+from recap.experiments.runs.generation import draft_cases, in_batches
 from recap.models.recap_model import RecapModel
+from recap.models.report_model import ReportModel
 from stage1.image_sources import LiveImages, training_images
 from stage2.data.cases import Case, gold_case
 
@@ -30,46 +30,46 @@ def nearest_reports(model: RecapModel, corpus: Corpus, studies: Sequence[Study],
         encoder, paths, tuned=settings.stage2_tunes_encoder, folder=cache, precision=settings.precision
     )
 
-    def directions(batch: Sequence[Study]) -> Tensor:
+    def embeddings(batch: Sequence[Study]) -> Tensor:
         with autocast(settings.precision, device_of(encoder)):
             summary = images([study.image for study in batch]).summary
         return functional.normalize(summary.float(), dim=1)
 
-    queries = torch.cat([directions(studies[start : start + size]) for start in range(0, len(studies), size)])
+    queries = torch.cat([embeddings(studies[start : start + size]) for start in range(0, len(studies), size)])
     best, chosen = queries.new_full((len(studies),), -torch.inf), queries.new_zeros(len(studies), dtype=torch.long)
     with progress("Nearest images", len(training)) as advance:
         for start in range(0, len(training), size):
             batch = training[start : start + size]
-            similarity, row = (queries @ directions(batch).T).max(dim=1)
+            similarity, row = (queries @ embeddings(batch).T).max(dim=1)
             chosen, best = torch.where(similarity > best, start + row, chosen), torch.maximum(similarity, best)
             advance(len(batch))
     return [training[row].report for row in chosen.tolist()]
 
 
 def shuffled_cases(corpus: Corpus, studies: Sequence[Study], seed: int) -> list[Case]:
-    """All images are a stranger's. The prior report stays, so the drafts show what text alone gives."""
+    """All images are another patient's. The prior report stays, so the drafts show what text alone gives."""
     cases = []
-    for study, stranger in zip(studies, strangers(studies, seed), strict=True):
-        earlier = corpus.prior_of(stranger) or stranger
+    for study, donor in zip(studies, derange_patients(studies, seed), strict=True):
+        earlier = corpus.prior_of(donor) or donor
         priors = [replace(prior, image=earlier.image) for prior in Case.of(corpus, study).priors]
-        cases.append(Case(stranger.image, lateral=stranger.lateral).with_priors(priors))
+        cases.append(Case(donor.image, lateral=donor.lateral).with_priors(priors))
     return cases
 
 
 def shuffled_drafts(
-    model: Model, corpus: Corpus, studies: Sequence[Study], cache: Path, *, own: Sequence[str] = ()
+    model: ReportModel, corpus: Corpus, studies: Sequence[Study], cache: Path, *, own: Sequence[str] = ()
 ) -> list[str]:
-    """With `own`, the studies' own drafts, a first visit's is not written again for the study that gets its image."""
+    """With `own`, the studies' own drafts, a first visit's is not generated again for the study that gets its image."""
     cases = shuffled_cases(corpus, studies, model.settings.seed)
     drafts = {Case.of(corpus, study): draft for study, draft in zip(studies, own, strict=False)}
     new = [case for case in cases if case not in drafts]
-    written = iter(draft_cases(model, new, cached_images(model, corpus, studies, cache)))
-    return [drafts[case] if case in drafts else next(written).text for case in cases]
+    generated = iter(draft_cases(model, new, model.cached_images(corpus, studies, cache)))
+    return [drafts[case] if case in drafts else next(generated).text for case in cases]
 
 
 def oracle_drafts(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
     """Stage 2, given the reference's own observations and progressions in place of Stage 1's."""
-    images = cached_images(model, corpus, studies, cache) or LiveImages(model.writer.encoder)
+    images = model.cached_images(corpus, studies, cache) or LiveImages(model.writer.encoder)
     cases, size = [gold_case(corpus, study) for study in studies], model.settings.generation.batch_size
-    with autocast(model.settings.precision, device_of(model.writer)):
+    with model.autocast():
         return in_batches(lambda batch: model.writer.write(batch, images), cases, size)

@@ -15,12 +15,12 @@ from recap.core.outputs import Output
 from recap.core.settings.loading import as_flat, load_settings, parse_overrides, updated
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.store import split_counts
-from recap.experiments.runs.first_release import is_old
 from recap.experiments.runs.folder import FORMAT_VERSION, RunFolder, StepRecord
+from recap.experiments.runs.migration import is_legacy
 from recap.experiments.runs.reproduce_inputs import ReproductionInputs, check_inputs, ensure_corpus
 from recap.experiments.runs.steps import Run
 from recap.experiments.runs.summary import describe_run
-from recap.models.kinds import save_model
+from recap.models.registry import save_model
 from recap.prepare.inspection.published import published_for
 
 if TYPE_CHECKING:
@@ -76,7 +76,7 @@ def reproduce(
     folder = RunFolder(out)
     outputs = [Output(folder.test / f"reproduction.{kind}", "reproduction", overwrite) for kind in ("json", "txt")]
     for output in outputs:
-        if is_old(folder.record("score")):
+        if is_legacy(folder.record("score")):
             output.adopt()
         output.check()
     check_inputs(inputs, settings)

@@ -57,9 +57,13 @@ class SavedStage1:
 
     def load(self, settings: Settings, *, trust_code: bool) -> "ObservationPredictor | LabelPredictor":
         """`settings` are its own, with changes that leave the weights their meaning."""
+        require_trust(settings.encoder.name, self.home, trust_code=trust_code)
+        verify(self.home)
+        return self.read(settings)
+
+    def read(self, settings: Settings) -> "ObservationPredictor | LabelPredictor":
+        """As `load`, for a caller that has settled trust and verified the files."""
         from stage1.label_predictor import LabelPredictor
         from stage1.predictor import ObservationPredictor
 
-        require_trust(settings.encoder.name, self.home, trust_code=trust_code)
-        verify(self.home)
         return (LabelPredictor if self.is_pretrained else ObservationPredictor).load(self.folder, settings)

@@ -1,9 +1,10 @@
 """The steps that train RECAP: the graph and the two stages."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from graph_builder.building import build_graph, graph_output
 from graph_builder.graph import ProgressionGraph
@@ -14,14 +15,14 @@ from recap.core.extensions import is_extension
 from recap.core.files import digest, digest_file
 from recap.core.outputs import Output
 from recap.core.processes import on_first
-from recap.core.settings.loading import updated
-from recap.core.settings.schema import Settings
+from recap.core.settings.loading import as_flat, updated
+from recap.core.settings.schema import Ablation, Settings
 from recap.core.settings.stored import EARLIER_BEHAVIOUR, write_model_settings
 from recap.core.text.vocabulary import Vocabulary
 from recap.experiments.runs.base import BaseRun, training_results
-from recap.experiments.runs.folder import RunFolder, StepRecord, differences
-from recap.experiments.runs.overlap import fingerprints_of, read_fingerprints, write_fingerprints
-from recap.experiments.runs.start import StartingModel
+from recap.experiments.runs.finetuning import InitialModel
+from recap.experiments.runs.folder import CONTROLS, RunFolder, StepRecord, differences
+from recap.experiments.runs.leakage import read_fingerprints
 from recap.models.training_data import TrainingData
 
 _SHARED = ("seed", "compatibility", "precision", "limit", "encoder.")
@@ -37,15 +38,29 @@ class Run(BaseRun[Settings]):
     """A run of RECAP."""
 
     settings_of = _SETTINGS_OF
-    start: StartingModel | None = None
+    without_test_split = "Use `recap stage1` and `recap stage2`"
+    init: InitialModel | None = None
 
-    def start_from(self, model: Path, explicit: Collection[str] = ()) -> None:
-        """Fine-tune `model`, and take its architecture. `explicit` are the settings that the user gave."""
-        self.start = StartingModel(model)
-        if self.start.folder.resolve() in (self.folder.model.resolve(), self.folder.stage1.resolve()):
-            raise RecapError(f"{self.folder.path} holds the model that --init names. Name another --out.")
-        self.settings = self.start.adapt(self.settings, explicit)
-        self.start.require_unseen(self.corpus, self.settings.limit, self.cache)
+    @contextmanager
+    def opened(
+        self, *, stage1: Path | None = None, init: Path | None = None, explicit: Collection[str] = ()
+    ) -> Iterator[Self]:
+        if stage1 and init:
+            raise RecapError("Stage 1 comes from --stage1 or starts from --init. Give one, not both.")
+        if init:
+            self.init = InitialModel(init)
+            if self.init.folder.resolve() in (self.folder.model.resolve(), self.folder.stage1.resolve()):
+                raise RecapError(f"{self.folder.path} holds the model that --init names. Name another --out.")
+            self.settings = self.init.adapt(self.settings, explicit)
+            self.init.require_unseen(self.corpus, self.settings.limit, self.cache)
+        with self.folder.locked():
+            if stage1:
+                self.borrow_stage1(stage1)
+            yield self
+
+    @property
+    def controls(self) -> tuple[str, ...]:
+        return CONTROLS if self.settings.ablation is Ablation.NONE else ()
 
     @property
     def priors(self) -> int:
@@ -57,7 +72,7 @@ class Run(BaseRun[Settings]):
         vocabulary = Vocabulary.of(self.corpus, settings)
         if not vocabulary.words:
             raise RecapError(f"No word of the training reports reaches min_count={settings.min_count}. Lower it.")
-        return self.start.widen_vocabulary(vocabulary) if self.start else vocabulary
+        return self.init.extend_vocabulary(vocabulary) if self.init else vocabulary
 
     def read_by(self, step: str, settings: Mapping[str, Any]) -> dict[str, Any]:
         found = super().read_by(step, settings)
@@ -65,9 +80,9 @@ class Run(BaseRun[Settings]):
             found["graph.triples"] = digest(ProgressionGraph.load(Path(self.settings.graph.triples)).as_triples())
         if self.settings.history.elapsed and step in ("stage2", "generate"):
             splits = ("test",) if step == "generate" else ("train", "val")
-            found["the studies' times"] = digest([self.contents.times(split, self.priors) for split in splits])
+            found["the studies' times"] = digest([self.digests.times(split, self.priors) for split in splits])
         if step in _SETTINGS_OF:
-            found["--init"] = self.start and self.start.hash
+            found["--init"] = self.init and self.init.hash
         if step == "stage2" and self.settings.ablation.uses_observations:
             record = self.folder.record("stage1")
             found["Stage 1"] = record and record.results.get("weights")
@@ -81,7 +96,7 @@ class Run(BaseRun[Settings]):
             raise RecapError(f"{output} is not the Stage 1 that was trained here. Take another with --stage1 RUN.")
 
     def _stage1_files(self, folder: RunFolder) -> str:
-        return self.contents.files(trained_files(folder.stage1))
+        return self.digests.files(trained_files(folder.stage1))
 
     def borrow_stage1(self, other: Path) -> None:
         """Take the Stage 1 of the run `other`, and with it the settings that describe it."""
@@ -90,7 +105,8 @@ class Run(BaseRun[Settings]):
         if record is None or not record.finished or not donor.stage1.is_dir():
             raise RecapError(f"{other} holds no finished Stage 1. Train one with `recap stage1 CORPUS --out {other}`.")
         recorded = EARLIER_BEHAVIOUR["recap"] | dict(record.inputs)
-        described = {key: value for key, value in recorded.items() if key.startswith(("encoder.", "stage1."))}
+        keys = (key for key in as_flat(self.settings) if key.startswith(("encoder.", "stage1.")))
+        described = {key: recorded[key] for key in keys if key in recorded}
         if is_extension(name := described["encoder.name"]) and name != self.settings.encoder.name:
             raise RecapError(
                 f"The Stage 1 of {other} runs Python code. If you trust it, add --set encoder.name={name}."
@@ -103,7 +119,7 @@ class Run(BaseRun[Settings]):
             )
         own = self.folder.record("stage1")
         if own is None:
-            self._guard("stage1", self.folder.stage1)
+            self.guard("stage1", self.folder.stage1)
         elif self.folder.stage1.exists():
             if own.finished and self._stage1_files(self.folder) == self._stage1_files(donor):
                 return
@@ -120,10 +136,10 @@ class Run(BaseRun[Settings]):
 
     def _training_data(self) -> TrainingData:
         data = TrainingData.of(self.corpus, self.settings.limit)
-        return self.start.inherit(data) if self.start else data
+        return self.init.inherit(data) if self.init else data
 
     def _inherited_fingerprints(self) -> set[str]:
-        return read_fingerprints(self.start.folder) if self.start else set()
+        return read_fingerprints(self.init.folder) if self.init else set()
 
     def stage1(self) -> None:
         def work() -> dict[str, Any]:
@@ -135,11 +151,10 @@ class Run(BaseRun[Settings]):
                 trained.predictor.save(folder)
                 write_model_settings(folder, self.settings)
                 self._training_data().save(folder)
-                studies = self.contents.studies("train", self.settings.limit, 1)
-                write_fingerprints(folder, {*fingerprints_of(studies, self.cache), *self._inherited_fingerprints()})
+                self.save_fingerprints(folder, 1, self._inherited_fingerprints())
 
             train = train_stage1 if self.corpus.provenance.has_reports else pretrain_stage1
-            start = self.start.load_stage1(self.settings, self.corpus, self.cache) if self.start else None
+            start = self.init.load_stage1(self.settings, self.corpus, self.cache) if self.init else None
             trained = train(
                 self.corpus, self.settings, checkpoints=self.folder.checkpoints("stage1"), cache=self.cache, start=start
             )
@@ -153,7 +168,7 @@ class Run(BaseRun[Settings]):
         if not self.settings.ablation.uses_observations:
             note(f"Stage 1: not used under ablation={self.settings.ablation}.")
             return
-        self._guard("stage1", self.folder.stage1)
+        self.guard("stage1", self.folder.stage1)
         self.step("stage1", [self.trained_output(self.folder.stage1)], work)
 
     def _graph_output(self) -> Output:
@@ -164,7 +179,7 @@ class Run(BaseRun[Settings]):
     def graph(self) -> ProgressionGraph | None:
         def work() -> dict[str, Any]:
             graph = build_graph(self.corpus, self.vocabulary, self.settings.graph)
-            graph = self.start.widen_graph(graph) if self.start else graph
+            graph = self.init.extend_graph(graph) if self.init else graph
             with output.file() as scratch:
                 graph.save(scratch)
             return {"nodes": len(graph.nodes), "file": digest_file(self.folder.graph)}
@@ -198,7 +213,7 @@ class Run(BaseRun[Settings]):
                 predictor=predictor,
                 checkpoints=self.folder.checkpoints("stage2"),
                 cache=self.cache,
-                start=self.start.load_writer(self.settings) if self.start else None,
+                start=self.init.load_writer(self.settings) if self.init else None,
             )
             seen = self._inherited_fingerprints() | read_fingerprints(self.folder.stage1)  # It may be another run's.
             self.save(RecapModel(predictor, writer, self._training_data()), seen)
@@ -207,18 +222,18 @@ class Run(BaseRun[Settings]):
 
         self.corpus.require_reports()
         if self.settings.ablation.uses_observations:
-            self._guard("stage1", self.folder.stage1)
+            self.guard("stage1", self.folder.stage1)
             if not self.is_done("stage1", self.folder.stage1):
                 raise RecapError(
                     f"{self.folder.path} has no finished Stage 1 with these settings. Run `recap stage1` first, "
                     "give --stage1 RUN, or use `recap run`."
                 )
-        self._guard("stage2", self.folder.model)
+        self.guard("stage2", self.folder.model)
         self.step("stage2", [self.trained_output(self.folder.model)], work)
 
     def train(self) -> None:
         if self.folder.record("stage2") is None:  # What is in the way should not wait for the end of Stage 1.
-            self._guard("stage2", self.folder.model)
+            self.guard("stage2", self.folder.model)
             if self.settings.ablation.uses_graph:
                 self._graph_output().check()
         self.stage1()

@@ -1,4 +1,4 @@
-"""HC-LLM (Liu et al., 2025), the baseline with a language model. Only `recap.models.kinds` may import it."""
+"""HC-LLM (Liu et al., 2025), the baseline with a language model. Only `recap.models.registry` may import it."""
 
 from importlib.util import find_spec
 

@@ -20,7 +20,7 @@ from recap.core.errors import RecapError, some_of
 from recap.core.settings.hcllm import HcllmGenerationSettings
 from recap.core.settings.schema import Precision
 from recap.core.training.devices import default_device, uses_bfloat16
-from recap.models.hcllm.kernels import use_frozen_kernels
+from recap.core.training.kernels import use_quick_linears
 from stage1.backbones import quiet
 
 _IGNORED = -100  # cross_entropy's.
@@ -35,18 +35,18 @@ class Prompt:
     prior_report: slice | None = None  # Where its tokens stand.
 
 
-class _NarrowHead(nn.Module):
+class _RestrictedLMHead(nn.Module):
     """The output layer's rows for `ids` alone."""
 
     def __init__(self, head: nn.Linear, ids: Tensor) -> None:
         super().__init__()
         self.ids, self.size = ids, len(head.weight)
         self.weight, self.bias = head.weight[ids], None if head.bias is None else head.bias[ids]
-        self.spread = False  # Search needs a score for every token, at its own id.
+        self.scatters = False  # Search needs a score for every token, at its own id.
 
     def forward(self, states: Tensor) -> Tensor:
         logits = functional.linear(states, self.weight, self.bias)
-        if not self.spread:
+        if not self.scatters:
             return logits
         return logits.new_full((*logits.shape[:-1], self.size), -torch.inf).index_copy_(-1, self.ids, logits)
 
@@ -72,20 +72,20 @@ def _load(name: str, folder: Path, dtype: torch.dtype) -> tuple[Any, Any]:
     return model, tokenizer
 
 
-def _rules(settings: HcllmGenerationSettings) -> Any:
+def _logits_processors(settings: HcllmGenerationSettings) -> Any:
     """Against repetition. They see the draft, and not the prompt."""
     from transformers import LogitsProcessorList, NoRepeatNGramLogitsProcessor, RepetitionPenaltyLogitsProcessor
 
-    rules = LogitsProcessorList()
+    processors = LogitsProcessorList()
     if settings.repetition_penalty != 1:
-        rules.append(RepetitionPenaltyLogitsProcessor(settings.repetition_penalty))
+        processors.append(RepetitionPenaltyLogitsProcessor(settings.repetition_penalty))
     if settings.no_repeat_ngram:
-        rules.append(NoRepeatNGramLogitsProcessor(settings.no_repeat_ngram))
-    return rules
+        processors.append(NoRepeatNGramLogitsProcessor(settings.no_repeat_ngram))
+    return processors
 
 
 class LanguageModel:
-    """No torch module, so that nothing trains or saves it."""
+    """A transformers causal LM with its tokenizer. It is no torch module, so that nothing trains or saves it."""
 
     def __init__(self, name: str, folder: Path, precision: Precision) -> None:
         from transformers import GenerationConfig
@@ -96,7 +96,7 @@ class LanguageModel:
         self.model = model.requires_grad_(False).eval().to(self.device)
         self.model.generation_config = GenerationConfig()  # A chat model's own would sample.
         self.parameter_count: int = sum(parameter.numel() for parameter in model.parameters())
-        use_frozen_kernels(self.model)
+        use_quick_linears(self.model.base_model)
         self.vocabulary_size, self.width = model.get_input_embeddings().weight.shape
         self.context: int | None = getattr(model.config, "max_position_embeddings", None)
         self.start = [] if self.tokenizer.bos_token_id is None else [self.tokenizer.bos_token_id]
@@ -104,15 +104,15 @@ class LanguageModel:
         # transformers renames it within version 5.
         self._cache_name = "cache" if "cache" in inspect.signature(model.forward).parameters else "past_key_values"
         self._head = model.get_output_embeddings()
-        self._narrow: _NarrowHead | None = None
+        self._restricted: _RestrictedLMHead | None = None
         self._column = torch.arange(self.vocabulary_size, device=self.device)  # Of each token's logit.
 
     def restrict(self, allowed: Tensor) -> None:
         """Write only the tokens for which `allowed` is True."""
         ids = allowed.to(self.device).nonzero()[:, 0]
         self._column.fill_(_IGNORED)[ids] = torch.arange(len(ids), device=self.device)
-        self._narrow = _NarrowHead(self._head, ids)
-        self.model.set_output_embeddings(self._narrow)
+        self._restricted = _RestrictedLMHead(self._head, ids)
+        self.model.set_output_embeddings(self._restricted)
 
     def encode(self, text: str) -> list[int]:
         """A special token's spelling in `text` stays text."""
@@ -139,8 +139,8 @@ class LanguageModel:
             logits_to_keep=logits,
         )
 
-    def read(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[int]]) -> tuple[Tensor, list[Tensor]]:
-        """Teacher forcing. Each target's summed loss [B] (Equation 4), and each sequence's last states [L, D].
+    def teacher_force(self, prompts: Sequence[Prompt], targets: Sequence[Sequence[int]]) -> tuple[Tensor, list[Tensor]]:
+        """Each target's summed loss [B] (Equation 4), and each sequence's last states [L, D].
 
         The text before the first image needs no gradient, and so is read apart, at half the cost.
         """
@@ -163,13 +163,13 @@ class LanguageModel:
         last = torch.cat([*states, output.hidden_states[-1]], dim=1)
         return losses.view_as(ids).sum(dim=1), [row[held] for row, held in zip(last, mask.bool(), strict=True)]
 
-    def write(self, prompts: Sequence[Prompt], settings: HcllmGenerationSettings) -> list[str]:
+    def generate(self, prompts: Sequence[Prompt], settings: HcllmGenerationSettings) -> list[str]:
         embeddings, mask = self._padded([each.embeddings for each in prompts], "left")
-        search = self._greedy if settings.beams == 1 else self._generate
-        with quiet(), self._every_logit():
+        search = self._greedy if settings.beams == 1 else self._beam_search
+        with quiet(), self._full_vocabulary_logits():
             return self.tokenizer.batch_decode(search(embeddings, mask, settings), skip_special_tokens=True)
 
-    def _generate(self, embeddings: Tensor, mask: Tensor, settings: HcllmGenerationSettings) -> list[list[int]]:
+    def _beam_search(self, embeddings: Tensor, mask: Tensor, settings: HcllmGenerationSettings) -> list[list[int]]:
         return self.model.generate(
             inputs_embeds=embeddings,
             attention_mask=mask,
@@ -179,36 +179,39 @@ class LanguageModel:
             length_penalty=settings.length_penalty,
             min_new_tokens=settings.min_length,
             max_new_tokens=settings.max_length,
-            logits_processor=_rules(settings),
+            logits_processor=_logits_processors(settings),
             eos_token_id=self.end,
             pad_token_id=self.end,
         ).tolist()
 
     def _greedy(self, embeddings: Tensor, mask: Tensor, settings: HcllmGenerationSettings) -> list[list[int]]:
-        """`_generate` with one beam, but a finished draft leaves the batch, where transformers would carry it on."""
-        rules = _rules(settings)
-        written, cache = mask.new_full((len(mask), settings.max_length), self.end), None
+        """`_beam_search` with one beam, but a finished draft leaves the batch, where transformers would carry it on."""
+        processors = _logits_processors(settings)
+        generated, cache = mask.new_full((len(mask), settings.max_length), self.end), None
         active = torch.arange(len(mask), device=self.device)
         for position in range(settings.max_length):
             output = self._forward(embeddings, mask, cache, logits=1, states=False)
-            scores, cache = rules(written[active, :position], output.logits[:, -1].float()), output[self._cache_name]
+            scores, cache = (
+                processors(generated[active, :position], output.logits[:, -1].float()),
+                output[self._cache_name],
+            )
             if position < settings.min_length:
                 scores[:, self.end] = -torch.inf
-            written[active, position] = tokens = scores.argmax(dim=-1)
+            generated[active, position] = tokens = scores.argmax(dim=-1)
             if not len(going := (tokens != self.end).nonzero()[:, 0]):
                 break
             if len(going) < len(active):
                 cache.reorder_cache(going)
             active, mask = active[going], functional.pad(mask[going], (0, 1), value=1)
             embeddings = self.model.get_input_embeddings()(tokens[going, None])
-        return written.tolist()
+        return generated.tolist()
 
     @contextmanager
-    def _every_logit(self) -> Iterator[None]:
-        if self._narrow is not None:
-            self._narrow.spread = True
+    def _full_vocabulary_logits(self) -> Iterator[None]:
+        if self._restricted is not None:
+            self._restricted.scatters = True
         try:
             yield
         finally:
-            if self._narrow is not None:
-                self._narrow.spread = False
+            if self._restricted is not None:
+                self._restricted.scatters = False

@@ -1,6 +1,6 @@
-"""HC-LLM as a whole, and its folder: the trained tensors, and the names and revisions of the base models."""
+"""HC-LLM as a `ReportModel`, and its folder: the trained tensors, and the names and revisions of the base models."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,19 +9,20 @@ from torch import Tensor, nn
 
 from recap.core.console import warn
 from recap.core.images.pixels import ImageRef
-from recap.core.settings.hcllm import HcllmSettings
+from recap.core.settings.hcllm import HcllmSettings, HistoryInputs
 from recap.core.settings.stored import weights_file, write_model_settings
+from recap.core.studies.corpus import Corpus
+from recap.core.studies.study import Study
 from recap.core.training.devices import autocast
 from recap.core.training.weights import load_weights, write_tensors
-from recap.models.card import write_card
 from recap.models.hcllm.base_models import BaseModel, fetch, fetch_pinned, read_base_model, write_base_models
 from recap.models.hcllm.language import LanguageModel, Prompt
-from recap.models.hcllm.prompts import Prompts
+from recap.models.hcllm.prompts import PromptBuilder
 from recap.models.hcllm.vision import Projection, add_adapters
-from recap.models.recap_model import GenerationOutput
+from recap.models.report_model import Capabilities, GenerationOutput, PriorPart, ReportModel
 from recap.models.training_data import TrainingData, unseen_findings
 from stage1.encoder import VisionEncoder
-from stage1.image_sources import ImageSource, LiveImages
+from stage1.image_sources import CachedImages, ImageSource, LiveImages, image_paths
 from stage2.data.cases import Case, PriorRecord
 from stage2.decoding.withholding import supported
 
@@ -40,8 +41,11 @@ class TrainedParts(nn.Module):
         self.register_buffer("writable", torch.ones(language.vocabulary_size, dtype=torch.bool))
 
 
-class HcllmModel:
+class HcllmModel(ReportModel):
     """The encoder, the trained projection and the frozen language model."""
+
+    settings: HcllmSettings
+    is_deterministic = True
 
     def __init__(self, settings: HcllmSettings, data: TrainingData | None, saved: Path | None = None) -> None:
         """Untrained, or else as it was saved in the folder `saved`."""
@@ -57,7 +61,7 @@ class HcllmModel:
         self.language = LanguageModel(settings.language_model.name, language_folder, settings.precision)
         self.parts = TrainedParts(self.encoder, self.language, settings).to(self.language.device).eval()
         self.encoder.to(self.language.device).eval()
-        self.prompts = Prompts(self.language, settings, self.parts.projection.prompt_tokens)
+        self.prompts = PromptBuilder(self.language, settings, self.parts.projection.prompt_tokens)
         if saved is not None:
             load_weights(self.parts, weights_file(saved, settings))
             self.restrict(self.parts.writable)
@@ -75,9 +79,36 @@ class HcllmModel:
             self.language.restrict(writable)
 
     @property
-    def priors(self) -> int:
-        """How many it reads. One that was trained on no follow-up has never seen a prompt with history."""
-        return int(self.settings.uses_prior and (self.data is None or self.data.follow_ups > 0))
+    def capabilities(self) -> Capabilities:
+        partial_history = self.settings.inputs is not HistoryInputs.BOTH
+        return Capabilities(priors=0 if self.why_ignored("study") else 1, partial_history=partial_history)
+
+    def why_ignored(self, part: PriorPart) -> str | None:
+        inputs = self.settings.inputs
+        in_prompt = {
+            "study": inputs is not HistoryInputs.CURRENT,
+            "image": inputs.has_image,
+            "report": inputs.has_report,
+        }
+        if not in_prompt[part]:
+            return f"was trained with inputs={inputs}"
+        if not self.settings.generation.history:
+            return "has generation.history=false"
+        if self.data is not None and not self.data.follow_ups:  # It has never seen a prompt with history.
+            return "was trained on no follow-ups"
+        return None
+
+    def prior_report_length(self, report: str) -> tuple[int, int]:
+        return len(self.prompts.tokens(report)), self.prompts.prior_limit
+
+    def cached_images(self, corpus: Corpus, studies: Sequence[Study], cache: Path) -> CachedImages | None:
+        if self.settings.training.tune_encoder:
+            return None
+        return CachedImages(self.encoder, image_paths(corpus, studies), folder=cache, precision=self.settings.precision)
+
+    def batch_key(self, case: Case) -> int:
+        """Padding a prompt costs a language model as much as reading it."""
+        return len(case.prior.report or "") if case.prior else -1
 
     def visible(self, case: Case) -> Case:
         """With only what the setting `inputs` puts in the prompt."""
@@ -99,44 +130,38 @@ class HcllmModel:
             prompts.append(self.prompts.build(image, None if prior.image is None else next(prior_images), prior.report))
         return prompts, vectors[: len(cases)]
 
-    def warn_of_cuts(self, cases: Sequence[Case]) -> None:
+    def warn_of_truncation(self, cases: Sequence[Case]) -> None:
         limit = self.prompts.prior_limit
         reports = [prior.report for case in cases if (prior := self.visible(case).prior) and prior.report]
         if cut := sum(len(self.prompts.tokens(report)) > limit for report in reports):
             warn(f"{cut:,} of {len(reports):,} prior reports are cut to their first {limit} tokens.")
 
     @torch.inference_mode()
-    def write(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
+    def generate(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
         """A draft for each visible case, as cleaned tokens."""
         generation = self.settings.generation
         with autocast(self.settings.precision, self.language.device):
-            texts = self.language.write(self.embed(cases, images)[0], generation)
+            texts = self.language.generate(self.embed(cases, images)[0], generation)
         return [
             supported(self.prompts.clean(text), case, ban_false_priors=generation.ban_false_priors)
             for text, case in zip(texts, cases, strict=True)
         ]
 
     def draft(self, cases: Sequence[Case], images: ImageSource | None = None) -> list[GenerationOutput]:
-        """`images` may supply the encoder's features."""
-        cases = [self.visible(case if self.priors else replace(case, prior=None)) for case in cases]
+        cases = [self.visible(case if self.capabilities.priors else case.without("priors")) for case in cases]
         cases = [replace(case, not_assessed=unseen_findings(self.data)) for case in cases]
-        texts = self.write(cases, images or LiveImages(self.encoder))
+        texts = self.generate(cases, images or LiveImages(self.encoder))
         return [GenerationOutput(text, None, case) for text, case in zip(texts, cases, strict=True)]
 
-    def parameter_counts(self) -> Mapping[str, int]:
-        own, encoder = (
-            sum(each.numel() for each in part.parameters()) for part in (self.parts.projection, self.encoder)
-        )
-        language = self.language.parameter_count
-        return {"parameters": own + encoder + language, "language_model_parameters": language}
+    def parameter_count(self) -> int:
+        own = sum(each.numel() for part in (self.parts.projection, self.encoder) for each in part.parameters())
+        return own + self.language.parameter_count
 
     def save(self, folder: Path) -> None:
-        """Into a new folder. Commands use `recap.models.kinds.save_model`, which adds the checksums."""
         write_model_settings(folder, self.settings)
         write_base_models(folder, self.base_models)
         if self.data is not None:
             self.data.save(folder)
-        write_card(folder, self.settings.description)
         if self.settings.stores_encoder:
             self.encoder.save(folder / _ENCODER_FOLDER)
         write_tensors(weights_file(folder, self.settings), self.parts.state_dict())

@@ -16,7 +16,7 @@ _SLOTS = re.compile(f"({re.escape(IMAGE_SLOT)}|{re.escape(HISTORY_SLOT)})")
 _PRIOR_IMAGE, _PRIOR_REPORT = " Prior image:", " Prior report:"
 
 
-class Prompts:
+class PromptBuilder:
     """Builds prompts and targets that fit the language model's context."""
 
     def __init__(self, language: LanguageModel, settings: HcllmSettings, image_tokens: int) -> None:

@@ -62,25 +62,25 @@ class HcllmTask(Task):
 
     def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
         prompts, images = self._embed([self.studies[index] for index in studies])
-        losses, states = self.model.language.read(prompts, [self.targets[index] for index in studies])
+        losses, states = self.model.language.teacher_force(prompts, [self.targets[index] for index in studies])
         priors = {row: prior for row, index in enumerate(studies) if (prior := self.priors[index]) is not None}
         if self.constraints is None or not priors:
             return {"nll": losses.sum()}
         # The constraints read the whole prior study, whatever the prompt holds of it.
         _, prior_images = self.model.project([prior.image for prior in priors.values()], self.images)
-        written = [states[row][len(prompts[row].embeddings) - 1 :] for row in priors]
+        generated = [states[row][len(prompts[row].embeddings) - 1 :] for row in priors]
         earlier = [
             states[row][place] if (place := prompts[row].prior_report) else self._read_alone(prior.report)
             for row, prior in priors.items()
         ]
         # Equation 6. A causal model has no class token, so a report's vector is the maximum over its positions.
-        reports, prior_reports = (torch.stack([each.amax(dim=0) for each in side]) for side in (written, earlier))
+        reports, prior_reports = (torch.stack([each.amax(dim=0) for each in side]) for side in (generated, earlier))
         return {"nll": losses.sum(), **self.constraints(images[list(priors)], prior_images, reports, prior_reports)}
 
     def _read_alone(self, report: str) -> Tensor:
         language = self.model.language
         start = Prompt(language.embed(language.start or [language.end]), opening=0)
-        return language.read([start], [self.model.prompts.target(report)])[1][0]
+        return language.teacher_force([start], [self.model.prompts.target(report)])[1][0]
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:
         follow_ups = max(1, sum(self.priors[index] is not None for index in studies))
@@ -98,7 +98,7 @@ class HcllmTask(Task):
 
             def summed(studies: Sequence[Study]) -> float:
                 targets = [prompts.target(study.report) for study in studies]
-                return self.model.language.read(self._embed(studies)[0], targets)[0].sum().item()
+                return self.model.language.teacher_force(self._embed(studies)[0], targets)[0].sum().item()
 
             total = sum(
                 map_batches(summed, self.val, settings.training.micro_batch_size or settings.training.batch_size)
@@ -106,18 +106,22 @@ class HcllmTask(Task):
             loss = total / sum(len(prompts.target(study.report)) for study in self.val)
             return Validation(-loss, {"loss": loss})
         cases = [self.model.visible(Case.of(self.corpus, study)) for study in self.val]
-        batches = map_batches(lambda batch: self.model.write(batch, self.images), cases, settings.generation.batch_size)
+        batches = map_batches(
+            lambda batch: self.model.generate(batch, self.images), cases, settings.generation.batch_size
+        )
         drafts = [draft for batch in batches for draft in batch]
         bleu_4 = bleu(drafts, [prompts.clean(study.report) for study in self.val])[3]
         return Validation(bleu_4, {"bleu_4": bleu_4, "distinct_share": len(set(drafts)) / len(drafts)})
 
 
-def _spread(studies: Sequence[Study], count: int | None) -> Sequence[Study]:
+def _evenly_spaced(studies: Sequence[Study], count: int | None) -> Sequence[Study]:
     return studies[:: max(1, len(studies) // count)][:count] if count else studies
 
 
 @torch.no_grad()
-def _regress(mapping: LowRankMap, model: HcllmModel, images: ImageSource, studies: Sequence[Study]) -> None:
+def _initialise_by_regression(
+    mapping: LowRankMap, model: HcllmModel, images: ImageSource, studies: Sequence[Study]
+) -> None:
     """From the images to which of the commonest tokens their reports hold."""
     reports = [dict.fromkeys(model.prompts.target(study.report)) for study in studies]
     common = [token for token, _ in Counter(chain.from_iterable(reports)).most_common(_REGRESSION_TOKENS)]
@@ -132,13 +136,13 @@ def _regress(mapping: LowRankMap, model: HcllmModel, images: ImageSource, studie
 
 def build_task(corpus: Corpus, settings: HcllmSettings, cache: Path) -> HcllmTask:
     train = corpus.split("train")[: settings.limit]
-    val = _spread(corpus.split("val")[: settings.limit], settings.training.validation_studies)
+    val = _evenly_spaced(corpus.split("val")[: settings.limit], settings.training.validation_studies)
     torch.manual_seed(settings.seed)
     model = HcllmModel(settings, TrainingData.of(corpus, settings.limit))
     paths, tuned = image_paths(corpus, [*train, *val]), settings.training.tune_encoder
     images = training_images(model.encoder, paths, tuned=tuned, folder=cache, precision=settings.precision)
     if isinstance(mapping := model.parts.projection.map, LowRankMap):
-        _regress(mapping, model, images, _spread(train, _REGRESSION_STUDIES))
+        _initialise_by_regression(mapping, model, images, _evenly_spaced(train, _REGRESSION_STUDIES))
     task = HcllmTask(model, images, corpus, train, val).to(model.language.device)
     if settings.language_model.vocabulary == "reports":
         writable = torch.zeros_like(model.parts.writable)
@@ -146,7 +150,7 @@ def build_task(corpus: Corpus, settings: HcllmSettings, cache: Path) -> HcllmTas
         model.restrict(writable)
     if settings.constraints and task.constraints is None:
         note("HC-LLM: no training study has a prior, so the constraints do not apply.")
-    model.warn_of_cuts([Case.of(corpus, study) for study in train])
+    model.warn_of_truncation([Case.of(corpus, study) for study in train])
     return task
 
 

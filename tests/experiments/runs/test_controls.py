@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 from recap.core.studies.store import load_corpus
 from recap.core.studies.study import Study, StudyImage
 from recap.experiments.runs import model_controls
-from recap.experiments.runs.baselines import constant_bleu, strangers
+from recap.experiments.runs.baselines import derange_patients
 from recap.experiments.runs.folder import CONTROLS, RunFolder
 from recap.metrics.predictions import read_predictions
-from recap.metrics.text import bleu
+from recap.metrics.text import bleu, constant_bleu
 from recap.models.recap_model import RecapModel
 from stage1.image_sources import LiveImages
 from tests.tiny import tiny_options
@@ -39,9 +39,9 @@ def test_no_study_gets_its_own_patient(visits, seed):
         Study(id=str(n), patient_id=who, split="test", images=(StudyImage("x"),), report="", prior_id=later or None)
         for n, (who, later) in enumerate([("p", False), ("q", False), *visits])
     ]
-    donors = strangers(studies, seed)
+    donors = derange_patients(studies, seed)
     assert all(study.patient_id != donor.patient_id for study, donor in zip(studies, donors, strict=True))
-    assert donors == strangers(studies, seed)
+    assert donors == derange_patients(studies, seed)
 
 
 def test_shuffling_moves_both_images_and_keeps_the_prior_report(phantom_corpus):

@@ -18,18 +18,22 @@ from tests.tiny import tiny_options
 
 EVERY_STEP = ["stage1.checkpoint_seconds=0", "stage2.checkpoint_seconds=0"]
 
-# recap, except that the process is killed as it begins the step that the first two arguments name.
+# Runs recap twice, and each time the process is killed as it begins a step. They are forked, to import torch once.
 KILLED = """
-import os, signal, sys
+import os, signal
+import stage1.training, stage2.training
 from recap.cli import main
 from recap.core.training.loop import Trainer
-stop, step = (sys.argv.pop(1), int(sys.argv.pop(1))), Trainer.step
+step = Trainer.step
 def doomed(trainer, batch):
     if (trainer.task.name, trainer.state.step) == stop:
         os.kill(os.getpid(), signal.SIGKILL)
     return step(trainer, batch)
 Trainer.step = doomed
-main()
+for stop in (("Stage 1", 4), ("Stage 2", 15)):
+    if not os.fork():
+        main()
+    print(os.waitstatus_to_exitcode(os.wait()[1]), flush=True)
 """
 
 
@@ -42,13 +46,10 @@ def weights(run):
 def test_a_run_killed_in_mid_epoch_of_each_stage_ends_with_the_same_weights(cli, phantom_corpus, tmp_path):
     command = ["run", phantom_corpus, *tiny_options("stage2.dropout=0.1", "stage2.tune_encoder=true", *EVERY_STEP)]
     assert cli(*command, "--out", tmp_path / "alone").status == 0
-    for stop in (("Stage 1", "4"), ("Stage 2", "15")):
-        killed = subprocess.run(
-            [sys.executable, "-c", KILLED, *stop, *command, "--out", tmp_path / "killed"],
-            capture_output=True,
-            text=True,
-        )
-        assert killed.returncode == -signal.SIGKILL
+    killed = subprocess.run(
+        [sys.executable, "-c", KILLED, *command, "--out", tmp_path / "killed"], capture_output=True, text=True
+    )
+    assert list(map(int, killed.stdout.split())) == [-signal.SIGKILL] * 2, killed.stderr
     assert "Stage 1: resuming at step 4" in killed.stderr
     assert "Stage 2: resuming at step 15" in cli(*command, "--out", tmp_path / "killed").err
     torch.testing.assert_close(weights(tmp_path / "killed"), weights(tmp_path / "alone"), rtol=0, atol=0)

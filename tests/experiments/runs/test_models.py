@@ -71,7 +71,7 @@ def test_init_refuses_to_be_judged_on_patients_of_its_first_training(cli, tiny_r
 
 
 def test_a_patient_is_known_by_content_and_never_by_an_id_alone(phantom_corpus, tiny_run, tmp_path):
-    from recap.experiments.runs.overlap import seen_in_training
+    from recap.experiments.runs.leakage import seen_in_training
 
     phantom.write_corpus(tmp_path / "other", patients=20, seed=11)
     own, other, model = load_corpus(phantom_corpus), load_corpus(tmp_path / "other"), tiny_run / "model"

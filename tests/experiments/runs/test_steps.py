@@ -12,6 +12,8 @@ from tests.tiny import set_options, tiny_options
 
 pytestmark = pytest.mark.usefixtures("without_controls")
 
+BRIEF = ["stage2.epochs=1", "generation.samples=0", "generation.beams=1"]
+
 
 def contents(folder, pattern="*"):
     return {path.relative_to(folder): path.read_bytes() for path in folder.rglob(pattern) if path.is_file()}
@@ -102,7 +104,7 @@ def test_ablations_train_save_and_draft(cli, phantom_corpus, tmp_path, ablation)
 
 def test_a_frozen_encoder_is_stored_once_and_its_features_are_shared(cli, phantom_corpus, tmp_path):
     corpus = shutil.copytree(phantom_corpus, tmp_path / "corpus", ignore=shutil.ignore_patterns("cache"))
-    options = tiny_options("stage1.tune_encoder=false", "stage2.tune_encoder=false", "precision=fast")
+    options = tiny_options("stage1.tune_encoder=false", "stage2.tune_encoder=false", "precision=fast", *BRIEF)
     assert cli("run", corpus, *options, "--out", tmp_path / "run").status == 0
     mirrored, plain = sorted(len(keys.read_text().splitlines()) for keys in corpus.glob("cache/*/keys.txt"))
     assert plain == len(list(corpus.glob("images/**/*.png")))
@@ -126,10 +128,10 @@ def test_a_bad_image_is_named(cli, phantom_corpus, tmp_path, damage):
 
 
 def test_the_demo_shows_a_follow_up(cli, tmp_path):
-    outcome = cli("demo", "--patients", 60, *set_options(), "--out", tmp_path)
+    outcome = cli("demo", "--patients", 60, *set_options(*BRIEF), "--out", tmp_path)
     assert outcome.status == 0
     assert all(title in outcome.out for title in ("Synthetic", "Prior report:", "Draft:", "Reference:", "unverified"))
-    outcome = cli("demo", "--patients", 40, *set_options(), "--out", tmp_path)
+    outcome = cli("demo", "--patients", 40, *set_options(*BRIEF), "--out", tmp_path)
     assert outcome.status == 2 and "60 patients" in outcome.err
 
 

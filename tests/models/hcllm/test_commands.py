@@ -51,6 +51,7 @@ def test_what_is_absent_ignored_or_cut_is_said(cli, hcllm_run, follow_up, tmp_pa
     assert "This draft has no graph" in (tmp_path / "page.html").read_text()
 
 
+@pytest.mark.usefixtures("without_controls")
 def test_a_resumed_training_ends_where_an_uninterrupted_one_does(
     cli, hcllm_run, phantom_corpus, options, tmp_path, monkeypatch
 ):

@@ -12,7 +12,7 @@ from recap.core.training.loop import Trainer
 from recap.core.training.weights import digest_weights, read_tensors
 from recap.models.hcllm.training import build_task
 from recap.models.hcllm.vision import LowRankMap
-from recap.models.kinds import load_model
+from recap.models.registry import load_model
 from stage2.data.cases import Case
 
 
@@ -57,7 +57,7 @@ def test_losses_and_gradients_of_a_padded_batch_are_those_of_plain_transformers(
     model, targets = task.model, task.targets[: len(cases)]
     built = model.embed(list(map(model.visible, cases)), task.images)[0]
     prompts = [each.embeddings for each in built]
-    losses, states = model.language.read(built, targets)
+    losses, states = model.language.teacher_force(built, targets)
     gradients = torch.autograd.grad(losses.sum(), prompts)
     plain = AutoModelForCausalLM.from_pretrained(model.settings.language_model.name)
     for row, (prompt, ids) in enumerate(zip(prompts, targets, strict=True)):
@@ -77,12 +77,12 @@ def test_our_greedy_search_is_that_of_transformers(build, cases):
     model, language = task.model, task.model.language
     language.restrict(torch.arange(language.vocabulary_size) < 12)  # So that drafts end, at different lengths.
     settings = updated(model.settings, {"generation.repetition_penalty": 1.5}).generation
-    with torch.no_grad(), language._every_logit():
+    with torch.no_grad(), language._full_vocabulary_logits():
         prompts = model.embed(list(map(model.visible, cases)), task.images)[0]
         inputs = language._padded([each.embeddings for each in prompts], "left")
         ours, theirs = (
             [[token for token in row if token != language.end] for row in search(*inputs, settings)]
-            for search in (language._greedy, language._generate)
+            for search in (language._greedy, language._beam_search)
         )
     assert ours == theirs and len(set(map(len, ours))) > 1
 
@@ -128,7 +128,7 @@ def test_the_paper_preset_trains_only_what_it_should_and_reloads(corpus, on_stan
 def test_the_prompt_depends_on_just_the_chosen_inputs(build, cases, monkeypatch, inputs, history, reads):
     task = build(f"inputs={inputs}", f"generation.history={history}")
     prompts, case = [], next(case for case in cases if case.prior)
-    monkeypatch.setattr(task.model.language, "write", lambda given, _: prompts.append(given[0].embeddings) or [""])
+    monkeypatch.setattr(task.model.language, "generate", lambda given, _: prompts.append(given[0].embeddings) or [""])
     others = {"image": cases[-1].image, "report": "The lungs are clear."}
     for changes in ({}, *({name: value} for name, value in others.items())):
         task.model.draft([replace(case, prior=replace(case.prior, **changes))], task.images)
@@ -147,7 +147,7 @@ def test_a_draft_compares_only_if_the_prompt_holds_the_prior_image(
     build, cases, monkeypatch, setting, first_visit, follow_up
 ):
     task, case = build(setting), next(case for case in cases if case.prior)
-    monkeypatch.setattr(task.model.language, "write", lambda *_: ["The left effusion has increased."] * 2)
+    monkeypatch.setattr(task.model.language, "generate", lambda *_: ["The left effusion has increased."] * 2)
     texts = {True: "the left effusion has increased .", False: "left effusion is present ."}
     drafts = task.model.draft([replace(case, prior=None), case], task.images)
     assert [draft.text for draft in drafts] == [texts[first_visit], texts[follow_up]]
@@ -155,7 +155,7 @@ def test_a_draft_compares_only_if_the_prompt_holds_the_prior_image(
 
 def test_a_draft_is_silent_on_a_finding_without_a_training_case(build, cases, monkeypatch):
     task = build()
-    monkeypatch.setattr(task.model.language, "write", lambda *_: ["No effusion or pneumonia."])
+    monkeypatch.setattr(task.model.language, "generate", lambda *_: ["No effusion or pneumonia."])
     (draft,) = task.model.draft(cases[:1], task.images)
     assert draft.text == "no effusion ." and "Pneumonia" in draft.case.not_assessed
 

@@ -6,7 +6,7 @@ from recap.experiments.runs.model_controls import shuffled_drafts
 from recap.experiments.tables.results import Results
 from recap.experiments.tables.variants import row_name
 from recap.metrics.predictions import read_predictions
-from recap.models.kinds import load_model
+from recap.models.registry import load_model
 
 
 def rows_of(path):

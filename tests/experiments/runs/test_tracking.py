@@ -73,6 +73,7 @@ def test_another_stage1_alone_redoes_predictions_metrics_and_controls(cli, copy,
     assert all(path.stat().st_mtime for path in results)
 
 
+@pytest.mark.usefixtures("without_controls")
 def test_other_pixels_of_the_same_size_redo_what_reads_them_and_no_more(cli, copy, options):
     corpus, run = copy
     command, before = ["run", corpus, *options(), "--out", run.path], written(run)
@@ -94,6 +95,7 @@ def test_a_model_holds_no_local_path_and_still_drafts_when_moved(cli, finished, 
     assert cli("generate", model, finished / "corpus", "--limit", 1, "--out", tmp_path / "drafts.csv").status == 0
 
 
+@pytest.mark.usefixtures("without_controls")
 def test_training_again_keeps_the_users_files_and_additions_to_the_card(cli, copy, options):
     corpus, run = copy
     (run.model / ".git").mkdir()
@@ -134,7 +136,7 @@ def test_a_damaged_stage1_is_named_and_redo_trains_it_again(cli, copy, options):
 @pytest.mark.parametrize(
     "name", ["run.json", "graph.json", "stage1/a", "model/README.md", "checkpoints/stage2/a", "test/metrics.json"]
 )
-def test_a_strangers_file_where_a_run_writes_is_refused_before_any_training(cli, finished, options, tmp_path, name):
+def test_a_users_file_where_a_run_writes_is_refused_before_any_training(cli, finished, options, tmp_path, name):
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_text("{}")
     outcome = cli("run", finished / "corpus", *options(), "--redo", "--out", tmp_path)
@@ -146,6 +148,7 @@ def test_all_of_a_run_is_private(finished):
     assert {path.stat().st_mode & 0o077 for path in (finished / "run", *(finished / "run").rglob("*"))} == {0}
 
 
+@pytest.mark.usefixtures("without_controls")
 def test_a_split_that_has_a_training_image_in_test_does_not_look_clean(cli, copy, options):
     corpus, run = copy
     studies = load_corpus(corpus)

@@ -15,7 +15,7 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import SPLITS, Study
 from recap.core.training.devices import default_device
 from recap.experiments.runs.generation import unseen_studies
-from recap.experiments.runs.overlap import read_fingerprints, seen_in_training, was_trained_on
+from recap.experiments.runs.leakage import read_fingerprints, seen_in_training, was_trained_on
 from recap.experiments.runs.saved_stage1 import SavedStage1
 from recap.metrics.predictions import as_spreadsheet_text
 from recap.metrics.summary import describe_overlap

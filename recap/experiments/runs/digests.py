@@ -10,8 +10,8 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 
 
-class Contents:
-    """Of one corpus. Its images are read once, and again only when they change: `cache` remembers their digests."""
+class CorpusDigests:
+    """Content hashes of one corpus's splits. `cache` remembers each image's until the file changes."""
 
     def __init__(self, corpus: Corpus, cache: Path) -> None:
         self._corpus, self._cache = corpus, cache

@@ -62,6 +62,15 @@ def test_words_and_nodes_keep_their_weights_by_name(cli, tiny_run, other_site, t
     assert json.loads((tmp_path / "steps" / "stage2.json").read_text())["inputs"]["--init"] == new.data.started_from
 
 
+def test_the_initial_model_is_verified_once(cli, tiny_run, other_site, tmp_path, monkeypatch):
+    checked = []
+    for module in ("experiments.runs.finetuning", "experiments.runs.saved_stage1", "models.registry"):
+        monkeypatch.setattr(f"recap.{module}.verify", checked.append)
+    options = tiny_options(*STILL, "limit=2", "generation.samples=0")
+    assert cli("run", other_site, *options, "--init", tiny_run, "--out", tmp_path).status == 0
+    assert checked.count(tiny_run / "model") == 1
+
+
 def test_an_imported_model_can_be_fine_tuned(cli, shared, other_site, tmp_path):
     assert cli("import", shared / "parity", "--out", tmp_path / "imported").status == 0
     options = ["--limit", "4", "--set", "stage1.max_steps=1", "--set", "stage2.max_steps=1", "--set", "max_length=16"]

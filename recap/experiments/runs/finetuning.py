@@ -1,4 +1,4 @@
-"""The saved model, or the Stage 1 alone, that `--init` starts a run from."""
+"""Fine-tuning: the saved model, or the Stage 1 alone, that `--init` starts a run from."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -15,7 +15,7 @@ from recap.core.settings.schema import Settings
 from recap.core.settings.stored import read_any_settings, without_folders
 from recap.core.studies.corpus import Corpus
 from recap.core.text.vocabulary import Vocabulary
-from recap.experiments.runs.overlap import read_fingerprints, seen_in_training, was_trained_on
+from recap.experiments.runs.leakage import read_fingerprints, seen_in_training, was_trained_on
 from recap.experiments.runs.saved_stage1 import SavedStage1
 from recap.models.hub import locate_model
 from recap.models.training_data import TrainingData
@@ -35,8 +35,8 @@ _ARCHITECTURE = (
 )
 
 
-class StartingModel:
-    """It gives a run its architecture, words, nodes and first weights."""
+class InitialModel:
+    """The checkpoint that gives a run its architecture, vocabulary, graph nodes and first weights. Verified once."""
 
     def __init__(self, model: Path) -> None:
         self.stage1 = SavedStage1.alone_in(model)  # None for a whole model.
@@ -87,12 +87,12 @@ class StartingModel:
             return _ARCHITECTURE
         return _PRETRAINED if self.stage1.is_pretrained else _STAGE1
 
-    def widen_vocabulary(self, new: Vocabulary) -> Vocabulary:
+    def extend_vocabulary(self, new: Vocabulary) -> Vocabulary:
         if self.stage1 is not None:
             return new
         return Vocabulary(sorted({*new.words, *Vocabulary.load(self.folder / "vocabulary.json").words}), new.cleaner)
 
-    def widen_graph(self, new: ProgressionGraph) -> ProgressionGraph:
+    def extend_graph(self, new: ProgressionGraph) -> ProgressionGraph:
         return new if self.stage1 else new.joined(ProgressionGraph.load(self.folder / "graph.json"))
 
     def inherit(self, data: TrainingData) -> TrainingData:
@@ -111,7 +111,7 @@ class StartingModel:
         from stage1.training import Start
 
         saved = self.stage1 or SavedStage1.find(self.folder)
-        predictor = saved.load(settings if self.stage1 else self._own_settings(settings), trust_code=True)
+        predictor = saved.read(settings if self.stage1 else self._own_settings(settings))
         seen = corpus.split("train")[: settings.limit]
         if not was_trained_on(self.folder, corpus):
             seen = seen_in_training(self.folder, corpus, seen, cache) if read_fingerprints(self.folder) else []
@@ -121,9 +121,7 @@ class StartingModel:
     def load_writer(self, settings: Settings) -> "ReportWriter | None":
         from recap.models.recap_model import RecapModel
 
-        return (
-            None if self.stage1 else RecapModel.load(self.folder, self._own_settings(settings), trust_code=True).writer
-        )
+        return None if self.stage1 else RecapModel.load(self.folder, self._own_settings(settings)).writer
 
     def _own_settings(self, settings: Settings) -> Settings:
         tuned = {"encoder.tuned_layers": settings.encoder.tuned_layers, "encoder.name": settings.encoder.name}

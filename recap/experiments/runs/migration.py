@@ -1,4 +1,4 @@
-"""Takes over a run of the first release, whose records knew images by their sizes and outputs not at all."""
+"""Migrates the step records of a run of the first release, which knew images by their sizes and outputs not at all."""
 
 import hashlib
 from collections.abc import Mapping
@@ -11,7 +11,7 @@ from recap.core.studies.corpus import Corpus
 from recap.experiments.runs.folder import StepRecord
 
 
-def is_old(record: StepRecord | None) -> bool:
+def is_legacy(record: StepRecord | None) -> bool:
     return record is not None and "images" in record.inputs
 
 

@@ -1,4 +1,4 @@
-"""Whether a model was trained on the patients that it is to be judged on.
+"""Train-test leakage: whether a model was trained on the patients that it is to be judged on.
 
 A model keeps one-way fingerprints of its training studies. None is of an id alone: ids can be tried one by one, and
 unrelated corpora share such ids as "1". So a patient is recognised by any study that both corpora hold.
