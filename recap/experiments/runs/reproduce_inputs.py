@@ -13,12 +13,11 @@ from recap.core.files import content_digests, digest, read_versioned, user_cache
 from recap.core.settings.schema import SCRATCH, Settings
 from recap.core.studies import store
 from recap.core.studies.summary import summarise
-from recap.dicom.files import files_under
+from recap.dicom.files import files_under, stamp_of
 from recap.experiments.runs.folder import FORMAT_VERSION, differences
 from recap.prepare import radgraph, scene_graphs
 from recap.prepare.forgetting import forget_images
 from recap.prepare.formats.mimic_abn import find_annotation
-from recap.prepare.hospital.header_cache import stamp_of
 from recap.prepare.mimic.places import folders_around
 from recap.prepare.mimic.release import find_images, find_table, find_tables
 from recap.prepare.mimic.reports import find_reports

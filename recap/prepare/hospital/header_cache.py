@@ -1,1 +1,0 @@
-from recap.dicom.files import stamp_of  # noqa: F401
