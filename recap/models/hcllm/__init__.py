@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from recap.core.errors import RecapError
+from recap.core.errors import missing_extra
 
 if find_spec("peft") is None:
-    raise RecapError("HC-LLM needs the extra llm. In the checkout, run: pip install '.[llm]'")
+    raise missing_extra("HC-LLM", "llm")

@@ -17,11 +17,11 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from recap.core.errors import RecapError, some_of
+from recap.core.pretrained import quiet
 from recap.core.settings.hcllm import HcllmGenerationSettings
 from recap.core.settings.schema import Precision
 from recap.core.training.devices import default_device, uses_bfloat16
 from recap.core.training.kernels import use_quick_linears
-from stage1.backbones import quiet
 
 _IGNORED = -100  # cross_entropy's.
 
