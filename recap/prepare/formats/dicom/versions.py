@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from recap.core.tabular.cells import name_key
 from recap.reports.deidentification.identifiers import Identifiers
-from recap.reports.deidentification.words import is_clinical
+from recap.reports.labellers.lexicon import is_clinical
 from recap.reports.sections import is_whole_report, with_plain_headers
 
 
