@@ -1,4 +1,4 @@
-"""What caches still hold of a patient whom the source no longer has."""
+"""Cache eviction: deletes what caches still hold of a patient whom the source no longer has."""
 
 from contextlib import suppress
 from pathlib import Path

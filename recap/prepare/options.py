@@ -26,19 +26,14 @@ class ReaderOptions:
     unit: Unit | None = None
     date_order: DateOrder | None = None
     keep_columns: tuple[str, ...] = ()  # The builder applies it, whatever the format.
-    # These three are not the user's, so no format needs to accept them.
-    seed: int = 0  # Of the split by patient.
+    # These two are not the user's, so no format needs to accept them.
     unpack_to: Path | None = None  # For images that come in an archive; `replace_corpus` moves them into the corpus.
     header_cache: Path | None = None  # Keeps the DICOM headers that have been read, to resume an interrupted run.
 
     def given(self) -> list[str]:
         """The fields that the user set, and that a format must therefore accept."""
-        general = ("keep_columns", "seed", "unpack_to", "header_cache")
+        general = ("keep_columns", "unpack_to", "header_cache")
         return [option.name for option in fields(self) if option.name not in general and getattr(self, option.name)]
-
-
-def flag_of(option: str) -> str:
-    return "--column" if option == "columns" else f"--{option.replace('_', '-')}"
 
 
 def parse_section_names(value: str) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from recap.core.tabular.cells import name_key
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Person:
-    """Whom an image's header describes, apart from the id. It is never stored."""
+    """A patient's demographics in an image's header, to detect leakage. They are never stored."""
 
     names: frozenset[str] = frozenset()
     birth_date: str = ""

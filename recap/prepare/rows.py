@@ -36,7 +36,7 @@ def image_path(folder: Path, cell: str) -> str:
 
 def ragged_rows(table: Table) -> list[Exclusion]:
     detail = f"it does not have the header's {len(table.headers)} cells"
-    return [Exclusion(f"{table.path.name}, line {line}", "bad row", detail) for line in table.ragged_lines]
+    return [Exclusion(table.origin(line), "bad row", detail) for line in table.ragged_lines]
 
 
 def merge_rows(rows: Iterable[Record | Exclusion], unit: Unit | None) -> Iterator[Record | Exclusion]:

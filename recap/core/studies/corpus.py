@@ -24,6 +24,8 @@ class Exclusion:
 
 @dataclass(frozen=True, kw_only=True)
 class Provenance:
+    """Where a corpus's studies, labels, priors and progressions came from."""
+
     format: str  # A reader's name, or "phantom-v<N>".
     source: str = ""
     sections: str = "findings"  # What `Study.report` holds; "none" in a corpus of labels alone.
@@ -43,6 +45,8 @@ class Provenance:
 
 @dataclass(frozen=True, kw_only=True)
 class Corpus:
+    """A prepared data set: what training, generation and scoring read."""
+
     studies: Sequence[Study]
     provenance: Provenance
     exclusions: Sequence[Exclusion] = ()

@@ -31,7 +31,7 @@ Labels = tuple[int | None, ...]
 
 
 class Progression(StrEnum):
-    """Values and order are those of the original's files and checkpoints."""
+    """The change since the prior study. Values and order are those of the original's files and checkpoints."""
 
     BETTER = "Better"
     WORSE = "Worse"

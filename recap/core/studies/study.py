@@ -11,6 +11,8 @@ MAX_REPORT_CHARACTERS = 20_000
 
 
 class View(StrEnum):
+    """A radiograph's projection."""
+
     PA = "PA"
     AP = "AP"
     FRONTAL = "frontal"  # The source does not say whether PA or AP.
@@ -20,6 +22,8 @@ class View(StrEnum):
 
 @dataclass(frozen=True, slots=True)
 class StudyImage:
+    """One radiograph of a study."""
+
     path: str  # Absolute.
     view: View = View.UNKNOWN
 

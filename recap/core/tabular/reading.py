@@ -1,32 +1,19 @@
 """The one reader of users' tables: tolerant of how they were saved, strict about what could be misread."""
 
-import csv
-import gzip
-import re
-import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from recap.core.errors import RecapError, some_of, unknown_name
-from recap.core.files import decode_text
-from recap.core.tabular.cells import clean_id, is_rounded_id, name_key, with_plain_newlines
-
-MAX_BYTES = 1 << 30  # After decompression.
-
-_HEADER_WITHIN_LINES = 50
-_SEPARATORS = ",;\t|"
-_NO_SEPARATOR = "\0"  # For a single column, whose commas are text.
-_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE | re.MULTILINE)
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_BINARY = re.compile(r"[\0-\x08]")
+from recap.core.tabular.cells import clean_id, is_rounded_id, name_key
+from recap.core.tabular.delimited import read_rows
 
 
 @dataclass(frozen=True, slots=True)
 class Row:
+    """A row of a table, indexed by field."""
+
     line: int  # Where the row starts in the file, from 1.
     cells: list[str]  # One per header, without surrounding space.
     positions: Mapping[str, int]  # Of the fields; shared by all rows.
@@ -41,6 +28,8 @@ class Row:
 
 @dataclass(frozen=True)
 class Table:
+    """A table of text cells, and the columns in which the wanted fields were found."""
+
     path: Path
     headers: Sequence[str]  # As the file spells them. An index column's may be empty.
     positions: Mapping[str, int]  # The column of each field that was found.
@@ -54,6 +43,15 @@ class Table:
     def columns(self) -> dict[str, list[str]]:
         """The cells of each named column, by header."""
         return {name: [row.cells[index] for row in self.rows] for index, name in enumerate(self.headers) if name}
+
+    def other_columns(self) -> dict[str, list[str]]:
+        """Those of `columns` that no field claims."""
+        claimed = {self.headers[index] for index in self.positions.values()}
+        return {name: cells for name, cells in self.columns().items() if name not in claimed}
+
+    def origin(self, line: int) -> str:
+        """A row's place, for messages and exclusions."""
+        return f"{self.path.name}, line {line}"
 
     def other_cells(self, row: Row) -> dict[str, str]:
         """The row's values in named columns that no field claims, by header."""
@@ -81,7 +79,7 @@ def read_table(
     columns: Mapping[str, str] | None = None,
     skip_ragged: bool = False,
 ) -> Table:
-    """Read a delimited text file, whose header is the row that names the `required` fields.
+    """Read a table, whose header is the row that names the `required` fields.
 
     A field is found under its own name, in any case and spacing, or under the header that `columns` gives for it. Pass
     `columns`, even empty, only if the command has `--column`: messages then suggest it. The fields `id`, `uid` and
@@ -96,11 +94,8 @@ def read_table(
         wanted[field] = header
     needed = [field for field, header in wanted.items() if field in required or header != field]
 
-    text = _read_text(path)
-    csv.field_size_limit(MAX_BYTES)
-    header_line, separator = _find_header(text, [wanted[field] for field in needed or wanted])
-    records = _records(path, text, separator, first_line=header_line)
-    _, headers = next(records)
+    records = read_rows(path, [wanted[field] for field in needed or wanted])
+    header_line, headers = next(records)
     positions = _locate(path, headers, wanted)
     if missing := [wanted[field] for field in needed if field not in positions]:
         cure = "Rename the columns" + ("" if columns is None else ", or map them with --column FIELD=HEADER")
@@ -113,75 +108,11 @@ def read_table(
     if ragged and not skip_ragged:
         raise RecapError(
             f"{path}, line {some_of(list(ragged))}: the row does not have the header's {width} cells. Put text that "
-            f"holds {separator!r} or a line break in double quotes, and check that the file is not cut short."
+            "holds the separator or a line break in double quotes, and check that the file is not cut short."
         )
     return Table(
         path, headers[:width], positions, _with_clean_ids(path, rows, positions), list(ragged), list(ragged.values())
     )
-
-
-def _read_text(path: Path) -> str:
-    raw: bytes | None
-    try:
-        with path.open("rb") as stream:
-            if stream.peek(2).startswith(b"\x1f\x8b"):
-                raw = gzip.GzipFile(fileobj=stream).read(MAX_BYTES + 1)
-            else:
-                raw = None if path.stat().st_size > MAX_BYTES else stream.read()
-    except FileNotFoundError:
-        raise RecapError(f"{path} does not exist. Check the path.") from None
-    except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise RecapError(f"{path} is a damaged or incomplete gzip file. Copy it again.") from None
-    except OSError as error:
-        raise RecapError(f"{path} cannot be read: {error.strerror}.") from None
-    if raw is None or len(raw) > MAX_BYTES:
-        raise RecapError(f"{path} holds more than the limit of {MAX_BYTES:,} bytes. Split it, or drop unused columns.")
-    if raw.startswith(_WORKBOOKS):
-        raise RecapError(f"{path} is a workbook or a zip archive, not a text table. Save the sheet as CSV.")
-    text = with_plain_newlines(decode_text(raw)).removesuffix("\x1a")
-    if "\0" in text or _BINARY.search(text, 0, 4096):
-        raise RecapError(f"{path} is a binary file, not a text table. Save the table as CSV.")
-    if not re.search(r"\w", text):
-        raise RecapError(f"{path} is empty. It needs a header and rows.")
-    return text
-
-
-def _lines(text: str) -> Iterator[str]:
-    # Unlike splitlines, this leaves form feeds and Unicode separators inside their cells.
-    return (match[0] for match in _LINE.finditer(text))
-
-
-def _find_header(text: str, headers: Sequence[str]) -> tuple[int, str]:
-    """The line and separator that yield the most of `headers`. Among equals, the first line of several cells wins."""
-    declared = _SEPARATOR_LINE.match(text)
-    keys = {name_key(header) for header in headers}
-    lines = ((number, line) for number, line in enumerate(_lines(text), 1) if re.search(r"\w", line))
-    candidates = []
-    for number, line in islice(lines, bool(declared), _HEADER_WITHIN_LINES):
-        for separator in declared[1] if declared else _SEPARATORS:
-            cells = next(csv.reader([line[:100_000]], delimiter=separator, skipinitialspace=True))
-            names = [name_key(cell) for cell in cells]
-            rank = (len(keys.intersection(names)), sum(map(bool, names)) > 1, -number, len(cells))
-            candidates.append((rank, number, separator if len(cells) > 1 else _NO_SEPARATOR))
-    return max(candidates, key=lambda candidate: candidate[0])[1:] if candidates else (1, _NO_SEPARATOR)
-
-
-def _records(path: Path, text: str, separator: str, *, first_line: int) -> Iterator[tuple[int, list[str]]]:
-    """The rows that are not empty, each with the line on which it starts."""
-    lines = islice(_lines(text), first_line - 1, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    line = first_line
-    try:
-        for record in reader:
-            cells = [cell.strip() for cell in record]
-            if any(cells):
-                yield line, cells
-            line = first_line + reader.line_num
-    except csv.Error:
-        raise RecapError(
-            f"{path}, line {line}: a quote is not closed, or text follows the closing quote. "
-            'Put the whole cell in double quotes, and write a quote inside it as "".'
-        ) from None
 
 
 def _locate(path: Path, headers: Sequence[str], wanted: Mapping[str, str]) -> dict[str, int]:

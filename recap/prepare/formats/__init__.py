@@ -1,14 +1,11 @@
-"""One file a format, found by its name: mimic_cxr.py is `mimic-cxr`.
-
-Each has `read(source: Path, options: ReaderOptions) -> Source`, and `ACCEPTS`, the fields of `ReaderOptions` it uses.
-"""
+"""One file or folder a format, found by its name: mimic_cxr.py is `mimic-cxr`. `recap.prepare` says how to add one."""
 
 import pkgutil
 from importlib import import_module
 from pathlib import Path
 
 from recap.core.errors import RecapError, unknown_name
-from recap.prepare.options import ReaderOptions, flag_of
+from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Source
 
 
@@ -26,7 +23,11 @@ def format_named(format_name: str) -> str:
 def read_source(format_name: str, source: Path, options: ReaderOptions) -> Source:
     name = format_named(format_name)
     reader = import_module(f"{__name__}.{name.replace('-', '_')}")
-    if refused := [flag_of(option) for option in options.given() if option not in reader.ACCEPTS]:
-        accepted = ", ".join(sorted(map(flag_of, reader.ACCEPTS)))
+    if refused := [_flag(option) for option in options.given() if option not in reader.ACCEPTS]:
+        accepted = ", ".join(sorted(map(_flag, reader.ACCEPTS)))
         raise RecapError(f"The format {name} has no use for {', '.join(refused)}. Leave that out; it takes {accepted}.")
     return reader.read(source, options)
+
+
+def _flag(option: str) -> str:
+    return "--column" if option == "columns" else f"--{option.replace('_', '-')}"

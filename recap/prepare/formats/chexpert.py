@@ -9,10 +9,10 @@ from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import StudyImage
 from recap.core.studies.views import first_known_view
 from recap.core.tabular.reading import read_table
-from recap.prepare.findings import labels_in
 from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
 from recap.prepare.rows import find_table, image_path, merge_rows, ragged_rows
+from recap.prepare.steps.labels.findings import labels_in
 
 ACCEPTS = frozenset({"images", "unit"})
 
@@ -45,7 +45,7 @@ def _entries(path: Path, split: str, folder: Path) -> Iterator[Record | Exclusio
     positions = {finding: table.positions[finding] for finding in FINDINGS}
     yield from ragged_rows(table)
     for row in table.rows:
-        origin, named = f"{path.name}, line {row.line}", _PATH.search(row["Path"].replace("\\", "/"))
+        origin, named = table.origin(row.line), _PATH.search(row["Path"].replace("\\", "/"))
         try:
             labels = labels_in(row.cells, positions)
             if named is None:

@@ -32,7 +32,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
     names = options.sections or ("findings",)
 
     def record(row: Row) -> Record | Exclusion:
-        origin, stem, split = f"{path.name}, line {row.line}", _stem(row), parse_split(row["split"])
+        origin, stem, split = table.origin(row.line), _stem(row), parse_split(row["split"])
         if stem.count("/") < 2 or split is None:
             cause = "the split is not train or valid" if split is None else "the path names no patient and study"
             return Exclusion(origin, "bad row", cause)

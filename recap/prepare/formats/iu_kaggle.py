@@ -37,7 +37,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
         for uid in sorted(images.keys() - {row["uid"] for row in reports.rows}):
             yield Exclusion(f"CXR{uid}", "no report", projections.path.name)
         for row in sorted(reports.rows, key=lambda row: row["uid"]):
-            uid, origin = row["uid"], f"{path.name}, line {row.line}"
+            uid, origin = row["uid"], reports.origin(row.line)
             if is_blank(uid):
                 yield Exclusion(origin, "bad row", "it has no uid")
                 continue

@@ -16,7 +16,7 @@ from recap.prepare.mimic.reports import Report, find_reports, read_reports
 from recap.prepare.mimic.samples import record_of, samples_of
 from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
-from recap.prepare.screening import text_as_prior
+from recap.prepare.steps.screening import text_as_prior
 
 ACCEPTS = frozenset({"images", "reports", "scene_graphs", "unit"})
 

@@ -13,6 +13,7 @@ from recap.prepare.mimic.reports import find_reports, read_reports
 from recap.prepare.mimic.samples import pair_fault, record_of
 from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
+from recap.prepare.rows import ragged_rows
 
 ACCEPTS = frozenset({"images", "reports", "sections"})
 
@@ -38,13 +39,10 @@ def read(source: Path, options: ReaderOptions) -> Source:
     study_ids = {release.by_image[image].id: None for pair in pairs for image in pair if image}
     reports = read_reports(reports_path, study_ids, sections, release.notes)
 
-    entries: list[Record | Exclusion] = [
-        Exclusion(f"{path.name}, line {line}", "bad row", "it has too few or too many cells")
-        for line in table.ragged_lines
-    ]
+    entries: list[Record | Exclusion] = [*ragged_rows(table)]
     priors: dict[str, Record] = {}
     for row, (image, prior_image) in zip(table.rows, pairs, strict=True):
-        origin = f"{path.name}, line {row.line}"
+        origin = table.origin(row.line)
         if image is None or prior_image is None:
             entries.append(Exclusion(origin, "image not in the release", origin))
             continue

@@ -12,10 +12,10 @@ from recap.core.studies.views import parse_view
 from recap.core.tabular.cells import is_blank, name_key, parse_number
 from recap.core.tabular.reading import Row, read_table
 from recap.dicom.files import files_under
-from recap.prepare.findings import finding_named
 from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
 from recap.prepare.rows import find_table, image_path, ragged_rows
+from recap.prepare.steps.labels.findings import finding_named
 
 ACCEPTS = frozenset({"images"})
 
@@ -40,7 +40,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
     boxes, bad_boxes = _read_boxes(_beside(path, "bbox_list_2017*.csv"))
 
     def entries(row: Row) -> Iterator[Record | Exclusion]:
-        origin, stem = f"{path.name}, line {row.line}", _stem(row["Image Index"])
+        origin, stem = table.origin(row.line), _stem(row["Image Index"])
         present = set(map(_finding, row["Finding Labels"].split("|")))
         if not stem or is_blank(row["Patient ID"]) or None in present:
             cause = "it needs an image, a patient, and labels among ChestX-ray14's"
@@ -96,7 +96,7 @@ def _read_boxes(path: Path | None) -> tuple[Mapping[str, list[Box]], list[Exclus
         if box := _box(row):
             boxes[_stem(row["Image Index"])].append(box)
         else:
-            faults.append(Exclusion(f"{path.name}, line {row.line}", "bad box (study kept without it)"))
+            faults.append(Exclusion(table.origin(row.line), "bad box (study kept without it)"))
     return boxes, faults
 
 

@@ -15,6 +15,8 @@ _DATA_SETS = {"openi": "iu-xray", "iu-kaggle": "iu-xray"}
 
 @dataclass(frozen=True)
 class Published:
+    """A paper's counts for one data set."""
+
     source: str
     counts: Mapping[str, Sequence[int]]  # Train, val and test, by the name of the row.
 

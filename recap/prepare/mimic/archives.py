@@ -23,6 +23,8 @@ class UnreadableMemberError(Exception):
 
 @dataclass(frozen=True)
 class Archive:
+    """An open zip archive or folder."""
+
     members: Mapping[str, str]  # Each wanted file's path, by the key in its name.
     max_member_bytes: int
     zipped: zipfile.ZipFile | None

@@ -15,6 +15,7 @@ from recap.core.tabular.cells import parse_split
 from recap.core.tabular.reading import Row, Table, read_table
 from recap.prepare.mimic.places import folders_around, folders_below, holds_patients
 from recap.prepare.mimic.times import study_time
+from recap.prepare.rows import ragged_rows
 
 _PROJECT = "the PhysioNet project MIMIC-CXR-JPG (physionet.org/content/mimic-cxr-jpg)"
 _IMAGE_PATH = re.compile(r"(?:.*/)?p(\d+)/s(\d+)/([\w-]+)(?:\.\w+)?")
@@ -35,6 +36,8 @@ class Exam:
 
 @dataclass
 class Release:
+    """A download of MIMIC-CXR-JPG: its studies, and the rows of its tables that were left out."""
+
     folder: Path
     image_folder: Path
     has_tables: bool = True
@@ -116,7 +119,7 @@ def read_release(source: Path, images: Path | None = None) -> Release:
     # Sorted, so that neither the corpus's order nor a study's first image depends on the order of the rows.
     for row in sorted(table.rows, key=lambda row: (row["subject_id"], row["study_id"], row["dicom_id"])):
         if fault := _add_row(release, table, row, splits.get(row["dicom_id"])):
-            origin = f"{metadata.name}, line {row.line}"
+            origin = table.origin(row.line)
             release.exclusions.append(Exclusion(row["dicom_id"] or origin, fault, origin))
     for exam in release.exams.values():
         if len(exam.images) > 1:
@@ -129,8 +132,7 @@ def read_release(source: Path, images: Path | None = None) -> Release:
 
 def _read(path: Path, release: Release, *fields: str) -> Table:
     table = read_table(path, required=fields, skip_ragged=True)
-    origins = (f"{path.name}, line {line}" for line in table.ragged_lines)
-    release.exclusions += [Exclusion(origin, "bad row", "it has too few or too many cells") for origin in origins]
+    release.exclusions += ragged_rows(table)
     return table
 
 
@@ -147,7 +149,7 @@ def _add_row(release: Release, table: Table, row: Row, split: str | None) -> str
         time = study_time(row["StudyDate"], row["StudyTime"])
     except ValueError:
         return "bad date or time"
-    exam = release.exams.get(study_id) or Exam(study_id, patient_id, f"{table.path.name}, line {row.line}", split, time)
+    exam = release.exams.get(study_id) or Exam(study_id, patient_id, table.origin(row.line), split, time)
     if (exam.patient_id, exam.split) != (patient_id, split):
         return "patient or split differs within the study"
     exam.time = min(filter(None, (exam.time, time)), default=None)

@@ -26,6 +26,8 @@ _CURE = (
 
 @dataclass(frozen=True, slots=True)
 class Report:
+    """A parsed report, and the text that a model learns from it."""
+
     target: str = ""
     sections: Mapping[str, str] = field(default_factory=dict)
     fault: tuple[str, str] | None = None  # Why there is no target: an exclusion's reason and detail.

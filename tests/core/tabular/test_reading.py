@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recap.core.errors import RecapError
-from recap.core.tabular import reading as tables
+from recap.core.tabular import delimited
 from recap.core.tabular.reading import parse_columns, read_table
 
 CLEAN = 'id,report\n007,"Clear, 5 µm.\nNo ""mass""."\n12,Opacité\n'
@@ -64,6 +64,19 @@ def test_reads_back_what_a_csv_writer_wrote(read, reports, separator, quoting):
     text = io.StringIO()
     csv.writer(text, delimiter=separator, quoting=quoting).writerows([("id", "report"), *rows])
     assert values(read(text.getvalue())) == rows
+
+
+@given(st.lists(st.sampled_from(["a", "NA", " ", ",", '"', '""', ',"b"', "\n", "\n\n"]), max_size=12).map("".join))
+def test_no_row_is_lost_or_changed_whatever_its_width_and_quotes(read, body):
+    reader = csv.reader(io.StringIO(body), skipinitialspace=True, strict=True)
+    try:
+        expected = [cells for row in reader if any(cells := [cell.strip() for cell in row])]
+    except csv.Error:
+        with pytest.raises(RecapError, match="a quote is not closed"):
+            read(f"id,report\n{body}", skip_ragged=True)
+    else:
+        path = read(f"id,report\n{body}", skip_ragged=True).path
+        assert [cells for _, cells in delimited.read_rows(path, ["id"])] == [["id", "report"], *expected]
 
 
 def test_rows_know_their_lines(read):
@@ -123,7 +136,7 @@ def test_mistaken_column_options(read):
 
 
 def test_the_size_limit_counts_decompressed_bytes(read, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_BYTES", 1000)
+    monkeypatch.setattr(delimited, "MAX_BYTES", 1000)
     for content in (CLEAN.encode() * 100, gzip.compress(CLEAN.encode() * 100)):
         with pytest.raises(RecapError, match="limit of 1,000 bytes"):
             read(content)

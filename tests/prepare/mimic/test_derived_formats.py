@@ -24,8 +24,18 @@ def targets(corpus):
     return {study.id: study for study in corpus.studies if not study.prior_only}
 
 
-def test_abn_has_abnormal_reports_under_the_official_split(download):
-    corpus = prepare("mimic-abn", download.write_abn().parent)
+@pytest.fixture(scope="module")
+def abn(download):
+    return prepare("mimic-abn", download.write_abn().parent)
+
+
+@pytest.fixture(scope="module")
+def ms_cxr_t(download):
+    return prepare("ms-cxr-t", download.write_ms_cxr_t().parent.parent, images=download.release)
+
+
+def test_abn_has_abnormal_reports_under_the_official_split(download, abn):
+    corpus = abn
     visits = {image: visit for visit in download.visits if visit.findings and visit.abnormal for image in visit.views}
     assert targets(corpus).keys() == visits.keys()
     for image, visit in visits.items():
@@ -37,13 +47,13 @@ def test_abn_has_abnormal_reports_under_the_official_split(download):
     assert history <= {study.prior_id for study in corpus.studies}
 
 
-def test_abn_rows_without_paths_are_found_by_study(download, tmp_path):
+def test_abn_rows_without_paths_are_found_by_study(download, abn, tmp_path):
     content = json.loads(download.write_abn().read_text())
     bare = {split: [{"id": row["id"], "report": row["report"]} for row in rows] for split, rows in content.items()}
     bare["train"] += [{"id": "s1", "report": "Unknown."}, "nonsense"]
     (tmp_path / "abn.json").write_text(json.dumps(bare))
     corpus = prepare("mimic-abn", tmp_path / "abn.json", images=download.release)
-    assert corpus.content_hash == prepare("mimic-abn", download.write_abn()).content_hash
+    assert corpus.content_hash == abn.content_hash
     assert sorted(fault.reason for fault in corpus.exclusions) == ["bad row", "image not in the release"]
 
 
@@ -89,8 +99,8 @@ def test_the_published_split_files_get_a_message(download, tmp_path):
             prepare("longitudinal-mimic", source, images=download.release)
 
 
-def test_ms_cxr_t_has_a_sample_a_pair(download):
-    corpus = prepare("ms-cxr-t", download.write_ms_cxr_t().parent.parent, images=download.release)
+def test_ms_cxr_t_has_a_sample_a_pair(download, ms_cxr_t):
+    corpus = ms_cxr_t
     studies = targets(corpus)
     assert len(studies) + len(corpus.exclusions) == len(download.write_ms_cxr_t().read_text().splitlines()) - 1
     assert max(Counter(study.patient_id for study in studies.values()).values()) > 1
@@ -102,7 +112,7 @@ def test_ms_cxr_t_has_a_sample_a_pair(download):
         assert set(study.progressions) == set(study.finding_progressions.values())
 
 
-def test_ms_cxr_t_refuses_backward_pairs_and_unknown_values(download, tmp_path):
+def test_ms_cxr_t_refuses_backward_pairs_and_unknown_values(download, ms_cxr_t, tmp_path):
     header, *rows = download.write_ms_cxr_t().read_text().splitlines()
     known = {visit.id for visit in download.visits if visit.findings and visit.prior and visit.prior.findings}
     cells = next(row for row in rows if row.split(",")[2] in known).split(",")
@@ -110,4 +120,4 @@ def test_ms_cxr_t_refuses_backward_pairs_and_unknown_values(download, tmp_path):
     (tmp_path / "pairs.csv").write_text("\n".join([header, *rows, *extra]))
     corpus = prepare("ms-cxr-t", tmp_path / "pairs.csv", images=download.release)
     assert {"prior is a later study", "bad row"} <= {fault.reason for fault in corpus.exclusions}
-    assert corpus.content_hash == prepare("ms-cxr-t", download.write_ms_cxr_t(), images=download.release).content_hash
+    assert corpus.content_hash == ms_cxr_t.content_hash

@@ -10,6 +10,7 @@ from recap.prepare.mimic import archives, reports
 from recap.prepare.mimic.times import study_time
 from recap.prepare.options import ReaderOptions
 from recap.prepare.preparing import prepare_corpus
+from tests.invented.mimic import write_download
 
 
 def prepare(source, **options):
@@ -20,8 +21,12 @@ def targets(corpus):
     return {study.id: study for study in corpus.studies if not study.prior_only}
 
 
-def test_a_study_has_its_findings_split_views_and_latest_earlier_study(download):
-    corpus = prepare(download.release)
+@pytest.fixture(scope="module")
+def corpus(download):
+    return prepare(download.release)
+
+
+def test_a_study_has_its_findings_split_views_and_latest_earlier_study(download, corpus):
     studies, visits = targets(corpus), [visit for visit in download.visits if visit.findings]
     assert studies.keys() == {visit.id for visit in visits}
     for visit in visits:
@@ -49,8 +54,8 @@ def test_one_sample_an_image_with_both_sections(download):
             assert studies[image].prior_id == (visit.prior and visit.prior.image)
 
 
-def test_how_the_download_was_unpacked_or_saved_changes_nothing(download, loose, tmp_path):
-    expected = prepare(download.release).content_hash
+def test_how_the_download_was_unpacked_or_saved_changes_nothing(corpus, loose, tmp_path):
+    expected = corpus.content_hash
     assert prepare(loose.folder).content_hash == expected
     table = loose.release / "mimic-cxr-2.0.0-metadata.csv"
     header, *rows = table.read_text().replace(",", ";").replace(".", ",").splitlines()
@@ -88,7 +93,8 @@ def test_bad_rows_and_reports_are_named(loose):
         ("mimic-cxr-jpg/2.1.0/mimic-cxr-2.0.0-split.csv", "no mimic-cxr-2.0.0-split.csv.gz.* project MIMIC-CXR-JPG"),
     ],
 )
-def test_a_missing_part_names_its_project(loose, lost, message):
+def test_a_missing_part_names_its_project(tmp_path, lost, message):
+    loose = write_download(tmp_path / "loose", studies=12, zipped=False, compressed=False)
     path = loose.folder / lost
     shutil.rmtree(path) if path.is_dir() else path.unlink()
     with pytest.raises(RecapError, match=message):

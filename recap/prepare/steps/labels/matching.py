@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from recap.core.console import warn
 from recap.core.errors import RecapError, some_of
-from recap.prepare.label_table import LabelTable
 from recap.prepare.records import Record
+from recap.prepare.steps.labels.table import LabelTable
 
 _ID_COLUMNS = ("id", "dicomid", "studyid")
 _PATH_COLUMNS = ("path", "pathtoimage", "imagepath", "image")

@@ -1,20 +1,22 @@
-"""What one patient or one picture has in two splits, under another spelling or another file name."""
+"""Data leakage: one patient or image in two splits, under another spelling or another file name."""
 
 import hashlib
 import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from recap.core.files import digest_file
+from recap.core.studies.corpus import Exclusion
 from recap.core.studies.study import SPLITS
 from recap.prepare.records import Person, Record
+from recap.prepare.steps.cohort import Cohort
 
-Trace = tuple[str, Hashable]  # What kind of thing two studies can share, and which one.
+_IdentityKey = tuple[str, Hashable]  # What kind of thing two studies can share, and which one.
 
 _ID_PART = re.compile(r"\d+|[^\W\d_]+")
 _SAMPLE_BYTES = 4096
@@ -49,38 +51,52 @@ def patient_key(patient: str) -> str:
     return " ".join(part.lstrip("0") or "0" for part in parts) or patient
 
 
-def _traces(record: Record, copies: Mapping[str, str]) -> Iterator[Trace]:
+def _identity_keys(record: Record, copies: Mapping[str, str]) -> Iterator[_IdentityKey]:
     yield "patient's id, spelt otherwise,", patient_key(record.patient)
     for image in record.images:
         yield "image", copies.get(image.path, image.path)
 
 
 def linked_patients(records: Iterable[Record], copies: Mapping[str, str]) -> dict[str, str]:
-    """For each patient, the first of all those who may be the same person."""
-    leaders: dict[str, str] = {}
-    holders: dict[Trace, str] = {}
+    """For each patient, the first of all those who may be the same person (union-find)."""
+    parents: dict[str, str] = {}
+    first_seen: dict[_IdentityKey, str] = {}
 
-    def leader(patient: str) -> str:
-        while (above := leaders.setdefault(patient, patient)) != patient:
-            leaders[patient] = leaders[above]
+    def root(patient: str) -> str:
+        while (above := parents.setdefault(patient, patient)) != patient:
+            parents[patient] = parents[above]
             patient = above
         return patient
 
     for record in records:
-        for trace in _traces(record, copies):
-            first, second = sorted((leader(record.patient), leader(holders.setdefault(trace, record.patient))))
-            leaders[second] = first
-    return {patient: leader(patient) for patient in leaders}
+        for key in _identity_keys(record, copies):
+            first, second = sorted((root(record.patient), root(first_seen.setdefault(key, record.patient))))
+            parents[second] = first
+    return {patient: root(patient) for patient in parents}
 
 
-def find_leaks(records: Collection[Record], copies: Mapping[str, str]) -> Iterator[tuple[Record, str, Record]]:
-    """Each study that shares something with one in a later of train, val and test: it, what they share, that one."""
-    held_out = {trace: r for split in SPLITS[1:] for r in records if r.split == split for trace in _traces(r, copies)}
+def remove_leaks(
+    cohort: Cohort, copies: Mapping[str, str], published: Mapping[str, str | None]
+) -> dict[str, list[str]]:
+    """Remove each study that shares something with one in a later of train, val and test, even as a prior.
+
+    A leak within the `published` split stays. Returns those, by reason.
+    """
+    records, removed, kept = cohort.records.values(), [], defaultdict(list)
+    held_out = {
+        key: r for split in SPLITS[1:] for r in records if r.split == split for key in _identity_keys(r, copies)
+    }
     for record in records:
-        for trace in _traces(record, copies) if record.split != SPLITS[-1] else ():
-            if (other := held_out.get(trace, record)).split != record.split:
-                yield record, trace[0], other
+        for key in _identity_keys(record, copies) if record.split != SPLITS[-1] else ():
+            if (other := held_out.get(key, record)).split != record.split:
+                reason = f"in {record.split}, but its {key[0]} is in {other.split}"
+                if all(published.get(each.id) == each.split for each in (record, other)):
+                    kept[reason].append(f"{record.id} with {other.id}")
+                else:
+                    removed.append(Exclusion(record.id, reason, f"{record.origin}; {other.origin}"))
                 break
+    cohort.remove(removed)
+    return dict(kept)
 
 
 def may_be_held_out(unknown: Iterable[Record], records: Iterable[Record]) -> Iterator[Record]:

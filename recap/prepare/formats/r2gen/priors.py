@@ -1,6 +1,5 @@
 """RECAP's temporal_ids.json: each follow-up's prior, and optionally its progressions."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from recap.core.errors import RecapError
@@ -15,11 +14,7 @@ _PROGRESSIONS = {
     **dict.fromkeys(("nostatuschange", "nochange", "stable", "unchanged"), Progression.STABLE),
 }
 
-
-@dataclass(frozen=True, slots=True)
-class PriorLink:
-    prior_id: str
-    progressions: tuple[Progression, ...] | None  # None where the entry has no predicate.
+PriorLink = tuple[str, tuple[Progression, ...] | None]  # The prior's id, and the predicate if the entry has one.
 
 
 def read_prior_file(path: Path) -> dict[str, PriorLink]:
@@ -43,10 +38,10 @@ def _link(path: Path, study_id: str, entry: object) -> PriorLink:
         raise RecapError(f"{path}: the entry for {study_id} has no object_id. The file should look like {_SHAPE}.")
     predicate = fields.get("predicate")
     if predicate is None:
-        return PriorLink(prior_id, None)
+        return prior_id, None
     names = predicate if isinstance(predicate, list) else [predicate]
     if unknown := [name for name in names if name_key(str(name)) not in _PROGRESSIONS]:
         raise RecapError(
             f"{path}: the entry for {study_id} has the predicate {unknown[0]!r}. Use {', '.join(PROGRESSIONS)}."
         )
-    return PriorLink(prior_id, in_order(_PROGRESSIONS[name_key(name)] for name in names))
+    return prior_id, in_order(_PROGRESSIONS[name_key(name)] for name in names)

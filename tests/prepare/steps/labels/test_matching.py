@@ -7,9 +7,9 @@ import pytest
 from recap.core.errors import RecapError
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import StudyImage
-from recap.prepare.label_file import match_labels
-from recap.prepare.label_table import read_label_table
 from recap.prepare.records import Record
+from recap.prepare.steps.labels.matching import match_labels
+from recap.prepare.steps.labels.table import read_label_table
 from recap.reports.labellers import load_labeller
 from recap.reports.labellers.spreadsheet import add_labels
 

@@ -1,11 +1,13 @@
-"""What the user may have meant, but more often is a mistake."""
+"""Sanity checks on what the user may have meant, but more often is a mistake."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from recap.core.console import warn
 from recap.core.errors import RecapError, some_of
+from recap.core.studies.study import View
 from recap.core.tabular.dates import is_later
 from recap.prepare.records import Record
 from recap.reports.labellers.rules import mentions
@@ -38,3 +40,15 @@ def check_reports_describe(reports: Sequence[str], source: Path) -> dict[str, in
             "If these are the reports, give their labels with --labels."
         )
     return {"reports that neither name a finding nor call the chest normal": count}
+
+
+def count_views(targets: Iterable[Record]) -> dict[str, int]:
+    views, several = Counter[View](), 0
+    for record in targets:
+        views[record.images[0].view] += 1
+        several += len(record.images) > 1
+    return {
+        "studies with several images (the model reads the first)": several,
+        "samples read from a lateral view": views[View.LATERAL],
+        "samples read from an image of unknown view": views[View.UNKNOWN],
+    }

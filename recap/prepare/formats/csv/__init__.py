@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
-from itertools import pairwise
 from pathlib import Path
 
 from recap.core.console import warn
@@ -14,13 +13,13 @@ from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import StudyImage
 from recap.core.studies.views import parse_view
 from recap.core.tabular.cells import is_blank, name_key, parse_number, parse_split
-from recap.core.tabular.dates import AmbiguousDateError, DateOrder, is_later, parse_date, parse_dates, parse_times
 from recap.core.tabular.reading import Row, Table, read_table
-from recap.prepare.findings import chexpert_labels, find_label_columns, labels_in
-from recap.prepare.kept_columns import is_personal
+from recap.prepare.formats.csv.chronology import read_chronology
 from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
 from recap.prepare.rows import find_table, image_path, merge_rows, ragged_rows
+from recap.prepare.steps.columns import is_personal
+from recap.prepare.steps.labels.findings import chexpert_labels, find_label_columns, labels_in
 from recap.reports.deidentification.identifiers import Identifiers, IdentifyingColumns
 from recap.reports.deidentification.scrubbing import SCRUBBED, scrub_reports
 from recap.reports.sections import MAIN_SECTIONS, parse_sections, target_of
@@ -30,9 +29,6 @@ ACCEPTS = frozenset({"images", "columns", "sections", "unit", "date_order"})
 _REQUIRED = ("id", "patient_id", "image")
 _OPTIONAL = ("report", "date", "time", "order", "view", "split", *FINDINGS)
 _REPORT_HEADER = re.compile("report|text|findings$|impression|narrative|caption")
-_DATE_HEADER = re.compile("date|datum|fecha|time")
-_BIRTH_HEADER = re.compile("birth|^dob|dob$|born|geburt|naissance|nacimiento")
-_SHORTEST_DATE = len("1/2/20")  # A shorter number would pass for a year or a spreadsheet's day.
 _LEAST_WORDS_OF_PROSE = 5
 # Other capitals before a colon, such as LUNGS:, may as well head a paragraph of bare findings.
 _REPORT_PARTS = frozenset({*MAIN_SECTIONS, "indication", "history", "comparison", "technique", "examination"})
@@ -45,14 +41,14 @@ def read(source: Path, options: ReaderOptions) -> Source:
     has_reports = any(not is_blank(row.get("report")) for row in table.rows)
     label_columns, unused = _label_columns(table, has_reports)
     order_named = "order" in map(name_key, options.columns)
-    by_order, times, doubts = _read_sequence(table, options.date_order, order_named=order_named)
+    by_order, times, unreadable_times = read_chronology(table, options.date_order, order_named=order_named)
     # What no field of the record holds stays in `extra`.
     kept = [table.positions[field] for field in ("date", "time", "view") if table.has(field)]
     has_headers: Counter[bool] = Counter()
     scrubbed = _scrub(table) if has_reports else {}
 
     def entries(row: Row) -> Iterator[Record | Exclusion]:
-        origin = f"{path.name}, line {row.line}"
+        origin = table.origin(row.line)
         try:
             split, labels = _split(row), labels_in(row.cells, label_columns)
             if is_blank(row["id"]):
@@ -95,7 +91,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
         format="csv",
         path=path,
         image_folder=folder,
-        records=[*ragged_rows(table), *doubts, *records],
+        records=[*ragged_rows(table), *unreadable_times, *records],
         lost_visits=[row for row in rows if isinstance(row, Record) and row.id not in merged],
         sections="+".join(names) if has_headers[True] else "report" if has_reports else "none",
         unit=options.unit or "study",
@@ -145,8 +141,7 @@ def _split(row: Row) -> str | None:
 def _label_columns(table: Table, has_reports: bool) -> tuple[dict[str, int], dict[str, int]]:
     """Each finding's column, and notes. Beside reports there are none, unless one is of CheXpert's 14."""
     positions = {finding: table.positions[finding] for finding in FINDINGS if table.has(finding)}
-    claimed = {table.headers[index] for index in table.positions.values()}
-    others = {header: cells for header, cells in table.columns().items() if header not in claimed}
+    others = table.other_columns()
     headers, notes = find_label_columns(table.path, others)
     for finding, header in headers.items():
         positions.setdefault(finding, table.headers.index(header))
@@ -167,96 +162,3 @@ def _may_be_reports(header: str, cells: list[str]) -> bool:
     if _REPORT_HEADER.search(name_key(header)):
         return max(words) > 1
     return not is_personal(header) and sum(words) >= _LEAST_WORDS_OF_PROSE * len(words)
-
-
-def _read_sequence(
-    table: Table, date_order: DateOrder | None, *, order_named: bool
-) -> tuple[bool, dict[int, str], list[Exclusion]]:
-    """Whether the order gives the priors, and what `_read_times` returns.
-
-    In a RIS, `Order` is the order's number. So unless the user named that column, dates come first.
-    """
-    has_order = any(not is_blank(row.get("order")) for row in table.rows)
-    has_numbers = has_order and any(parse_number(row["order"]) is not None for row in table.rows)
-    try:
-        times, doubts = _read_times(table, date_order, needed=not (has_numbers and order_named))
-    except AmbiguousDateError:
-        if not (order_named and has_order):
-            raise
-        times, doubts = {}, []
-    if has_order and not has_numbers and (order_named or not times):
-        raise RecapError(
-            f"{table.path}: the column of the order holds no number. Name another with --column order=HEADER."
-        )
-    if has_numbers and not (order_named or times):
-        _refuse_unread_dates(table)
-    by_order = has_numbers and (order_named or not times or (not doubts and _order_refines_dates(table, times)))
-    return by_order, times, [] if by_order else doubts
-
-
-def _refuse_unread_dates(table: Table) -> None:
-    claimed = {table.headers[index] for index in table.positions.values()}
-    for header, cells in table.columns().items():
-        if header not in claimed and _may_be_study_dates(header, cells):
-            order = table.headers[table.positions["order"]]
-            raise RecapError(
-                f"{table.path}: {header[:30]!r} may hold the studies' dates, and {order!r} may be no sequence of "
-                f'visits. Say which gives the priors: --column "date={header[:30]}" or --column "order={order}".'
-            )
-
-
-def _may_be_study_dates(header: str, cells: list[str]) -> bool:
-    values = {cell for cell in cells if any(map(str.isdigit, cell))}
-    if not values or _BIRTH_HEADER.search(name_key(header)):
-        return False
-    if _DATE_HEADER.search(name_key(header)):
-        return True
-    dates = sum(
-        len(cell) >= _SHORTEST_DATE and any((parse_date(cell, "dmy"), parse_date(cell, "mdy"))) for cell in values
-    )
-    return 2 * dates > len(values)
-
-
-def _order_refines_dates(table: Table, times: Mapping[int, str]) -> bool:
-    """Whether it settles a sequence that the dates leave open, and loses or reverses none that they give."""
-    visits = defaultdict(set)
-    for row in table.rows:
-        order, time = parse_number(row["order"]), times.get(row.line, "")
-        if order is None and time:
-            return False
-        if order is not None and not is_blank(row["patient_id"]):
-            visits[row["patient_id"]].add((order, time))
-    settles = False
-    for own in visits.values():
-        latest = ""
-        for (order, time), (next_order, next_time) in pairwise(sorted(own)):
-            latest = max(latest, time)
-            if is_later(latest, next_time) or (order == next_order and is_later(next_time, time)):
-                return False
-            settles |= order < next_order and not is_later(next_time, time)
-    return settles
-
-
-def _read_times(table: Table, order: DateOrder | None, *, needed: bool) -> tuple[dict[int, str], list[Exclusion]]:
-    """Each row's time by its line, and the rows whose date or time could not be read."""
-    field = "date" if table.has("date") else "time"  # A lone `time` column holds whole timestamps.
-    rows = [row for row in table.rows if not is_blank(row.get(field))]
-    places: dict[str, str] = {}
-    for row in rows:
-        places.setdefault(row[field], f"{table.path}, line {row.line}")
-    dates = parse_dates(places, order)
-    if needed and rows and not any(dates.values()):
-        raise RecapError(
-            f"{table.path}, line {rows[0].line}: neither this {field} nor any other can be read as a date. Write dates "
-            "as 2020-03-04, check --date-order, or name a column of day or visit numbers with --column order=HEADER."
-        )
-    clocks = parse_times({row.get("time") for row in rows if field == "date" and not is_blank(row.get("time"))})
-    times, doubts = {}, []
-    for row in rows:
-        day, clock = dates[row[field]], clocks.get(row.get("time"), "")
-        if day:
-            times[row.line] = f"{day[:10]}T{clock}" if clock and len(day) >= 10 else day
-        if day is None or clock is None:
-            reason = f"{'time' if day else 'date'} unreadable (study kept without it)"
-            doubts.append(Exclusion(row["id"], reason, f"{table.path.name}, line {row.line}"))
-    return times, doubts

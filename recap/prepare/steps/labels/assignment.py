@@ -6,17 +6,17 @@ from pathlib import Path
 
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.observations import FINDINGS, NO_FINDING, POSITIVE, UNCERTAIN
-from recap.prepare.findings import beyond_chexpert, chexpert_labels, is_disease, with_implied
-from recap.prepare.label_file import match_labels
-from recap.prepare.label_table import read_label_table
 from recap.prepare.records import Record
+from recap.prepare.steps.labels.findings import beyond_chexpert, chexpert_labels, is_disease, with_implied
+from recap.prepare.steps.labels.matching import match_labels
+from recap.prepare.steps.labels.table import read_label_table
 from recap.reports.labellers import Labeller, label_distinct
 from recap.reports.labellers.language import is_english
 
 NOT_ENGLISH = "report not in English, which the labeller cannot read (translate it, or give --labels)"
 
 
-def take_label_file(
+def apply_label_file(
     records: Collection[Record], path: Path, sections: str
 ) -> tuple[str, tuple[str, ...], dict[str, int]]:
     """Replace the records' labels by the file's. Returns its name for signatures, its findings, and notes."""
@@ -71,8 +71,8 @@ def _has_disease(labels: Mapping[str, int | None]) -> bool:
     return any(label in (POSITIVE, UNCERTAIN) for finding, label in labels.items() if is_disease(finding))
 
 
-def settle_labels_alone(records: Iterable[Record], findings: Sequence[str]) -> list[Exclusion]:
-    """For a source without reports. Returns the studies of which nothing is known."""
+def complete_labels(records: Iterable[Record], findings: Sequence[str]) -> list[Exclusion]:
+    """For a source without reports, add the labels that others imply. Returns the studies of which nothing is known."""
     unknown = []
     for record in records:
         record.labels = chexpert_labels(record.finding_labels)

@@ -10,7 +10,7 @@ from recap.core.studies.corpus import Exclusion
 from recap.core.studies.study import StudyImage, View
 from recap.core.studies.views import frontal_first, parse_view
 from recap.core.tabular.reading import read_table
-from recap.prepare.archives import files_in
+from recap.prepare.formats.openi.archives import files_in
 from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
 from recap.prepare.rows import samples_of

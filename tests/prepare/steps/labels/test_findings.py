@@ -1,6 +1,6 @@
 import pytest
 
-from recap.prepare.findings import parse_label
+from recap.prepare.steps.labels.findings import parse_label
 
 
 def test_label_spellings():

@@ -16,10 +16,9 @@ from recap.core.studies.observations import (
     SUPPORT_DEVICES,
     UNCERTAIN,
     Labels,
-    Progression,
 )
 from recap.core.tabular.cells import is_blank, name_key, parse_number
-from recap.prepare.kept_columns import is_descriptive, is_personal
+from recap.prepare.steps.columns import is_descriptive, is_personal
 
 _NAMES = {name_key(finding): finding for finding in FINDINGS} | {
     "airspaceopacity": "Lung Opacity",
@@ -36,11 +35,6 @@ _NO_LABELS = re.compile(
 )
 _LABEL = re.compile(r"([+-]?[01])(?:[.,]0*)?(?:e[+-]?0+)?")
 _LABELS = {1: POSITIVE, 0: NEGATIVE, -1: UNCERTAIN}
-_CHANGES = {
-    (NEGATIVE, POSITIVE): Progression.WORSE,
-    (POSITIVE, NEGATIVE): Progression.BETTER,
-    (POSITIVE, POSITIVE): Progression.STABLE,
-}
 
 
 def finding_named(name: str) -> str:
@@ -62,10 +56,10 @@ def find_label_columns(path: Path, columns: Mapping[str, Sequence[str]]) -> tupl
             if _NO_LABELS.fullmatch(name_key(header)) or is_descriptive(header) or is_personal(header):
                 continue
             filled = Counter(filterfalse(is_blank, cells))
-            strays = {cell: count for cell, count in filled.items() if not _is_label(cell)}
-            if 2 * sum(strays.values()) >= filled.total():
+            others = {cell: count for cell, count in filled.items() if not _is_label(cell)}
+            if 2 * sum(others.values()) >= filled.total():
                 continue
-            if numbers := sum(count for cell, count in strays.items() if parse_number(cell) is not None):
+            if numbers := sum(count for cell, count in others.items() if parse_number(cell) is not None):
                 notes[f"numbers other than 1, 0 and -1 that make {header!r} of {path.name} no label"] = numbers
                 continue
         if headers.setdefault(finding, header) != header:
@@ -124,9 +118,3 @@ def with_implied(labels: Mapping[str, int], findings: Sequence[str]) -> Mapping[
 
 def is_disease(finding: str) -> bool:
     return finding not in (NO_FINDING, SUPPORT_DEVICES)
-
-
-def changes_between(prior: Mapping[str, int], current: Mapping[str, int]) -> dict[str, Progression]:
-    """Appeared, went or stayed. Nothing is said of a finding that is unknown or uncertain in either study."""
-    pairs = ((finding, (prior.get(finding), label)) for finding, label in current.items() if is_disease(finding))
-    return {finding: _CHANGES[pair] for finding, pair in pairs if pair in _CHANGES}

@@ -1,7 +1,7 @@
 """R2Gen's layout, which RECAP shares: annotation.json beside images/."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 from recap.core.errors import RecapError, some_of
@@ -9,8 +9,8 @@ from recap.core.files import read_json
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.study import SPLITS, StudyImage
 from recap.core.tabular.cells import json_fields, json_id, name_key, parse_split
+from recap.prepare.formats.r2gen.priors import read_prior_file
 from recap.prepare.options import ReaderOptions
-from recap.prepare.prior_file import PriorLink, read_prior_file
 from recap.prepare.records import Record, Source
 
 ACCEPTS = frozenset({"images", "priors"})
@@ -34,7 +34,8 @@ def read(source: Path, options: ReaderOptions) -> Source:
                 f"No id in {priors} ({some_of(links, 2)}) is in {annotation}. Name the priors of this data set."
             )
         notes[f"entries of {priors.name} for studies that are not in {annotation.name}"] = len(links.keys() - listed)
-        _attach(links, records)
+        for record in records:
+            record.prior_id, record.progressions = links.get(record.id, (None, None))
         entries += _reference_priors(annotation.with_name("ref_annotation.json"), image_folder, records, listed)
     study_ids = [record.extra["study_id"] for record in records if record.extra.get("study_id")]
     return Source(
@@ -100,12 +101,6 @@ def _record(row: object, split: str, image_folder: Path, *, origin: str) -> Reco
         patient_id=json_id(fields.get("subjectid")) or None,
         extra={name: str(value) for name, value in others.items()},
     )
-
-
-def _attach(links: Mapping[str, PriorLink], records: list[Record]) -> None:
-    for record in records:
-        if link := links.get(record.id):
-            record.prior_id, record.progressions = link.prior_id, link.progressions
 
 
 def _reference_priors(

@@ -9,13 +9,14 @@ from recap.core.errors import RecapError, some_of
 from recap.core.files import decode_text, read_text
 from recap.core.studies.observations import FINDINGS
 from recap.core.tabular.cells import json_id, name_key
-from recap.core.tabular.reading import MAX_BYTES, read_table
-from recap.prepare.findings import find_label_columns, labels_in
+from recap.core.tabular.delimited import MAX_BYTES
+from recap.core.tabular.reading import read_table
+from recap.prepare.steps.labels.findings import find_label_columns, labels_in
 
 
 @dataclass(frozen=True)
 class LabelTable:
-    """The lists run in step, with an entry a row."""
+    """A label file's content. The lists are parallel, with an entry a row."""
 
     path: Path
     findings: tuple[str, ...]
@@ -26,7 +27,11 @@ class LabelTable:
 
 
 def read_label_table(path: Path) -> LabelTable:
-    lines, columns = _read_json_lines(path) if _starts_as_json(path) else _read_delimited(path)
+    if _starts_as_json(path):
+        lines, columns = _read_json_lines(path)
+    else:
+        table = read_table(path, required=(), optional=("id", "dicom_id", "study_id", *FINDINGS))
+        lines, columns = [row.line for row in table.rows], table.columns()
     headers, notes = find_label_columns(path, columns)
     if not headers:
         raise RecapError(
@@ -50,11 +55,6 @@ def _starts_as_json(path: Path) -> bool:
         return False
     with path.open("rb") as stream:
         return decode_text(stream.read(400)).lstrip().startswith("{")
-
-
-def _read_delimited(path: Path) -> tuple[list[int], dict[str, list[str]]]:
-    table = read_table(path, required=(), optional=("id", "dicom_id", "study_id", *FINDINGS))
-    return [row.line for row in table.rows], table.columns()
 
 
 def _read_json_lines(path: Path) -> tuple[list[int], dict[str, list[str]]]:

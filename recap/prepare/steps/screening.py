@@ -1,7 +1,7 @@
-"""What makes a record unusable: its id, its report or its images."""
+"""What makes a record unusable: its report or its images."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 from recap.core.console import progress
@@ -13,19 +13,6 @@ from recap.prepare.records import Record
 
 _DESCRIPTIONS = ("findings", "impression", "last_paragraph")
 _WORD = re.compile(r"[^\W_]")
-_HALF_CHARACTER = re.compile(r"[\ud800-\udfff]")  # JSON can spell these; UTF-8 cannot.
-
-
-def records_by_id(entries: Iterable[Record | Exclusion], exclusions: list[Exclusion]) -> dict[str, Record]:
-    records: dict[str, Record] = {}
-    for entry in entries:
-        if isinstance(entry, Exclusion):
-            exclusions.append(entry)
-        elif _HALF_CHARACTER.search("".join((entry.id, entry.report, *entry.extra.values()))):
-            exclusions.append(Exclusion(entry.origin, "bad row", "its text is not valid Unicode"))
-        elif (first := records.setdefault(entry.id, entry)) is not entry:
-            exclusions.append(Exclusion(entry.id, "duplicate id", f"{entry.origin}; kept {first.origin}"))
-    return records
 
 
 def report_fault(record: Record) -> Exclusion | None:
