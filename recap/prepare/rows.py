@@ -9,7 +9,7 @@ from pathlib import Path
 from recap.core.errors import RecapError, some_of
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.study import View
-from recap.core.studies.views import frontal_first, with_views_found
+from recap.core.studies.views import frontal_first
 from recap.core.tabular.reading import Table
 from recap.prepare.options import Unit
 from recap.prepare.records import Record
@@ -65,6 +65,8 @@ def _merge(rows: list[Record], unit: Unit | None) -> Iterator[Record | Exclusion
     listed = frontal_first(image for row in rows for image in row.images)
     distinct = list({image.path: image for image in reversed(listed)}.values())
     if len(distinct) > 1 and any(image.view is View.UNKNOWN for image in distinct):
+        from recap.dicom.header import with_views_found  # It loads pydicom.
+
         distinct = with_views_found(distinct)
     images = frontal_first(distinct)
     study = next(row for row in rows if not images or (row.images and row.images[0].path == images[0].path))

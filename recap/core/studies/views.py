@@ -32,12 +32,6 @@ def first_known_view(*values: str) -> View:
     return next((view for view in map(parse_view, values) if view is not View.UNKNOWN), View.UNKNOWN)
 
 
-def with_views_found(images: Sequence[StudyImage]) -> list[StudyImage]:
-    from recap.dicom import header
-
-    return header.with_views_found(images)
-
-
 def views_in_paths(paths: Sequence[str]) -> list[View]:
     """Of one study's images. Words that all the paths share name the patient or the folder, not the view."""
     words = [{word.lower() for word in _PATH_WORD.findall(path)} for path in paths]

@@ -127,11 +127,3 @@ def _day(text: str, order: DateOrder) -> str:
         raise ValueError(text)
     month, day = (*rest, 1, 1)[:2]
     return date(int(year), month, day).isoformat()[: 4 + 3 * len(rest)]
-
-
-def is_later(time: str | None, other: str | None) -> bool:
-    """Of two ISO times, as precisely as both are given: 2020 is neither before nor after a day of 2020."""
-    if not (time and other):
-        return False
-    has_seconds = min(len(time), len(other)) >= len("2020-03-04T05:06:07")
-    return time > other if has_seconds else time[: len(other)] > other[: len(time)]

@@ -35,7 +35,8 @@ def read_rows(path: Path, headers: Sequence[str]) -> Iterator[tuple[int, list[st
     csv.field_size_limit(MAX_BYTES)
     start, separator = _find_header(text, headers)
     line, text = text.count("\n", 0, start) + 1, text[start:]
-    _check_quotes(path, text, separator, first_line=line)
+    if '"' in text:
+        _check_quotes(path, text, separator, first_line=line)
     frame = pd.read_csv(
         io.StringIO(text),
         sep=separator,
@@ -48,10 +49,12 @@ def read_rows(path: Path, headers: Sequence[str]) -> Iterator[tuple[int, list[st
         on_bad_lines=lambda cells: [_NUL.join(cells)],  # A row that is too wide stays whole, in its first cell.
     )
     for row in frame.to_numpy():
-        joined = _NUL.join([cell for cell in row.tolist() if isinstance(cell, str)])
-        if any(cells := [cell.strip() for cell in joined.split(_NUL)]):
-            yield line, cells
-        line += joined.count("\n") + 1
+        cells = row.tolist()
+        if not isinstance(cells[-1], str):  # pandas has padded it.
+            cells = [part for cell in cells if isinstance(cell, str) for part in cell.split(_NUL)]
+        if any(stripped := list(map(str.strip, cells))):
+            yield line, stripped
+        line += "".join(cells).count("\n") + 1
 
 
 def _read_text(path: Path) -> str:

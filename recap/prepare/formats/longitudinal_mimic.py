@@ -8,8 +8,8 @@ from typing import Any
 
 from recap.core.errors import RecapError
 from recap.core.studies.corpus import Exclusion
+from recap.core.studies.timeline import is_before
 from recap.core.tabular.cells import json_fields, parse_split
-from recap.core.tabular.dates import is_later
 from recap.prepare.mimic.places import find_files, folders_below
 from recap.prepare.mimic.release import Exam, Release, find_table, read_release, release_near
 from recap.prepare.mimic.reports import Report, find_reports, read_reports
@@ -58,7 +58,7 @@ def _official_pairs(release: Release, reports_path: Path) -> Iterator[Record | E
             histories[exam.patient_id].append(exam)
     for exams in histories.values():
         first = min(exam.time or "" for exam in exams)
-        follow_ups = {exam.id for exam in exams if is_later(exam.time, first)}
+        follow_ups = {exam.id for exam in exams if is_before(first, exam.time)}
         for exam in exams:
             if follow_ups:
                 yield record_of(exam, reports[exam.id], prior_only=exam.id not in follow_ups)

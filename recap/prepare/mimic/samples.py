@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from recap.core.studies.corpus import Exclusion
-from recap.core.tabular.dates import is_later
+from recap.core.studies.timeline import is_before
 from recap.prepare.mimic.release import Exam
 from recap.prepare.mimic.reports import Report
 from recap.prepare.records import Record
@@ -44,4 +44,4 @@ def pair_fault(current: Exam, prior: Exam) -> str | None:
         return "prior of another patient"
     if prior is current:
         return "prior is the study itself"
-    return "prior is a later study" if is_later(prior.time, current.time) else None
+    return "prior is a later study" if is_before(current.time, prior.time) else None

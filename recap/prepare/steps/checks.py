@@ -8,7 +8,7 @@ from pathlib import Path
 from recap.core.console import warn
 from recap.core.errors import RecapError, some_of
 from recap.core.studies.study import View
-from recap.core.tabular.dates import is_later
+from recap.core.studies.timeline import is_before
 from recap.prepare.records import Record
 from recap.reports.labellers.rules import mentions
 
@@ -23,7 +23,7 @@ _VERDICT = re.compile(
 
 def count_overruled_dates(records: Mapping[str, Record]) -> dict[str, int]:
     """Only an order or a file of priors that the user named can put a later date first."""
-    origins = [r.origin for r in records.values() if r.prior_id and is_later(records[r.prior_id].time, r.time)]
+    origins = [r.origin for r in records.values() if r.prior_id and is_before(r.time, records[r.prior_id].time)]
     description = "follow-ups whose prior has a later date"
     if origins:
         warn(f"{description}: {len(origins):,} ({some_of(origins, 3)}). If the dates are right, name no order.")

@@ -5,7 +5,6 @@ import pytest
 
 from recap.core.errors import RecapError
 from recap.core.studies.study import View
-from recap.core.tabular.dates import is_later
 from recap.prepare.mimic import archives, reports
 from recap.prepare.mimic.times import study_time
 from recap.prepare.options import ReaderOptions
@@ -129,10 +128,3 @@ def test_archives_have_limits(download, tmp_path, monkeypatch):
 )
 def test_study_time(date, clock, expected):
     assert study_time(date, clock) == expected
-
-
-def test_only_a_known_order_is_later():
-    assert is_later("2180-05-06T10:00:00.500000", "2180-05-06T10:00:00")
-    assert is_later("2180-05-07", "2180-05-06T10:00:00")
-    assert not is_later("2180-05-06T10:00:00", "2180-05-06")
-    assert not is_later("2180-05-06", None)

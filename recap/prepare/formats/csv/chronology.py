@@ -7,8 +7,9 @@ from itertools import pairwise
 
 from recap.core.errors import RecapError
 from recap.core.studies.corpus import Exclusion
+from recap.core.studies.timeline import is_before
 from recap.core.tabular.cells import is_blank, name_key, parse_number
-from recap.core.tabular.dates import AmbiguousDateError, DateOrder, is_later, parse_date, parse_dates, parse_times
+from recap.core.tabular.dates import AmbiguousDateError, DateOrder, parse_date, parse_dates, parse_times
 from recap.core.tabular.reading import Table
 
 _DATE_HEADER = re.compile("date|datum|fecha|time")
@@ -77,9 +78,9 @@ def _order_refines_dates(table: Table, times: Mapping[int, str]) -> bool:
         latest = ""
         for (order, time), (next_order, next_time) in pairwise(sorted(own)):
             latest = max(latest, time)
-            if is_later(latest, next_time) or (order == next_order and is_later(next_time, time)):
+            if is_before(next_time, latest) or (order == next_order and is_before(time, next_time)):
                 return False
-            settles |= order < next_order and not is_later(next_time, time)
+            settles |= order < next_order and not is_before(time, next_time)
     return settles
 
 
