@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from recap.reports.deidentification.words import is_clinical
+from recap.reports.labellers.lexicon import is_clinical
 from recap.reports.sections.mimic import LAST_PARAGRAPH, MAIN_SECTIONS, PREAMBLE, parse_sections, target_of
 
 _SPELLINGS = {
