@@ -1,8 +1,5 @@
 """Loading and saving transformers' vision models. A missing tensor is an error, never a random start."""
 
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
@@ -12,7 +9,8 @@ import torch
 from safetensors import SafetensorError
 
 from recap.core.errors import RecapError, some_of
-from recap.core.pretrained import locate_pretrained
+from recap.core.files import read_json
+from recap.core.pretrained import locate_pretrained, quiet
 from recap.core.settings.schema import EncoderSettings
 from recap.core.training.kernels import attend, use_quick_linears
 
@@ -26,22 +24,6 @@ class Normalisation:
 
     mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     std: tuple[float, ...] = (0.5, 0.5, 0.5)
-
-
-@contextmanager
-def quiet() -> Iterator[None]:
-    """transformers' bars and load reports would bury our own messages."""
-    from transformers.utils import logging
-
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
 
 
 def load_backbone(name: str, *, needs_pooler: bool, exact: bool = False) -> Backbone:
@@ -144,16 +126,12 @@ def scratch_backbone(settings: EncoderSettings) -> Backbone:
 
 def _processor(name: str) -> dict[str, Any]:
     """Read from its file, because transformers' image processors need torchvision."""
-    from transformers.utils import cached_file
-
-    source = locate_pretrained(name)
-    try:
-        return json.loads(Path(cached_file(source, "preprocessor_config.json")).read_text(encoding="utf-8"))
-    except OSError:
-        if Path(name).is_dir():
-            return {}
-        cure = "Check the connection" if source == name else f"Copy it into {source}"
-        raise RecapError(f"The preprocessor_config.json of {name} cannot be fetched. {cure}.") from None
+    source = Path(locate_pretrained(name))
+    if (path := source / "preprocessor_config.json").exists():
+        return read_json(path)
+    if Path(name).is_dir():
+        return {}
+    raise RecapError(f"The preprocessor_config.json of {name} cannot be fetched. Copy it into {source}.")
 
 
 def published_size(name: str, model: Backbone) -> int:
