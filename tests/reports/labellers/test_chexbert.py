@@ -7,7 +7,7 @@ import torch
 
 from recap.core.errors import RecapError
 from recap.reports.labellers import load_labeller
-from recap.reports.labellers.chexbert.network import Network
+from recap.reports.labellers.chexbert.model import load_chexbert
 from tests.invented.chexbert import VOCABULARY, invent_tensors, write_checkpoint
 
 REPORTS = ["No pleural effusion.", "Left opacity and edema. " * 9, "", "The heart is normal.", "Tube at 4.5 cm \ud800"]
@@ -23,7 +23,7 @@ def labeller(folder, **options):
     return load_labeller(f"chexbert:{write_checkpoint(folder, **options)}")
 
 
-def test_the_encoder_is_bert():
+def test_the_encoder_is_bert_whatever_the_padding(tmp_path):
     from transformers import BertConfig, BertModel
 
     tensors = invent_tensors(width=128)
@@ -32,7 +32,14 @@ def test_the_encoder_is_bert():
     bert = BertModel.from_pretrained(None, config=BertConfig(vocab_size=len(VOCABULARY), **sizes), state_dict=saved)
     rows = [[2, 9, 8, 30, 41, 3], [2, 3], [2, 50, 3]]
     alone = torch.stack([bert(torch.tensor([row])).last_hidden_state[0, 0] for row in rows])
-    assert torch.allclose(Network(tensors, torch.device("cpu")).encode(rows), alone, atol=1e-4)
+    model = load_chexbert(write_checkpoint(tmp_path, tensors=tensors), torch.device("cpu"))
+    assert torch.allclose(model.encode(rows), alone, atol=1e-4)
+
+
+def test_labelling_is_silent_and_leaves_the_random_state_alone(tmp_path, capfd):
+    before = torch.get_rng_state()
+    labeller(tmp_path).label(REPORTS)
+    assert torch.equal(torch.get_rng_state(), before) and capfd.readouterr() == ("", "")
 
 
 def test_classes_are_blank_positive_negative_uncertain(tmp_path):
@@ -88,6 +95,8 @@ def test_a_damaged_cache_costs_only_a_warning(tmp_path, cache, capsys):
         ({"bert.embeddings.word_embeddings.weight": None}, "not CheXbert's"),
         ({"bert.embeddings.token_type_ids": torch.zeros(4)}, "unexpected tensors: bert.embeddings.token_type_ids"),
         ({"linear_heads.2.bias": torch.zeros(2)}, "wrong shape: linear_heads.2.bias"),
+        ({"bert.encoder.layer.1.output.dense.bias": None}, "lacks bert.encoder.layer.1.output.dense.bias"),
+        ({"bert.pooler.dense.weight": torch.zeros(3, 3)}, "wrong shape: bert.pooler.dense.weight"),
         ({"linear_heads.2.bias": Fraction(1, 2)}, "tensors alone"),
         ({"bert.embeddings.word_embeddings.weight": torch.zeros(9, 32)}, "was trained with 9"),
     ],
@@ -107,9 +116,12 @@ def test_a_checkpoint_that_is_cut_short_is_refused(tmp_path, length):
 
 
 def test_the_hub_is_asked_for_the_published_file(tmp_path, monkeypatch):
-    served = {("StanfordAIMI/RRG_scorers", "chexbert.pth"): str(write_checkpoint(tmp_path))}
+    served = {("StanfordAIMI/RRG_scorers", "chexbert.pth"): write_checkpoint(tmp_path).parent}
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *file: None)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda *file: served[file])
+    monkeypatch.setattr("recap.core.pretrained._probe", lambda *_: None)
+    monkeypatch.setattr(
+        "huggingface_hub.snapshot_download", lambda name, *, allow_patterns, **_: served[name, *allow_patterns]
+    )
     assert load_labeller("chexbert").name == load_labeller(f"chexbert:{tmp_path}").name
     (tmp_path / "vocab.txt").unlink()
     with pytest.raises(RecapError, match=r"vocab.txt of google-bert/bert-base-uncased cannot be fetched.*beside"):

@@ -1,4 +1,4 @@
-"""Labels on disk, by the hash of the text. No report text is stored."""
+"""CheXbert's labels on disk, by the hash of the text. No report text is stored."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ def forget_reports(reports: Collection[str]) -> None:
 
 
 class LabelCache:
-    """`identity` names all else that the labels depend on. A cache that fails costs time, never a result."""
+    """An SQLite file for each `identity` (weights and vocabulary). A cache that fails costs time, never a result."""
 
     def __init__(self, identity: str) -> None:
         self._path = user_cache() / f"{identity}{_SUFFIX}"
