@@ -9,5 +9,5 @@ To add a format, put one file or folder in formats/: `my_set.py` is `recap prepa
 `read(source: Path, options: ReaderOptions) -> Source`, and `ACCEPTS`, the fields of `ReaderOptions` that it uses.
 formats/iu_kaggle.py is a short example. Then name it in the help of recap/cli/prepare.py.
 
-Readers share rows.py (tables with a row an image), mimic/ (PhysioNet's downloads) and hospital/ (PACS and RIS exports).
+Readers share rows.py (tables with a row an image) and mimic/ (MIMIC-CXR and the data sets that annotate it).
 """
