@@ -106,7 +106,7 @@ def build_corpus(source: Source, labels: Path | None, labeller_name: str, keep_c
             notes |= check_reports_describe([r.report for r in cohort.targets() if r.labels is None], source.path)
         labelled_by, label_notes = label_reports(records.values(), labeller, given_by=labelled_by, given=findings)
         notes |= label_notes
-    progressions = fill_progressions(records, given_by=source.progressions or source.priors)
+    progressions = fill_progressions(records, given_by=source.priors)
 
     provenance = Provenance(
         format=source.format,

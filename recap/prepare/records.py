@@ -70,13 +70,12 @@ class Source:
     labels: str | None = None  # Who labelled the records, if they come with labels.
     findings: tuple[str, ...] = ()  # Those that it labels.
     priors: str = "none"  # "time" or "order" has the builder link them. Anything else names who set `prior_id`.
-    progressions: str | None = None  # Who stated the records' progressions, if not whoever named the priors.
     completes_splits: bool = False  # If val or test is empty, training patients are drawn to fill it.
     notes: Mapping[str, int] = field(default_factory=dict)  # Counts of oddities that exclude nothing, by description.
     images_checked: bool = False  # The reader has left out what `check_image` refuses.
     users_own: bool = False  # No published data set, so nobody relies on its split staying as it is.
     # What messages call a study by. A hospital's ids and paths identify patients, and must stay out of logs.
-    named_by: Literal["id", "origin", "nothing"] = "id"
+    named_by: Literal["id", "nothing"] = "id"
 
     @property
     def has_reports(self) -> bool:

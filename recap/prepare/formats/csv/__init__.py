@@ -100,7 +100,6 @@ def read(source: Path, options: ReaderOptions) -> Source:
         priors="order" if by_order else "time" if times else "none",
         completes_splits=True,
         users_own=True,
-        named_by="origin",
         notes={
             **unused,
             SCRUBBED: sum(text != raw for (_, raw), text in scrubbed.items()),
