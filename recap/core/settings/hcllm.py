@@ -39,10 +39,16 @@ class HistoryInputs(StrEnum):
 
 
 class LanguageModelSettings(Section):
-    name: str = "meta-llama/Llama-2-7b-chat-hf"  # A hub id or a folder.
+    """The frozen language model and its prompt."""
+
+    name: str = "meta-llama/Llama-2-7b-chat-hf"
+    """A hub id or a folder."""
     prompt: str = "Human: <Img>{image}</Img> Write the radiology report of this chest X-ray.{history}\nAssistant:"
-    max_prior_length: PositiveInt = 100  # Tokens of the prior report.
-    vocabulary: Literal["all", "reports"] = "all"  # `reports`: it writes only tokens of the training reports.
+    """Holds `{image}` and `{history}`."""
+    max_prior_length: PositiveInt = 100
+    """Tokens of the prior report."""
+    vocabulary: Literal["all", "reports"] = "all"
+    """`reports`: write only tokens of the training reports."""
 
     @field_validator("prompt")
     @classmethod
@@ -53,35 +59,60 @@ class LanguageModelSettings(Section):
 
 
 class ProjectionSettings(Section):
-    class_token: bool = False  # Put the image's class token in the prompt, before its patches.
-    rank: PositiveInt | None = None  # Read only this many features of each token, found by regression on the reports.
+    """From image tokens to the language model's embeddings."""
+
+    class_token: bool = False
+    """Put the class token before the patches."""
+    rank: PositiveInt | None = None
+    """Read only this many features of a token, found by regression."""
 
 
 class LoraSettings(Section):
-    rank: PositiveInt | None = None  # Where the encoder is tuned, tune only adapters of this rank.
+    """Low-rank adapters on the encoder."""
+
+    rank: PositiveInt | None = None
+    """Tune only adapters of this rank."""
     alpha: PositiveInt = 16
+    """Their scale."""
     dropout: Share = 0.1
+    """Their dropout."""
 
 
 class HcllmTrainingSettings(TrainingSettings):
+    """HC-LLM's one training."""
+
     batch_size: PositiveInt = 4
     tune_encoder: bool = False
     weight_decay: Annotated[float, Field(ge=0)] = 0.01
     length_buckets: PositiveInt = 1
+    """Batches drawn together and sorted by length."""
     select_by: Literal["bleu_4", "loss"] = "bleu_4"
-    validation_studies: PositiveInt | None = None  # Validate on only this many, evenly spread.
+    """The validation figure that picks the epoch."""
+    validation_studies: PositiveInt | None = None
+    """Validate on only this many."""
 
 
 class HcllmGenerationSettings(Section):
-    history: bool = True  # False tests the model on the current image alone.
+    """HC-LLM's decoding."""
+
+    history: bool = True
+    """False tests on the current image alone."""
     beams: PositiveInt = 3
-    min_length: NonNegativeInt = 80  # In tokens, like the next.
+    """Beam width; 1 is greedy."""
+    min_length: NonNegativeInt = 80
+    """Fewest tokens of a draft."""
     max_length: PositiveInt = 120
+    """Most tokens of a draft."""
     no_repeat_ngram: NonNegativeInt = 0
+    """No n-gram of this length repeats; 0 allows any."""
     repetition_penalty: PositiveFloat = 2.0
+    """As in transformers."""
     length_penalty: float = 2.0
-    ban_false_priors: bool = True  # A draft makes no comparison unless the prompt holds the prior image.
+    """Exponent of the length that divides a beam's score."""
+    ban_false_priors: bool = True
+    """No comparison unless the prompt holds the prior image."""
     batch_size: PositiveInt = 16
+    """Studies drafted at once."""
 
     @model_validator(mode="after")
     def _lengths_in_order(self) -> Self:
@@ -91,11 +122,14 @@ class HcllmGenerationSettings(Section):
 
 
 class HcllmSettings(Section):
+    """All settings of an HC-LLM model and of the run that trains it."""
+
     kind: Literal["hcllm"] = "hcllm"
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
     cleaner: CleanerName = "clinical"
     max_length: Annotated[int, Field(ge=2)] = 100  # Tokens of a target, with its end token.
     inputs: HistoryInputs = HistoryInputs.PRIOR_REPORT
+    """What the prompt holds of the prior study."""
     precision: Precision = "fast"
     limit: PositiveInt | None = None
     protocol: str = "full"

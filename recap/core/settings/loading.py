@@ -10,17 +10,15 @@ from pydantic import ValidationError
 from recap.core.errors import RecapError, unknown_name
 from recap.core.files import read_text
 from recap.core.settings.hcllm import HcllmSettings
+from recap.core.settings.options import PRESETS, preset_names
+from recap.core.settings.requirements import idle_settings
 from recap.core.settings.schema import Settings
 
 AnySettings = Settings | HcllmSettings
 KindSettings = TypeVar("KindSettings", bound=AnySettings)
 
-_PRESETS = Path(__file__).parent / "presets"
+_REMOVED = ("stage1.max_grad_norm", "stage2.max_grad_norm", "training.max_grad_norm")
 _SCHEMAS: dict[str, type[AnySettings]] = {"recap": Settings, "hcllm": HcllmSettings}
-
-
-def preset_names() -> list[str]:
-    return sorted(path.stem for path in _PRESETS.glob("*.toml"))
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
@@ -85,12 +83,17 @@ def parse_overrides(overrides: Iterable[str]) -> dict[str, Any]:
     return changes
 
 
+def without_removed(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored models, and presets that `recap settings` printed, name every setting of their release."""
+    return {key: value for key, value in values.items() if key not in _REMOVED}
+
+
 def load_any_settings(preset: str, overrides: Iterable[str] = ()) -> AnySettings:
     """`preset` is a name, or the path of a TOML file of the same form."""
     if preset.endswith(".toml"):
         path = Path(preset)
     elif preset in preset_names():
-        path = _PRESETS / f"{preset}.toml"
+        path = PRESETS / f"{preset}.toml"
     else:
         raise unknown_name("preset", preset, preset_names())
     try:
@@ -99,7 +102,15 @@ def load_any_settings(preset: str, overrides: Iterable[str] = ()) -> AnySettings
         raise RecapError(f"{path} is not valid TOML: {error}.") from None
     except RecursionError:
         raise RecapError(f"{path} is nested too deeply to be a preset. Check the path.") from None
-    return updated(defaults_for(values), values | parse_overrides(overrides))
+    defaults, values, changes = defaults_for(values), without_removed(values), parse_overrides(overrides)
+    settings = updated(defaults, values | changes)
+    before, after = as_flat(defaults) | values, as_flat(settings)
+    idle = idle_settings(after)
+    # A preset's own value is not at fault where an override switched its feature off.
+    for key in [*changes, *(key for key in idle_settings(before) if key in values)]:
+        if key in idle and after[key] != (before if key in changes else as_flat(defaults))[key]:
+            raise RecapError(f"Setting {key} would do nothing here: it needs {idle[key]}. Leave it out, or set that.")
+    return settings
 
 
 def load_settings(preset: str, overrides: Iterable[str] = ()) -> Settings:

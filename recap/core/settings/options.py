@@ -5,13 +5,15 @@ from typing import Annotated
 
 import typer
 
+PRESETS = Path(__file__).parent / "presets"
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
 CorpusArgument = Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by `recap prepare`.")]
-PresetOption = Annotated[
-    str,
-    typer.Option(
-        metavar="NAME", help="demo, cpu, cpu-pretrain, best, paper-mimic-cxr, paper-mimic-abn, or a TOML file."
-    ),
-]
+PresetOption = Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(preset_names())}, or a TOML file.")]
 SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeat for more. See `recap settings`."),

@@ -32,7 +32,9 @@ SCRATCH = "scratch"
 
 
 class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    """A group of settings: immutable, strict about names, and described by its attributes' docstrings."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
 
 
 class Ablation(StrEnum):
@@ -58,103 +60,178 @@ class Ablation(StrEnum):
 
 
 class GraphSettings(Section):
+    """The disease progression graph (Section 2.2)."""
+
     top_k: PositiveInt = 30
-    min_word_count: PositiveInt = 50  # Sentences that must hold a word for it to be a spatial entity.
-    min_spatial_count: PositiveInt = 200  # Sentences that must hold both an observation and a word.
-    min_temporal_count: PositiveInt = 1  # Units that must hold an observation, a progression and a word.
-    temporal_unit: Literal["report", "sentence"] = "report"  # Within which temporal words are counted.
-    triples: str | None = None  # A graph file or the original's triples.json, to use in place of counting.
+    """Words kept for each observation and relation, by PMI. The paper's K."""
+    min_word_count: PositiveInt = 50
+    """Sentences that must hold a word for it to be a spatial entity."""
+    min_spatial_count: PositiveInt = 200
+    """Sentences that must hold both an observation and a word."""
+    min_temporal_count: PositiveInt = 1
+    """Units that must hold an observation, a progression and a word."""
+    temporal_unit: Literal["report", "sentence"] = "report"
+    """Within which temporal words are counted."""
+    triples: str | None = None
+    """A graph file or the original's triples.json, in place of counting."""
 
 
 class ScratchSettings(Section):
     """The size of the ViT that `encoder.name = "scratch"` trains from random weights."""
 
     width: PositiveInt = 64
+    """Hidden size of the scratch ViT."""
     layers: PositiveInt = 3
+    """Its blocks."""
     heads: PositiveInt = 4
+    """Its attention heads."""
     patch_size: PositiveInt = 8
+    """Its patches' side in pixels."""
 
 
 class EncoderSettings(Section):
-    name: str = "google/vit-base-patch16-224-in21k"  # A hub id, a folder, "scratch", or module:Class.
+    """The vision encoder (Section 3.1)."""
+
+    name: str = "google/vit-base-patch16-224-in21k"
+    """A hub id, a folder, `scratch`, or `module:Class`."""
     image_size: PositiveInt | Literal["own"] = 224
-    views: Annotated[int, Field(ge=1, le=2)] = 1  # 2 adds the lateral view, where a study has one.
-    tuned_layers: PositiveInt | None = None  # Where the encoder is tuned, only this many of its last blocks are.
-    finding_grid: PositiveInt | None = None  # Stage 1 reads the patches, averaged to this many a side.
-    pooling: Literal["pooler", "class_mean_max"] = "pooler"  # What Stage 1's heads read.
-    token_grid: PositiveInt | None = None  # Average the patches down to this many a side for Stage 2.
+    """Pixels a side; `own` is the encoder's published size."""
+    views: Annotated[int, Field(ge=1, le=2)] = 1
+    """2 adds the lateral view, where a study has one."""
+    tuned_layers: PositiveInt | None = None
+    """Tune only this many of the last blocks."""
+    finding_grid: PositiveInt | None = None
+    """Stage 1 reads the patches, averaged to this many a side."""
+    pooling: Literal["pooler", "class_mean_max"] = "pooler"
+    """The image's summary vector."""
+    token_grid: PositiveInt | None = None
+    """Average the patches to this many a side for the text model."""
     scratch: ScratchSettings = ScratchSettings()
 
 
 class TrainingSettings(Section):
+    """The optimiser and schedule of any training."""
+
     epochs: PositiveInt = 5
+    """Passes over the training split."""
     max_steps: PositiveInt | None = None
+    """Train for this many steps, in place of `epochs`."""
     batch_size: PositiveInt = 32
-    micro_batch_size: PositiveInt | None = None  # Studies in memory at once; gradients add up to the batch's.
+    """Studies a step, over all processes."""
+    micro_batch_size: PositiveInt | None = None
+    """Studies in memory at once; gradients accumulate."""
     learning_rate: PositiveFloat = 1e-4
-    tune_encoder: bool = True  # A frozen encoder's features are computed once.
+    """AdamW's peak rate, outside the encoder."""
+    tune_encoder: bool = True
+    """Otherwise its features are computed once and cached."""
     encoder_learning_rate: PositiveFloat = 1e-4
+    """The encoder's peak rate."""
     weight_decay: NonNegativeFloat = 0.0
+    """AdamW's."""
     warmup_share: Share = 0.0
-    max_grad_norm: PositiveFloat = 1.0
-    validate_every: PositiveInt = 1  # Epochs. The last is always validated.
+    """Share of steps of linear warm-up; a linear decay follows."""
+    validate_every: PositiveInt = 1
+    """Epochs between validations. The last is always validated."""
     checkpoint_seconds: NonNegativeFloat = 300.0
+    """Time between checkpoints."""
 
 
 class Stage1Settings(TrainingSettings):
+    """Observation and progression prediction (Section 3.2)."""
+
     batch_size: PositiveInt = 128
-    augmentation: Augmentation = "paper"  # Applies only while the encoder is tuned.
-    detection_weight: PositiveFloat = 3.0  # The paper's alpha_d.
+    augmentation: Augmentation = "paper"
+    """`paper` crops and flips; `shift` keeps left and right."""
+    detection_weight: PositiveFloat = 3.0
+    """Weight of mentioned findings in the detection loss. The paper's alpha_d."""
     thresholds: Literal["fixed", "prevalence", "expected_f1"] = "fixed"
-    mention_rate: PositiveFloat = 1.0  # Unless `fixed`, detect findings this many times as often as reports do.
-    finding_rate: PositiveFloat = 1.0  # Above 1, more findings are called present: recall for precision.
-    progression_head: Literal["study", "finding"] = "study"  # `finding` compares the two images' patches.
+    """0.5, or chosen on held-out studies."""
+    mention_rate: PositiveFloat = 1.0
+    """Mention findings this many times as often as reports do."""
+    finding_rate: PositiveFloat = 1.0
+    """Above 1, more findings are called present."""
+    progression_head: Literal["study", "finding"] = "study"
+    """`finding` compares the two images' patches, for each finding."""
     select_by: Literal["macro_f1", "auroc"] = "macro_f1"
-    folds: Annotated[int, Field(ge=1, le=20)] = 1  # Above 1, a frozen encoder's heads are cross-validated.
-    chance_test: bool = True  # A finding that held-out studies cannot tell from chance is not assessed.
+    """The validation figure that picks the epoch."""
+    folds: Annotated[int, Field(ge=1, le=20)] = 1
+    """Above 1, thresholds and tests come from cross-validation."""
+    chance_test: bool = True
+    """Leave out what held-out studies cannot tell from chance."""
 
 
 class ConstraintSettings(Section):
     """The weights of HC-LLM's three constraints. Its paper has 1, 0.8 and 1."""
 
     similarity: NonNegativeFloat = 0.0
+    """Weight of HC-LLM's similarity constraint."""
     contrastive: NonNegativeFloat = 0.0
+    """Weight of its contrastive constraint."""
     structural: NonNegativeFloat = 0.0
+    """Weight of its structural constraint."""
     temperature: PositiveFloat = 0.07
+    """Of the contrastive constraint."""
 
     def __bool__(self) -> bool:
         return bool(self.similarity or self.contrastive or self.structural)
 
 
 class HistorySettings(Section):
-    priors: Annotated[int, Field(ge=1, le=8)] = 1  # How many earlier studies Stage 2 reads.
-    elapsed: bool = False  # Tell it the time since each.
-    rewrite_first_visits: bool = False  # Take the comparisons out of a training report that has no prior.
-    dropout: Share = 0.0  # The chance that a follow-up is trained on as a first visit.
-    partial_dropout: Share = 0.0  # The chance that its priors lose their images, or else their reports.
+    """What Stage 2 reads of earlier studies."""
+
+    priors: Annotated[int, Field(ge=1, le=8)] = 1
+    """How many earlier studies Stage 2 reads."""
+    elapsed: bool = False
+    """Tell it the time since each."""
+    rewrite_first_visits: bool = False
+    """Take comparisons out of training reports that have no prior."""
+    dropout: Share = 0.0
+    """Probability that a follow-up is trained on as a first visit."""
+    partial_dropout: Share = 0.0
+    """Probability that its priors lose their images, or else their reports."""
 
 
 class Stage2Settings(TrainingSettings):
+    """The report generator (Section 3.3)."""
+
     epochs: PositiveInt = 10
     encoder_learning_rate: PositiveFloat = 5e-5
     width: PositiveInt = 768
+    """Hidden size."""
     heads: PositiveInt = 8
+    """Attention heads."""
     feed_forward_width: PositiveInt = 768
+    """Inner size of feed-forward layers."""
     encoder_layers: PositiveInt = 3
+    """Of each of the two encoders."""
     decoder_layers: PositiveInt = 3
+    """Of the decoder."""
     graph_layers: PositiveInt = 3
+    """Of the R-GCN."""
     positions: PositiveInt = 1024
-    initial_deviation: PositiveFloat = 0.02  # BART's, for width 768; a narrow network learns sooner from more.
+    """The longest sequence of image and text tokens."""
+    initial_deviation: PositiveFloat = 0.02
+    """Of random weights; a narrow network learns sooner from more."""
     dropout: Share = 0.1
-    inner_dropout: Share = 0.1  # On attention weights and feed-forward activations.
-    neighbour_weight: NonNegativeFloat = 2.0  # The paper's gamma.
-    reasoning_scale: PositiveFloat = 1.0  # Multiplies PrR's scores before tanh, which otherwise soon saturates.
-    gate_loss_weight: NonNegativeFloat = 0.5  # The paper's lambda.
-    spliced_share: NonNegativeFloat = 0.0  # Extra training studies per first visit (stage2/data/sentence_mixing.py).
-    reads_negatives: bool = True  # Off, it is told only what is present or has changed.
-    length_buckets: PositiveInt = 1  # Batches drawn together and sorted by length, to spare padding.
+    """On embeddings and residual branches."""
+    inner_dropout: Share = 0.1
+    """On attention weights and feed-forward activations."""
+    neighbour_weight: NonNegativeFloat = 2.0
+    """Weight of a node's neighbours in PrR. The paper's gamma."""
+    reasoning_scale: PositiveFloat = 1.0
+    """Multiplies PrR's scores before tanh, which otherwise saturates."""
+    gate_loss_weight: NonNegativeFloat = 0.5
+    """Weight of the graph gate's loss. The paper's lambda."""
+    spliced_share: NonNegativeFloat = 0.0
+    """Sentence-mixing augmentation: extra studies per first visit."""
+    reads_negatives: bool = True
+    """Off, it is told only what is present or has changed."""
+    length_buckets: PositiveInt = 1
+    """Batches drawn together and sorted by length, to spare padding."""
     select_by: Literal["bleu_4", "loss"] = "bleu_4"
-    extra_loss: str | None = None  # module:Class (docs/extending.md).
+    """The validation figure that picks the epoch."""
+    extra_loss: str | None = None
+    """A loss of your own, as `module:Class`."""
     constraints: ConstraintSettings = ConstraintSettings()
 
     @model_validator(mode="after")
@@ -165,19 +242,30 @@ class Stage2Settings(TrainingSettings):
 
 
 class GenerationSettings(Section):
+    """Decoding. Changing these trains nothing."""
+
     beams: PositiveInt = 4
-    no_repeat_ngram: NonNegativeInt = 3  # 0 allows any repetition.
+    """Beam width; 1 is greedy."""
+    no_repeat_ngram: NonNegativeInt = 3
+    """No n-gram of this length repeats; 0 allows any."""
     length_penalty: float = 1.0
-    guidance: NonNegativeFloat = (
-        0.0  # How hard drafts are pushed to state the findings (stage2/decoding/logits_processors.py).
-    )
-    ban_false_priors: bool = True  # A draft that was given no prior makes no comparison.
-    ban_unknown: bool = True  # No draft holds the unknown token or a redaction.
-    samples: NonNegativeInt = 0  # Further candidates, among which the draft is chosen (stage2/decoding/mbr.py).
-    compose: bool = False  # Put the draft together from their sentences (stage2/decoding/sentence_mbr.py).
-    agreement_weight: NonNegativeFloat = 0.3  # What each disagreement with Stage 1 costs a candidate.
+    """Exponent of the length that divides a beam's score."""
+    guidance: NonNegativeFloat = 0.0
+    """Strength of classifier-free guidance towards Stage 1's findings."""
+    ban_false_priors: bool = True
+    """A draft that was given no prior makes no comparison."""
+    ban_unknown: bool = True
+    """No draft holds the unknown token or a redaction."""
+    samples: NonNegativeInt = 0
+    """Sampled candidates for minimum Bayes risk (MBR) decoding."""
+    compose: bool = False
+    """Apply MBR to the candidates' sentences."""
+    agreement_weight: NonNegativeFloat = 0.3
+    """What each disagreement with Stage 1 costs a candidate."""
     batch_size: PositiveInt = 16
-    operating_point: str = BEST_F1  # Or precision=P or recall=R, of each finding (docs/stage1.md).
+    """Studies drafted at once."""
+    operating_point: str = BEST_F1
+    """`f1`, `precision=P` or `recall=R`, for each finding."""
 
     @field_validator("operating_point")
     @classmethod
@@ -187,17 +275,30 @@ class GenerationSettings(Section):
 
 
 class Settings(Section):
+    """All settings of a RECAP model and of the run that trains it."""
+
     kind: Literal["recap"] = "recap"
+    """The model: `recap` or `hcllm`."""
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """Of all randomness."""
     cleaner: CleanerName = "clinical"
-    min_count: PositiveInt = 10  # Training patients whose reports must hold a word; under compatibility, occurrences.
+    """How reports become tokens."""
+    min_count: PositiveInt = 10
+    """Training patients who must have a word; under `compatibility`, occurrences."""
     max_length: Annotated[int, Field(ge=3)] = 104
-    compatibility: bool = False  # Reproduce the accidents of the authors' program (docs/model.md).
+    """Tokens of a report."""
+    compatibility: bool = False
+    """Reproduce the accidents of the authors' program."""
     ablation: Ablation = Ablation.NONE
+    """A variant of the paper's Table 4."""
     precision: Precision = "fp32"
-    limit: PositiveInt | None = None  # A trial: only this many studies of each split.
-    protocol: str = "full"  # How a run scores its test drafts.
-    labeller: str = "rules"  # Who labels them.
+    """`fast` is bfloat16 where the hardware has it."""
+    limit: PositiveInt | None = None
+    """A trial on this many studies of each split."""
+    protocol: str = "full"
+    """How the test drafts are scored."""
+    labeller: str = "rules"
+    """What labels them."""
     graph: GraphSettings = GraphSettings()
     encoder: EncoderSettings = EncoderSettings()
     stage1: Stage1Settings = Stage1Settings()

@@ -8,7 +8,7 @@ from typing import Any
 from recap.core.errors import RecapError, some_of
 from recap.core.extensions import is_extension
 from recap.core.files import damage_reported, read_json, read_versioned, write_versioned
-from recap.core.settings.loading import AnySettings, as_flat, defaults_for, flatten, updated
+from recap.core.settings.loading import AnySettings, as_flat, defaults_for, flatten, updated, without_removed
 from recap.core.settings.schema import Settings
 
 FORMAT_VERSION = 1  # Of the whole model folder.
@@ -75,7 +75,7 @@ def write_model_settings(folder: Path, settings: AnySettings) -> None:
 def stored_settings(stored: Mapping[str, Any], path: Path) -> AnySettings:
     """The settings that the file `path` holds. They are complete, so no default can change a stored model."""
     with damage_reported(path):
-        values = flatten(stored)
+        values = without_removed(flatten(stored))
     try:
         defaults = defaults_for(values)
         values = EARLIER_BEHAVIOUR[defaults.kind] | values

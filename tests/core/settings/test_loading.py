@@ -1,7 +1,11 @@
+from pathlib import Path
+
 import pytest
 
 from recap.core.errors import RecapError
-from recap.core.settings.loading import load_any_settings, load_settings, preset_names
+from recap.core.settings.loading import load_any_settings, load_settings
+from recap.core.settings.options import preset_names
+from recap.core.settings.reference import reference
 
 
 @pytest.mark.parametrize("preset", preset_names())
@@ -70,3 +74,43 @@ def test_the_paper_presets_state_the_papers_cleaner_protocol_and_decoding(preset
         settings.kind,
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("preset", "override", "needs"),
+    [
+        ("cpu", "encoder.scratch.width=32", "encoder.name=scratch"),
+        ("cpu", "encoder.tuned_layers=2", "tune_encoder=true"),
+        ("cpu", "stage1.augmentation=shift", "stage1.tune_encoder=true"),
+        ("cpu", "stage2.encoder_learning_rate=0.1", "stage2.tune_encoder=true"),
+        ("demo", "stage1.folds=3", "stage1.tune_encoder=false"),
+        ("paper-mimic-cxr", "stage1.finding_rate=2", "stage1.thresholds=prevalence"),
+        ("paper-mimic-cxr", "generation.compose=true", "generation.samples"),
+        ("hcllm-cpu", "lora.alpha=4", "lora.rank"),
+    ],
+)
+def test_a_setting_that_would_do_nothing_is_refused_by_name(preset, override, needs):
+    with pytest.raises(RecapError, match=f"{override.partition('=')[0]} would do nothing here: it needs {needs}"):
+        load_any_settings(preset, [override])
+
+
+def test_a_preset_file_is_held_to_its_own_combination_and_not_to_an_overrides(tmp_path):
+    assert load_settings("cpu", ["generation.samples=0"]).generation.compose
+    (tmp_path / "own.toml").write_text("[generation]\ncompose = true")
+    with pytest.raises(RecapError, match=r"generation\.compose would do nothing"):
+        load_settings(str(tmp_path / "own.toml"))
+    assert load_settings(str(tmp_path / "own.toml"), ["generation.samples=4"]).generation.compose
+
+
+def test_a_preset_that_the_first_release_printed_still_loads(tmp_path):
+    (tmp_path / "own.toml").write_text("stage1.max_grad_norm = 1.0\nseed = 4")
+    assert load_settings(str(tmp_path / "own.toml")).seed == 4
+
+
+def test_the_help_lists_every_preset(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "400")
+    assert set(preset_names()) <= set(cli("run", "--help").out.replace(",", " ").split())
+
+
+def test_the_reference_is_that_of_the_schema():
+    assert (Path(__file__).parents[3] / "docs" / "settings.md").read_text(encoding="utf-8") == reference()
