@@ -1,4 +1,4 @@
-"""Stage 2 as the paper's equations read, on the weights of a ReportWriter, whose outputs it reproduces.
+"""Stage 2 as the paper's equations read, on the weights of a ReportGenerator, whose outputs it reproduces.
 
 It is plain fp32 torch with a self-attention cache, and does what the authors' program does: it scores every pair of
 nodes, runs the ViT and the prior branch for absent priors, keeps cross-attention keys per beam, and applies every
@@ -23,7 +23,7 @@ from recap.core.training.devices import device_of
 from stage2.data.cases import Case
 from stage2.data.inputs import pad
 from stage2.decoding.logits_processors import NoRepeatNGram
-from stage2.generator import ReportWriter
+from stage2.generator import ReportGenerator
 
 _CLAMP = (1e-5, 1 - 1e-5)
 KeysAndValues = tuple[Tensor, Tensor]
@@ -43,15 +43,15 @@ class Encoded:
 
 
 class Baseline:
-    """Takes the writer over: its modules are put back to torch's and transformers' own."""
+    """Takes the generator over: its modules are put back to torch's and transformers' own."""
 
-    def __init__(self, writer: ReportWriter) -> None:
-        self.writer, self.settings, self.network = writer, writer.settings, writer.network
-        ours = writer.encoder.backbone
+    def __init__(self, generator: ReportGenerator) -> None:
+        self.generator, self.settings, self.network = generator, generator.settings, generator.network
+        ours = generator.encoder.backbone
         ours.config._attn_implementation = "eager"
-        writer.encoder.backbone = type(ours)(ours.config).to(device_of(ours)).train(ours.training)
-        writer.encoder.backbone.load_state_dict(ours.state_dict())
-        for module in writer.modules():
+        generator.encoder.backbone = type(ours)(ours.config).to(device_of(ours)).train(ours.training)
+        generator.encoder.backbone.load_state_dict(ours.state_dict())
+        for module in generator.modules():
             for stock in (nn.Linear, nn.Dropout):
                 if isinstance(module, stock):
                     module.__class__ = stock
@@ -71,7 +71,7 @@ class Baseline:
         return attention.output((weights @ memory[1]).transpose(1, 2).flatten(2))
 
     def _encode_record(self, encoder: Any, pixels: Tensor, ids: Tensor) -> tuple[Tensor, Tensor]:
-        image_tokens = self.writer.encoder.backbone(self.writer.encoder.normalise(pixels)).last_hidden_state
+        image_tokens = self.generator.encoder.backbone(self.generator.encoder.normalise(pixels)).last_hidden_state
         states = encoder.positions(torch.cat([image_tokens, self.network.embedding(ids)], dim=1))
         mask = functional.pad(ids != PAD_ID, (image_tokens.shape[1], 0), value=True)[:, None, None]
         for layer in encoder.layers:
@@ -80,15 +80,15 @@ class Baseline:
         return states, mask
 
     def encode(self, cases: Sequence[Case]) -> Encoded:
-        writer, device, size = self.writer, device_of(self.network), self.settings.encoder.image_size
-        vocabulary, limit = writer.vocabulary, self.settings.max_length
+        generator, device, size = self.generator, device_of(self.network), self.settings.encoder.image_size
+        vocabulary, limit = generator.vocabulary, self.settings.max_length
         pixels = torch.from_numpy(read_pixels([case.image for case in cases], size))
         prior_pixels = torch.from_numpy(read_pixels([(case.prior or case).image for case in cases], size))
         ids = [vocabulary.encode_observations(case.observations, follow_up=bool(case.prior)) for case in cases]
         prior_ids = [vocabulary.encode_prior(case.prior.report if case.prior else "", limit) for case in cases]
 
-        parts = [part for case in cases if (part := writer.inputs.subgraph_of(case))]
-        known = {node: index for index, node in enumerate(writer.graph.nodes if writer.graph else ())}
+        parts = [part for case in cases if (part := generator.inputs.subgraph_of(case))]
+        known = {node: index for index, node in enumerate(generator.graph.nodes if generator.graph else ())}
         most = max(len(part.nodes) for part in parts)
         adjacency = torch.zeros(len(cases), len(Relation), most, most)
         for row, part in enumerate(parts):
@@ -158,7 +158,7 @@ class Baseline:
 
     def loss(self, cases: Sequence[Case], reports: Sequence[str]) -> Tensor:
         encoded = self.encode(cases)
-        rows = [self.writer.vocabulary.encode_target(report, self.settings.max_length) for report in reports]
+        rows = [self.generator.vocabulary.encode_target(report, self.settings.max_length) for report in reports]
         targets = pad(rows, encoded.nodes.device)
         targets = functional.pad(targets, (0, -targets.shape[1] % 8), value=PAD_ID)
         states = self._decode(encoded, functional.pad(targets[:, :-1], (1, 0), value=START_ID), 0, {})
@@ -188,4 +188,4 @@ class Baseline:
             tokens = torch.cat([tokens[rows], (choices % log_probs.shape[-1]).view(-1, 1)], dim=1)
             for depth in range(self.settings.stage2.decoder_layers):
                 cache[depth] = cache[depth][0].index_select(0, rows), cache[depth][1].index_select(0, rows)
-        return [self.writer.vocabulary.decode(ids) for ids in tokens[::beams].tolist()]
+        return [self.generator.vocabulary.decode(ids) for ids in tokens[::beams].tolist()]

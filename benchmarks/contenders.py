@@ -27,23 +27,24 @@ class WorkloadTask(Task):
 
     def __init__(self, workload: Workload) -> None:
         super().__init__()
-        self.writer, self.cases, self.reports = workload.writer, workload.cases, workload.reports
+        self.generator, self.cases, self.reports = workload.generator, workload.cases, workload.reports
 
     def lengths(self) -> Sequence[int]:
         return [
-            len(self.writer.vocabulary.encode_target(text, self.writer.settings.max_length)) for text in self.reports
+            len(self.generator.vocabulary.encode_target(text, self.generator.settings.max_length))
+            for text in self.reports
         ]
 
     def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
         cases, reports = [self.cases[index] for index in studies], [self.reports[index] for index in studies]
-        mixture, targets = self.writer.read(cases, reports, LiveImages(self.writer.encoder))
-        return loss_sums(mixture, targets, gate_weight=self.writer.settings.stage2.gate_loss_weight)
+        mixture, targets = self.generator.read(cases, reports, LiveImages(self.generator.encoder))
+        return loss_sums(mixture, targets, gate_weight=self.generator.settings.stage2.gate_loss_weight)
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:
         return loss_denominators([self.lengths()[index] for index in studies], compatibility=True)
 
     def encoder_parameters(self) -> list[nn.Parameter]:
-        return list(self.writer.encoder.parameters())
+        return list(self.generator.encoder.parameters())
 
     def validate(self) -> Validation:
         raise TypeError("The benchmark only takes steps.")
@@ -57,11 +58,11 @@ def make_job(
     length = [f"max_length={DRAFT_TOKENS + 1}"] if job == "generate" else []
     settings = load_settings("paper-mimic-cxr", [f"precision={precision}", "stage2.epochs=1000", *length, *overrides])
     workload, device = make_workload(settings, vit), default_device()
-    writer, cases = workload.writer.to(device).train(job == "train"), workload.cases
+    generator, cases = workload.generator.to(device).train(job == "train"), workload.cases
 
     def generate() -> list[str]:
         with autocast(settings.precision, device):
-            return writer.write(cases, LiveImages(writer.encoder))
+            return generator.write(cases, LiveImages(generator.encoder))
 
     if contender != "baseline":
         if job == "generate":
@@ -70,20 +71,20 @@ def make_job(
         trainer = Trainer(WorkloadTask(workload), settings.stage2, folder=unused, seed=0, precision=settings.precision)
         return lambda: trainer.step(list(range(len(cases))))
 
-    baseline = Baseline(writer)
+    baseline = Baseline(generator)
     if job == "generate":
         return lambda: baseline.generate(cases)
     stage = settings.stage2
     groups = [
-        {"params": writer.encoder.parameters(), "lr": stage.encoder_learning_rate},
-        {"params": writer.network.parameters()},
+        {"params": generator.encoder.parameters(), "lr": stage.encoder_learning_rate},
+        {"params": generator.network.parameters()},
     ]
     optimizer = torch.optim.AdamW(groups, lr=stage.learning_rate, weight_decay=0.0)
 
     def train() -> float:
         loss = baseline.loss(cases, workload.reports)
         loss.backward()
-        nn.utils.clip_grad_norm_(writer.parameters(), MAX_GRAD_NORM)
+        nn.utils.clip_grad_norm_(generator.parameters(), MAX_GRAD_NORM)
         optimizer.step()
         optimizer.zero_grad()
         return loss.item()

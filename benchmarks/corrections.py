@@ -15,7 +15,7 @@ import numpy as np
 
 from recap.core.studies.observations import FINDINGS, POSITIVE, UNCERTAIN
 from recap.core.studies.store import load_corpus
-from recap.metrics.text import repeats_itself
+from recap.metrics.nlg.text import repeats_itself
 from recap.models.registry import load_model
 from stage1.image_sources import LiveImages
 from stage2.data.cases import Case
@@ -37,7 +37,7 @@ def main() -> None:
     common = [finding for finding, rate in zip(FINDINGS[:-1], rates, strict=False) if rate >= COMMON]
     everyone = corpus.split(arguments.split)
     studies = [everyone[row] for row in rng.permutation(len(everyone))[: arguments.studies]]
-    images = model.cached_images(corpus, studies, arguments.corpus / "cache") or LiveImages(model.writer.encoder)
+    images = model.cached_images(corpus, studies, arguments.corpus / "cache") or LiveImages(model.generator.encoder)
     cases = [Case.of(corpus, study) for study in studies]
 
     trials = []
@@ -48,7 +48,7 @@ def main() -> None:
                 finding = str(rng.choice(choices))
                 trials.append((case, written.case, finding, Corrections({finding: turn_on})))
     with model.autocast():
-        first_tries = model.writer.write([corrections.apply(given) for _, given, _, corrections in trials], images)
+        first_tries = model.generator.write([corrections.apply(given) for _, given, _, corrections in trials], images)
 
     outcomes = defaultdict(list)
     for (case, given, finding, corrections), first in zip(trials, first_tries, strict=True):

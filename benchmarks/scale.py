@@ -35,7 +35,7 @@ def _train(folder: Path) -> tuple[int, float, float]:
 
     from recap.core.settings.loading import load_settings
     from recap.core.training.loop import Trainer
-    from recap.experiments.runs.steps import Run
+    from recap.experiments.runs.recap_run import RecapRun
 
     step, seconds = Trainer.step, []
 
@@ -45,7 +45,7 @@ def _train(folder: Path) -> tuple[int, float, float]:
         seconds.append(time.perf_counter() - started)
         return loss
 
-    run = Run(folder / "corpus", load_settings("cpu", _OVERRIDES), folder)
+    run = RecapRun(folder / "corpus", load_settings("cpu", _OVERRIDES), folder)
     with run.folder.locked():
         run.stage1()
         with patch.object(Trainer, "step", timed):

@@ -17,7 +17,7 @@ from recap.metrics.scoring import score
 from recap.models.recap_model import RecapModel
 from recap.models.registry import load_model
 from stage2.data.cases import Case
-from stage2.decoding.mbr import ranked
+from stage2.decoding.mbr import mbr_ranked
 
 FACTORS = (0.75, 1.0, 1.5, 2.0, 4.0)  # Of each finding's threshold.
 WAYS = ("Beam search", "Best candidate", "Composed")
@@ -27,7 +27,7 @@ Curves = dict[str, list[dict[str, float]]]
 
 
 def measure(model: RecapModel, corpus_path: Path, protocol: str) -> Curves:
-    corpus, predictor, writer = load_corpus(corpus_path), model.predictor, model.writer
+    corpus, predictor, generator = load_corpus(corpus_path), model.predictor, model.generator
     studies = corpus.split("val")
     images, generation = model.cached_images(corpus, studies, corpus_path / "cache"), model.settings.generation
     assert predictor is not None and images is not None, "It needs a Stage 1 on a frozen encoder."
@@ -36,11 +36,15 @@ def measure(model: RecapModel, corpus_path: Path, protocol: str) -> Curves:
         *findings, normal = chosen.positive
         predictor.thresholds = replace(chosen, positive=(*(factor * each for each in findings), normal))
         assessed = zip(studies, predictor.assess_studies(images, corpus, studies), strict=True)
-        cases = [writer.inputs.visible(Case.of(corpus, study).assessed(found)) for study, found in assessed]
+        cases = [generator.inputs.visible(Case.of(corpus, study).assessed(found)) for study, found in assessed]
         new = [case for case in cases if case not in drafts]
-        found = in_batches(lambda batch: writer.candidates(batch, images, samples=generation.samples), new, 64)
+        found = in_batches(lambda batch: generator.candidates(batch, images, samples=generation.samples), new, 64)
         for case, own in zip(new, found, strict=True):
-            drafts[case] = own[0], ranked(own, case, generation.agreement_weight)[0], writer.best_first(case, own)[0]
+            drafts[case] = (
+                own[0],
+                mbr_ranked(own, case, generation.agreement_weight)[0],
+                generator.best_first(case, own)[0],
+            )
         for way, texts in zip(WAYS, zip(*(drafts[case] for case in cases), strict=True), strict=True):
             figures = score(as_predictions(studies, texts), corpus=corpus, protocol=protocol, meteor=False).as_dict()
             curves[way].append({key: round(figures[key], 3) for key in AXES})

@@ -13,7 +13,7 @@ from recap.core.text.vocabulary import END_ID, SPECIAL_TOKENS, Vocabulary
 from stage1.backbones import Normalisation
 from stage1.encoder import VisionEncoder
 from stage2.data.cases import Case, PriorRecord
-from stage2.generator import ReportWriter
+from stage2.generator import ReportGenerator
 
 STUDIES = 8
 DRAFT_TOKENS = 60
@@ -26,7 +26,7 @@ _REPORT_WORDS = (35, 103)  # Evenly between these; the longest fills the limit, 
 class Workload:
     """A model and one batch for it."""
 
-    writer: ReportWriter
+    generator: ReportGenerator
     cases: list[Case]  # Every second one is a follow-up.
     reports: list[str]
 
@@ -48,11 +48,11 @@ def make_workload(settings: Settings, vit: dict[str, int] | None = None) -> Work
     torch.manual_seed(0)
     size = settings.encoder.image_size
     encoder = VisionEncoder(ViTModel(ViTConfig(image_size=size, **vit or {})), settings.encoder, Normalisation())
-    writer = ReportWriter(encoder, Vocabulary(words, "mimic"), ProgressionGraph(lists, "invented"), settings)
+    generator = ReportGenerator(encoder, Vocabulary(words, "mimic"), ProgressionGraph(lists, "invented"), settings)
     with torch.no_grad():
         # As peaked as a trained model's, so that rounding does not decide between beams.
-        writer.network.embedding.weight.mul_(4)
-        writer.network.output_bias[END_ID] = -1e4
+        generator.network.embedding.weight.mul_(4)
+        generator.network.output_bias[END_ID] = -1e4
 
     def image() -> Image.Image:
         return Image.fromarray(rng.integers(0, 256, (size, size), dtype=np.uint8))
@@ -66,4 +66,4 @@ def make_workload(settings: Settings, vit: dict[str, int] | None = None) -> Work
     for number in range(STUDIES):
         prior = PriorRecord(image(), reports[-number], observations()) if number % 2 else None
         cases.append(Case(image(), prior, observations(), PROGRESSIONS[: 1 + number // 4] if prior else ()))
-    return Workload(writer, cases, reports)
+    return Workload(generator, cases, reports)

@@ -17,34 +17,38 @@ _DISEASES = np.array([1] * (len(FINDINGS) - 1) + [0])
 _EXTREME = 1e-12
 
 
-def logit(chances: np.ndarray) -> np.ndarray:
-    clipped = chances.clip(_EXTREME, 1 - _EXTREME)
+def logit(probabilities: np.ndarray) -> np.ndarray:
+    clipped = probabilities.clip(_EXTREME, 1 - _EXTREME)
     return np.log(clipped / (1 - clipped))
 
 
 @dataclass(frozen=True)
 class Calibration:
+    """Platt scaling, with slopes that all findings share."""
+
     slope: float
     sharing: float
     offsets: tuple[float, ...]
 
-    def __call__(self, chances: np.ndarray) -> np.ndarray:
+    def __call__(self, probabilities: np.ndarray) -> np.ndarray:
         """[B, 14] to [B, 14]"""
-        logits = logit(chances)
+        logits = logit(probabilities)
         mixed = self.slope * logits - self.sharing * logits[:, -1:] * _DISEASES + self.offsets
         return np.exp(-np.logaddexp(0, -mixed))
 
     @classmethod
-    def fit(cls, chances: np.ndarray, positive: np.ndarray, training_positive: np.ndarray) -> "Calibration | None":
+    def fit(
+        cls, probabilities: np.ndarray, positive: np.ndarray, training_positive: np.ndarray
+    ) -> "Calibration | None":
         """None if validation's `positive` [B, 14] holds nothing to fit."""
         from sklearn.linear_model import LogisticRegression
 
         if positive.all() or not positive.any():
             return None
         base = logit((training_positive.sum(axis=0) + 0.5) / (len(training_positive) + 1))
-        evidence = logit(chances) - base
+        evidence = logit(probabilities) - base
         slopes = np.stack(np.broadcast_arrays(evidence, -evidence[:, -1:] * _DISEASES, base), axis=-1).reshape(-1, 3)
-        findings = np.tile(np.eye(len(FINDINGS)), (len(chances), 1))
+        findings = np.tile(np.eye(len(FINDINGS)), (len(probabilities), 1))
         features = np.hstack([_SLOPE_FREEDOM * slopes, _OFFSET_FREEDOM * findings])
         fitted = LogisticRegression(max_iter=1000).fit(features, positive.ravel())
         slope, sharing, base_slope = (_SLOPE_FREEDOM * fitted.coef_[0, :3]).tolist()

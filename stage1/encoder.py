@@ -40,6 +40,8 @@ _CPU_ACTIVATIONS = 4 * 196 * 768  # Four images of ViT-B.
 
 @dataclass(frozen=True)
 class ImageFeatures:
+    """What the encoder makes of a batch of images."""
+
     summary: Tensor  # [B, P], for Stage 1's heads.
     tokens: Tensor  # [B, N, V], for Stage 2.
     patches: Tensor  # [B, G, V], for Stage 1's heads; G is 0 where they read none.
@@ -52,6 +54,8 @@ class ImageFeatures:
 
 
 class VisionEncoder(nn.Module):
+    """A pretrained or scratch backbone, from 8-bit pixels to a summary, tokens and patches."""
+
     mean: Tensor
     std: Tensor
 

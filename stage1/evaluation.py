@@ -12,9 +12,9 @@ import numpy as np
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import NO_FINDING
 from recap.core.studies.study import Study
-from recap.metrics.classification import ChangeScore, Evaluation, change_auroc, evaluate
+from recap.metrics.classification.evaluation import ChangeScore, Evaluation, change_auroc, evaluate
 from recap.metrics.proportions import Proportion, proportion
-from recap.reports.labellers.sides import SIDES, study_sides
+from recap.reports.laterality import SIDES, study_sides
 from stage1.label_heads import gold_labels
 from stage1.predictions import FindingPredictions
 

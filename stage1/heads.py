@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from recap.core.studies.observations import FINDINGS, POSITIVE, PROGRESSIONS, UNCERTAIN
 from recap.core.studies.study import Study
-from recap.reports.labellers.sides import SIDES
+from recap.reports.laterality import SIDES
 from stage1.encoder import ImageFeatures, VisionEncoder
 from stage1.locator import Locator
 from stage1.patch_heads import CHANGES, PatchComparison, PatchPooling
@@ -24,6 +24,8 @@ _CHANGING_FINDINGS = 4
 
 @dataclass(frozen=True)
 class StudyFeatures:
+    """The encoded views of a batch of studies."""
+
     current: ImageFeatures  # Of B frontal views.
     prior: ImageFeatures  # Of F, for the studies at the positions `follow_ups`.
     follow_ups: list[int]
@@ -33,6 +35,8 @@ class StudyFeatures:
 
 @dataclass(frozen=True)
 class HeadLogits:
+    """Stage 1's outputs for a batch."""
+
     detection: Tensor  # [B, 13]: will the report mention the finding?
     classification: Tensor  # [B, 14]: if so, as present?
     progression: Tensor  # [F, 3]
@@ -43,6 +47,8 @@ class HeadLogits:
 
 @dataclass(frozen=True)
 class HeadTargets:
+    """What the reports of a batch state, as Stage 1's targets."""
+
     mentioned: Tensor  # [B, 14]
     positive: Tensor  # [B, 14]
     progression: Tensor  # [F, 3]

@@ -157,7 +157,7 @@ class CachedLowerBlocks(nn.Module):
         return self.encoder.from_lower_states(states.float())
 
 
-class RememberedImages(nn.Module):
+class PrecomputedImages(nn.Module):
     """The features of a few images, computed once each, however many studies and stages ask for them."""
 
     def __init__(self, source: "ImageSource", images: Sequence[ImageRef]) -> None:
@@ -174,7 +174,7 @@ class RememberedImages(nn.Module):
         return self.features[[self.rows[self._key(image)] for image in images]]
 
 
-ImageSource = LiveImages | CachedImages | CachedLowerBlocks | RememberedImages
+ImageSource = LiveImages | CachedImages | CachedLowerBlocks | PrecomputedImages
 
 
 def sample_features(images: ImageSource, studies: Sequence[Study], *, lateral: bool = False) -> ImageFeatures | None:

@@ -18,7 +18,7 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from recap.core.training.weights import load_weights, write_tensors
 from stage1.encoder import VisionEncoder
-from stage1.image_sources import ImageSource, RememberedImages, image_paths
+from stage1.image_sources import ImageSource, PrecomputedImages, image_paths
 from stage1.label_heads import BETTER, WORSE, LabelHeads
 from stage1.operating_points import PrecisionRecallCurve, read_curves
 from stage1.predictions import FindingPredictions
@@ -48,7 +48,7 @@ class LabelPredictor(nn.Module):
     def predict(self, images: ImageSource, corpus: Corpus, studies: Sequence[Study]) -> FindingPredictions:
         def of_batch(batch: Sequence[Study]) -> list[np.ndarray]:
             paths = image_paths(corpus, batch)
-            features = RememberedImages(images, paths)
+            features = PrecomputedImages(images, paths)
             patches, rows = features.features.patches, features.rows
             location = self.heads.locator(patches)
             own = [rows[study.image] for study in batch]

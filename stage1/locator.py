@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from recap.core.studies.study import Study
-from recap.reports.labellers.sides import SIDES, study_sides
+from recap.reports.laterality import SIDES, study_sides
 from stage1.operating_points import FEWEST_CASES
 from stage1.patch_heads import PatchPooling
 from stage1.standardiser import Standardiser

@@ -12,6 +12,8 @@ WEIGHTS_FILE = "model.safetensors"
 
 
 class OwnBackbone(nn.Module):
+    """Wraps the user's module so that it answers as a transformers model does."""
+
     def __init__(self, name: str) -> None:
         super().__init__()
         self.network = load_extension(name)()

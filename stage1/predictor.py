@@ -18,8 +18,8 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import FINDINGS, PROGRESSIONS, Observation, Progression, in_order
 from recap.core.studies.study import Study
 from recap.core.training.weights import assign_weights, read_tensors, write_tensors
-from recap.metrics.observations import score_observations
-from recap.reports.labellers.sides import SIDES, SideName
+from recap.metrics.classification.observations import score_observations
+from recap.reports.laterality import SIDES, SideName
 from stage1.encoder import ImageFeatures, VisionEncoder
 from stage1.film_check import FilmCheck
 from stage1.heads import DETECTED, HeadLogits, ObservationHeads, StudyFeatures
@@ -86,8 +86,8 @@ def to_probabilities(batches: Sequence[HeadLogits]) -> Probabilities:
 
 
 def decide(probabilities: Probabilities, thresholds: Thresholds, follow_ups: Sequence[int]) -> list[Assessment]:
-    rows = zip(thresholds.observations(probabilities), thresholds.chances(probabilities).tolist(), strict=True)
-    assessments = [Assessment(found, (), tuple(chances), (), thresholds.not_assessed) for found, chances in rows]
+    rows = zip(thresholds.observations(probabilities), thresholds.presence(probabilities).tolist(), strict=True)
+    assessments = [Assessment(found, (), tuple(presence), (), thresholds.not_assessed) for found, presence in rows]
     if probabilities.side is not None:
         assessments = [
             replace(each, sides=_sides(row)) for each, row in zip(assessments, probabilities.side, strict=True)
@@ -107,11 +107,11 @@ def _sides(probabilities: np.ndarray) -> tuple[FindingSide, ...]:
     )
 
 
-def _with_changes(assessment: Assessment, chances: np.ndarray, thresholds: Thresholds) -> Assessment:
+def _with_changes(assessment: Assessment, change_probabilities: np.ndarray, thresholds: Thresholds) -> Assessment:
     """A present finding takes its likeliest progression. An absent one can only have resolved, and is then stated."""
     states = {each.finding: each.positive for each in assessment.observations}
     changes = {}
-    for index, (*moved, silent) in enumerate(chances.tolist()):
+    for index, (*moved, silent) in enumerate(change_probabilities.tolist()):
         finding = FINDINGS[index]
         absent = (
             finding not in assessment.not_assessed and assessment.probabilities[index] <= thresholds.negative[index]
@@ -225,7 +225,7 @@ class ObservationPredictor(nn.Module):
         return FindingPredictions(
             findings=FINDINGS,
             not_assessed=self.not_assessed,
-            probabilities=self.thresholds.chances(probabilities),
+            probabilities=self.thresholds.presence(probabilities),
             present=np.array(
                 [[Observation(name, True) in each.observations for name in FINDINGS] for each in assessments]
             ),

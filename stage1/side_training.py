@@ -12,7 +12,7 @@ from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import Study
 from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
-from recap.reports.labellers.sides import SIDES, study_sides
+from recap.reports.laterality import SIDES, study_sides
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import CachedImages, sample_features
 from stage1.locator import LocationTargets, Locator

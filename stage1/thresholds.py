@@ -31,6 +31,8 @@ FORMAT_VERSION = 2
 
 @dataclass(frozen=True)
 class Probabilities:
+    """Stage 1's outputs after their sigmoid or softmax."""
+
     detection: np.ndarray  # [B, 14]; No Finding's is 1.
     classification: np.ndarray  # [B, 14]
     progression: np.ndarray  # [F, 3]
@@ -74,15 +76,15 @@ class Thresholds:
 
         Where it has too few cases, a finding must be in `learnt_before`. If that is None, none is tested.
         """
-        chances, gold = self.chances(probabilities), held_out.positive.cpu().numpy()
-        verdicts = {} if learnt_before is None else beats_chance(chances, gold, FINDINGS)
+        presence, gold = self.presence(probabilities), held_out.positive.cpu().numpy()
+        verdicts = {} if learnt_before is None else beats_chance(presence, gold, FINDINGS)
         not_assessed = tuple(
             finding
             for finding in FINDINGS[:DETECTED]
             if finding in self.not_assessed
             or not verdicts.get(finding, learnt_before is None or finding in learnt_before)
         )
-        return replace(self, curves=precision_recall_curves(chances, gold), not_assessed=not_assessed)
+        return replace(self, curves=precision_recall_curves(presence, gold), not_assessed=not_assessed)
 
     def at(self, point: OperatingPoint) -> "Thresholds":
         """The trained thresholds are those of the best F1. No Finding keeps its own."""
@@ -96,7 +98,7 @@ class Thresholds:
         positive = (*(curve.threshold(point) for curve in self.curves[:DETECTED]), self.positive[DETECTED])
         return replace(self, rule="joint", positive=positive, negative=(*self.positive[:DETECTED], NEVER))
 
-    def chances(self, probabilities: Probabilities) -> np.ndarray:
+    def presence(self, probabilities: Probabilities) -> np.ndarray:
         """[B, 14], that each finding is present."""
         return probabilities.positive if self.calibration is None else self.calibration(probabilities.positive)
 
@@ -108,8 +110,8 @@ class Thresholds:
         if self.rule == "per_head":
             positive = probabilities.classification > self.positive
         else:
-            chances = self.chances(probabilities)
-            positive, doubted = (chances > self.positive) & assessed, (chances > self.negative) & assessed
+            presence = self.presence(probabilities)
+            positive, doubted = (presence > self.positive) & assessed, (presence > self.negative) & assessed
             # No training report has No Finding beside a disease. Devices, next to last, do not count as one.
             positive[:, -1] &= ~(positive | doubted)[:, :-2].any(axis=1)
             detected = detected & ~doubted | positive

@@ -16,6 +16,7 @@ The KV cache                               decoding/kv_cache.py
 Beam search and logits processors          decoding/beam_search.py and logits_processors.py
 Minimum Bayes risk (MBR) decoding          decoding/mbr.py and sentence_mbr.py
 From studies to drafts                     generator.py
+Which input gave each token                attribution.py
 Training, and starting from a trained one  training.py and warm_start.py
 Auxiliary losses, HC-LLM's among them      objectives.py and constraints.py
 """

@@ -12,7 +12,7 @@ from recap.core.studies.observations import FINDINGS
 from recap.core.text.readable import is_placeholder
 from recap.core.text.vocabulary import Vocabulary
 from recap.core.training.devices import device_of
-from recap.reports.labellers.first_visits import COMPARING_WORDS
+from recap.reports.prior_references import COMPARISON_WORDS
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource
 from stage2.data.cases import Case
@@ -27,7 +27,7 @@ from stage2.decoding.logits_processors import (
     SuppressTokens,
     without_findings,
 )
-from stage2.decoding.mbr import disagreements, ranked
+from stage2.decoding.mbr import disagreements, mbr_ranked
 from stage2.decoding.sampling import sample
 from stage2.decoding.sentence_mbr import sentence_mbr
 from stage2.decoding.withholding import supported
@@ -47,7 +47,7 @@ def check_positions(settings: Settings, image_tokens: int) -> None:
         )
 
 
-class ReportWriter(nn.Module):
+class ReportGenerator(nn.Module):
     """Stage 2's vision encoder, network, vocabulary and graph. It drafts cases whose observations are decided."""
 
     def __init__(
@@ -64,7 +64,7 @@ class ReportWriter(nn.Module):
             image_shape=(encoder.token_count, encoder.width),
         )
         self._placeholders = torch.tensor(list(map(is_placeholder, vocabulary.tokens)))
-        self._comparing = torch.tensor([not COMPARING_WORDS.isdisjoint(each.split("-")) for each in vocabulary.tokens])
+        self._comparing = torch.tensor([not COMPARISON_WORDS.isdisjoint(each.split("-")) for each in vocabulary.tokens])
 
     def encode(self, cases: Sequence[Case], images: ImageSource) -> EncodedStudies:
         inputs = self.inputs(cases, device_of(self.network))
@@ -144,7 +144,7 @@ class ReportWriter(nn.Module):
     def best_first(self, case: Case, candidates: Sequence[str]) -> list[str]:
         """By MBR. Under `generation.compose`, a draft put together from their sentences is among them."""
         generation, case = self.settings.generation, self.inputs.visible(case)
-        drafts = ranked(candidates, case, generation.agreement_weight) if candidates[1:] else list(candidates)
+        drafts = mbr_ranked(candidates, case, generation.agreement_weight) if candidates[1:] else list(candidates)
         # Without observations there is nothing to hold a composition's findings to.
         if generation.compose and candidates[1:] and case.observations:
             whole = sentence_mbr(candidates, case)

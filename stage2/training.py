@@ -19,29 +19,31 @@ from recap.core.training.checkpoints import TrainingState
 from recap.core.training.devices import autocast, default_device
 from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
-from recap.metrics.text import bleu
+from recap.metrics.nlg.text import bleu
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages, image_paths, sample_features, training_images
 from stage1.predictor import Assessment, ObservationPredictor
 from stage2.data.cases import Case
 from stage2.data.history import as_first_visit, training_case
 from stage2.data.sentence_mixing import mixed_studies
-from stage2.generator import ReportWriter
+from stage2.generator import ReportGenerator
 from stage2.modeling.losses import loss_denominators, loss_sums
 from stage2.objectives import Objectives, auxiliary_inputs
 from stage2.warm_start import warm_start
 
 
 @torch.no_grad()
-def mean_nll(writer: ReportWriter, cases: Sequence[Case], reports: Sequence[str], images: ImageSource) -> float:
+def mean_nll(generator: ReportGenerator, cases: Sequence[Case], reports: Sequence[str], images: ImageSource) -> float:
     """The negative log-likelihood per token of `reports`."""
 
     def summed(rows: Sequence[int]) -> float:
-        mixture, targets = writer.read([cases[row] for row in rows], [reports[row] for row in rows], images)
+        mixture, targets = generator.read([cases[row] for row in rows], [reports[row] for row in rows], images)
         return loss_sums(mixture, targets, gate_weight=0.0)["nll"].item()
 
-    total = sum(map_batches(summed, range(len(cases)), writer.settings.generation.batch_size))
-    return total / sum(len(writer.vocabulary.encode_target(report, writer.settings.max_length)) for report in reports)
+    total = sum(map_batches(summed, range(len(cases)), generator.settings.generation.batch_size))
+    return total / sum(
+        len(generator.vocabulary.encode_target(report, generator.settings.max_length)) for report in reports
+    )
 
 
 def _with_rewritten_first_visits(studies: Sequence[Study]) -> list[Study]:
@@ -58,13 +60,15 @@ class Stage2Task(Task):
 
     name = "Stage 2"
 
-    def __init__(self, writer: ReportWriter, images: ImageSource, corpus: Corpus, val_cases: Sequence[Case]) -> None:
+    def __init__(
+        self, generator: ReportGenerator, images: ImageSource, corpus: Corpus, val_cases: Sequence[Case]
+    ) -> None:
         super().__init__()
-        # A frozen encoder must stay out of the task's state, so the writer is held without being registered.
-        self.writer: ReportWriter
-        object.__setattr__(self, "writer", writer)
-        self.network, self.images = writer.network, images
-        self.corpus, self.settings, self.val_cases = corpus, writer.settings, val_cases
+        # A frozen encoder must stay out of the task's state, so the generator is held without being registered.
+        self.generator: ReportGenerator
+        object.__setattr__(self, "generator", generator)
+        self.network, self.images = generator.network, images
+        self.corpus, self.settings, self.val_cases = corpus, generator.settings, val_cases
         studies = corpus.split("train")[: self.settings.limit]
         if self.settings.history.rewrite_first_visits:
             studies = _with_rewritten_first_visits(studies)
@@ -75,23 +79,23 @@ class Stage2Task(Task):
         self.target_lengths = [len(self._target(study.report)) for study in self.train_studies]
 
     def _target(self, report: str) -> list[int]:
-        return self.writer.vocabulary.encode_target(report, self.settings.max_length)
+        return self.generator.vocabulary.encode_target(report, self.settings.max_length)
 
     def lengths(self) -> Sequence[int]:
         return self.target_lengths
 
     def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
-        settings, writer = self.settings, self.writer
+        settings, generator = self.settings, self.generator
         pairs = [
             training_case(self.corpus, self.train_studies[index], settings.history, [settings.seed, step, index])
             for index in studies
         ]
         cases, reports = [case for case, _ in pairs], [report for _, report in pairs]
-        encoded, targets = writer.encode(cases, self.images), writer.targets(reports)
+        encoded, targets = generator.encode(cases, self.images), generator.targets(reports)
         mixture = self.network(encoded, targets)
         sums = loss_sums(mixture, targets, gate_weight=settings.stage2.gate_loss_weight)
         if settings.stage2.constraints or settings.stage2.extra_loss:
-            visible = list(map(writer.inputs.visible, cases))
+            visible = list(map(generator.inputs.visible, cases))
             sums |= self.objectives(*auxiliary_inputs(visible, reports, targets, encoded, mixture))
         return sums
 
@@ -107,12 +111,14 @@ class Stage2Task(Task):
 
     def validate(self) -> Validation:
         if self.settings.stage2.select_by == "loss":
-            loss = mean_nll(self.writer, self.val_cases, self.val_reports, self.images)
+            loss = mean_nll(self.generator, self.val_cases, self.val_reports, self.images)
             return Validation(-loss, {"loss": loss})
         size = self.settings.generation.batch_size
-        batches = map_batches(lambda cases: self.writer.candidates(cases, self.images, samples=0), self.val_cases, size)
+        batches = map_batches(
+            lambda cases: self.generator.candidates(cases, self.images, samples=0), self.val_cases, size
+        )
         drafts = [draft for batch in batches for (draft,) in batch]
-        references = [self.writer.vocabulary.decode(self._target(report)) for report in self.val_reports]
+        references = [self.generator.vocabulary.decode(self._target(report)) for report in self.val_reports]
         bleu_4 = bleu(drafts, references)[3]
         return Validation(bleu_4, {"bleu_4": bleu_4, "distinct_share": len(set(drafts)) / len(drafts)})
 
@@ -126,8 +132,8 @@ def train_stage2(
     predictor: ObservationPredictor | None,
     checkpoints: Path,
     cache: Path,
-    start: ReportWriter | None = None,
-) -> tuple[ReportWriter, TrainingState]:
+    start: ReportGenerator | None = None,
+) -> tuple[ReportGenerator, TrainingState]:
     """The vision encoder starts from Stage 1's, or, where the ablation has no Stage 1, from where Stage 1 would.
 
     `start` is a trained Stage 2 to go on from, with its encoder if that is its own.
@@ -142,14 +148,17 @@ def train_stage2(
         encoder = VisionEncoder.from_settings(settings.fitted_encoder)
     else:
         encoder = copy.deepcopy(predictor.encoder) if tuned else predictor.encoder
-    writer = ReportWriter(encoder, vocabulary, graph, settings).to(device)
+    generator = ReportGenerator(encoder, vocabulary, graph, settings).to(device)
     paths = image_paths(corpus, [*train, *val], settings)
     images = training_images(encoder, paths, tuned=tuned, folder=cache, precision=precision)
-    for lateral, standardiser in ((False, writer.network.standardiser), (True, writer.network.lateral_standardiser)):
+    for lateral, standardiser in (
+        (False, generator.network.standardiser),
+        (True, generator.network.lateral_standardiser),
+    ):
         if standardiser is not None and (sample := sample_features(images, train, lateral=lateral)):
             standardiser.fit(sample.tokens)
     if start is not None:
-        warm_start(writer, start)
+        warm_start(generator, start)
 
     assessments: Sequence[Assessment | None] = [None] * len(val)
     if predictor is not None:
@@ -159,9 +168,9 @@ def train_stage2(
             assessments = predictor.assess_studies(stage1_images, corpus, val)
     val_cases = [Case.of(corpus, study).assessed(found) for study, found in zip(val, assessments, strict=True)]
 
-    task = Stage2Task(writer, images, corpus, val_cases).to(device)
+    task = Stage2Task(generator, images, corpus, val_cases).to(device)
     trainer = Trainer(
         task, stage, folder=checkpoints, seed=settings.seed, precision=precision, buckets=stage.length_buckets
     )
     state = trainer.fit()
-    return writer.eval(), state
+    return generator.eval(), state

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from stage2.generator import ReportWriter
+from stage2.generator import ReportGenerator
 
 
 def _rows_by_name(fresh: Tensor, trained: Tensor, names: Sequence[str], trained_names: Sequence[str]) -> Tensor:
@@ -17,13 +17,13 @@ def _rows_by_name(fresh: Tensor, trained: Tensor, names: Sequence[str], trained_
 
 
 @torch.no_grad()
-def warm_start(writer: ReportWriter, trained: ReportWriter) -> None:
-    """`writer` has the same architecture, and every word and node of `trained`."""
-    fresh = writer.network.state_dict()
+def warm_start(generator: ReportGenerator, trained: ReportGenerator) -> None:
+    """`generator` has the same architecture, and every word and node of `trained`."""
+    fresh = generator.network.state_dict()
     tensors = {name: tensor.to(fresh[name].device) for name, tensor in trained.network.state_dict().items()}
-    named = dict.fromkeys(("embedding.weight", "output_bias"), (writer.vocabulary.tokens, trained.vocabulary.tokens))
-    if writer.graph is not None and trained.graph is not None:
-        named["graph_encoder.nodes.weight"] = (writer.graph.nodes, trained.graph.nodes)
+    named = dict.fromkeys(("embedding.weight", "output_bias"), (generator.vocabulary.tokens, trained.vocabulary.tokens))
+    if generator.graph is not None and trained.graph is not None:
+        named["graph_encoder.nodes.weight"] = (generator.graph.nodes, trained.graph.nodes)
     for name, (names, trained_names) in named.items():
         tensors[name] = _rows_by_name(fresh[name], tensors[name], names, trained_names)
-    writer.network.load_state_dict(tensors)
+    generator.network.load_state_dict(tensors)

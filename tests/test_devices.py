@@ -11,7 +11,7 @@ from recap import Pipeline, Prior
 from recap.core.studies.store import load_corpus
 from recap.core.training.devices import default_device
 from recap.metrics import scoring
-from recap.metrics.meteor import MeteorUnavailable
+from recap.metrics.nlg.meteor import MeteorUnavailable
 from recap.phantom.archive import IMAGES, REPORTS
 from stage1 import encoder
 from stage2.decoding.beam_search import beam_search
@@ -76,7 +76,9 @@ def test_a_model_trains_drafts_takes_corrections_and_explains(variant, corpus_fo
         for stage in ("stage1", "stage2"):
             run_recap(stage, corpus_folder, *options, "--init", tmp_path / "run", "--out", tmp_path / "tuned")
         pipeline = Pipeline.from_pretrained(tmp_path / "run")
-        assert all(map(is_on_device, [*pipeline._model.writer.parameters(), *pipeline._model.predictor.parameters()]))
+        assert all(
+            map(is_on_device, [*pipeline._model.generator.parameters(), *pipeline._model.predictor.parameters()])
+        )
         draft = pipeline.report(**follow_up, observations={"Edema": "positive"}, explain=True)
     assert draft.follow_up and draft.explanation.heat_maps
     assert [each.name for each in draft.observations if each.corrected] == ["Edema"]

@@ -12,7 +12,7 @@ from recap import Pipeline, RecapError
 from recap.core.settings.loading import load_settings
 from recap.core.studies.store import load_corpus, save_corpus
 from recap.core.studies.study import StudyImage, View
-from recap.experiments.runs.steps import Run
+from recap.experiments.runs.recap_run import RecapRun
 from tests.tiny import TINY, tiny_options
 
 PAGE = (Path(__file__).parents[1] / "docs" / "extending.md").read_text()
@@ -108,13 +108,13 @@ def test_a_stand_in_with_two_views_trains_and_generates(name, phantom_corpus, tm
     save_corpus(replace(corpus, studies=studies), tmp_path / "corpus")
     small = [each for each in TINY if each.startswith(("stage2.", "graph.")) and "positions" not in each]
     own = [f"encoder.name={tmp_path / 'encoder'}", "encoder.token_grid=null", "generation.samples=2", "limit=3"]
-    run = Run(tmp_path / "corpus", load_settings("best", [*small, *BRIEF, *own]), tmp_path / "run")
+    run = RecapRun(tmp_path / "corpus", load_settings("best", [*small, *BRIEF, *own]), tmp_path / "run")
     with run.folder.locked():
         run.stage1()
         run.stage2()
 
     pipeline = Pipeline.from_pretrained(tmp_path / "run")
-    encoder = pipeline._model.writer.encoder
+    encoder = pipeline._model.generator.encoder
     assert (encoder.patch_grid, encoder.token_count) == (side, tokens)
     both, frontal = (pipeline.report(studies[0].image, lateral=view) for view in (studies[0].lateral, None))
     assert both.raw_report and both.observations != frontal.observations

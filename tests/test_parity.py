@@ -71,12 +71,12 @@ def cases(model, corpus, studies):
 def hypotheses(model, cases, expected):
     """Of each variant of the search."""
     with torch.no_grad():
-        encoded, found = model.writer.encode(cases, LiveImages(model.writer.encoder)), {}
+        encoded, found = model.generator.encode(cases, LiveImages(model.generator.encoder)), {}
     for variant in VARIANTS:
         given = expected["settings"]["generation"]["variants"][variant]
         limit, settings = given["max_length"], updated(model.settings, {"generation.beams": given["num_beams"]})
         rules = [NoRepeatNGram(given["no_repeat_ngram_size"]), SpecialTokenRules(limit, settings.compatibility)]
-        decoder = CachedDecoder(model.writer.network, encoded)
+        decoder = CachedDecoder(model.generator.network, encoded)
         found[variant] = beam_search(decoder, LogitsProcessorList(rules), settings.generation, max_length=limit)
     return found
 
@@ -104,16 +104,16 @@ def test_cleaning(expected):
 
 
 def test_vocabulary_and_nodes(model, expected):
-    assert list(model.writer.vocabulary.tokens) == expected["vocabulary"]
-    assert list(model.writer.graph.nodes) == expected["graph_nodes"]
+    assert list(model.generator.vocabulary.tokens) == expected["vocabulary"]
+    assert list(model.generator.graph.nodes) == expected["graph_nodes"]
 
 
 def test_targets_and_priors(model, corpus, studies, expected):
     assert corpus.split("test") == studies
     for study, entry in zip(studies, expected["studies"], strict=True):
-        ids = model.writer.vocabulary.encode_target(study.report, model.settings.max_length)
+        ids = model.generator.vocabulary.encode_target(study.report, model.settings.max_length)
         assert (study.prior_id, ids) == (entry["prior_id"], entry["target_ids"])
-        assert model.writer.vocabulary.decode(ids) == entry["reference"]
+        assert model.generator.vocabulary.decode(ids) == entry["reference"]
 
 
 def test_pixels(model, studies, expected):
@@ -138,10 +138,10 @@ def test_stage1(model, corpus, studies, cases, expected):
 
 def test_encoder_text_and_subgraphs(model, cases, expected):
     for case, entry in zip(cases, expected["studies"], strict=True):
-        inputs = model.writer.inputs([case], torch.device("cpu"))
+        inputs = model.generator.inputs([case], torch.device("cpu"))
         assert inputs.observation_ids[0].tolist() == entry["observation_input_ids"]
         assert inputs.prior_report_ids.flatten().tolist() == (entry.get("prior_report_ids") or [])
-        ours, given = model.writer.inputs.subgraph_of(case), entry["subgraph"]
+        ours, given = model.generator.inputs.subgraph_of(case), entry["subgraph"]
         assert (list(ours.nodes), list(ours.candidates)) == (given["nodes"], given["candidates"])
         edges = [[source, RELATION_NAMES[relation], target] for source, relation, target in ours.edges]
         assert sorted(edges) == sorted(given["edges"])
@@ -149,7 +149,9 @@ def test_encoder_text_and_subgraphs(model, cases, expected):
 
 
 def test_teacher_forcing(model, studies, cases, expected):
-    mixture, targets = model.writer.read(cases, [study.report for study in studies], LiveImages(model.writer.encoder))
+    mixture, targets = model.generator.read(
+        cases, [study.report for study in studies], LiveImages(model.generator.encoder)
+    )
     measured = [
         ("target_log_probs", mixture.log_probs_of(targets), 5e-4),
         ("target_log_probs", mixture.log_probs().gather(-1, targets[..., None])[..., 0], 5e-4),
@@ -165,7 +167,7 @@ def test_teacher_forcing(model, studies, cases, expected):
 def test_generation(model, hypotheses, expected, variant):
     for hypothesis, entry in zip(hypotheses[variant], expected["studies"], strict=True):
         assert list(hypothesis.ids) == entry[variant]["ids"]
-        assert model.writer.vocabulary.decode(hypothesis.ids) == entry[variant]["text"]
+        assert model.generator.vocabulary.decode(hypothesis.ids) == entry[variant]["text"]
         if variant.startswith("beam"):
             assert hypothesis.score == pytest.approx(entry[variant]["score"], abs=1e-4)
 
@@ -194,15 +196,15 @@ def test_stage1_losses(model, corpus, expected):
 
 def test_stage2_losses(model, corpus, expected):
     ids, given = expected["training_batch"]["ids"], expected["training_batch"]["stage2"]
-    images = LiveImages(model.writer.encoder)
-    ours, denominators = losses(Stage2Task(model.writer, images, corpus, []), ids)
+    images = LiveImages(model.generator.encoder)
+    ours, denominators = losses(Stage2Task(model.generator, images, corpus, []), ids)
     assert denominators == {"nll": given["target_tokens"], "gate": len(ids) * given["padded_length"]}
     assert ours["nll"] == pytest.approx(given["nll"], abs=1e-4)
     assert ours["gate"] / 0.5 == pytest.approx(given["gate_unweighted"], abs=1e-4)
     assert math.fsum(ours.values()) == pytest.approx(given["total"], abs=1e-4)
 
     batch = [corpus.by_id[study_id] for study_id in ids]
-    mixture, targets = model.writer.read([gold_case(corpus, s) for s in batch], [s.report for s in batch], images)
+    mixture, targets = model.generator.read([gold_case(corpus, s) for s in batch], [s.report for s in batch], images)
     labels = gate_labels(mixture.graph, targets).int()
     assert [row[real].tolist() for row, real in zip(labels, targets != PAD_ID, strict=True)] == given["gate_labels"]
 
@@ -210,7 +212,9 @@ def test_stage2_losses(model, corpus, expected):
 @pytest.mark.parametrize("variant", VARIANTS[:4])
 def test_metrics(model, corpus, studies, hypotheses, expected, variant):
     predictions = [
-        Prediction(study.id, model.writer.vocabulary.decode(hypothesis.ids), study.report, study.prior_id is not None)
+        Prediction(
+            study.id, model.generator.vocabulary.decode(hypothesis.ids), study.report, study.prior_id is not None
+        )
         for study, hypothesis in zip(studies, hypotheses[variant], strict=True)
     ]
     ours = score(predictions, corpus=corpus, protocol="recap", meteor=False).as_dict()

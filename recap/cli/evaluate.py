@@ -50,7 +50,7 @@ def evaluate(
     loaded = load_corpus(corpus)
 
     from recap.experiments.runs.stage1_evaluation import predict, probabilities_csv, studies_to_evaluate
-    from recap.metrics.classification_text import describe_evaluation
+    from recap.metrics.classification.summary import describe_evaluation
     from stage1.evaluation import evaluate_predictions
     from stage1.label_heads import gold_labels
 
@@ -61,7 +61,7 @@ def evaluate(
     if table:
         table.write_text(probabilities_csv(predictions, studies))
     if picture:
-        from recap.metrics.classification_plot import plot_evaluation
+        from recap.metrics.classification.plots import plot_evaluation
 
         gold = gold_labels(loaded, studies, predictions.findings)
         picture.write_bytes(plot_evaluation(scores, predictions.probabilities, gold, title=" ".join(warnings)))

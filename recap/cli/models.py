@@ -27,7 +27,7 @@ def generate(
 
     from recap.core.files import require_file_name
     from recap.core.outputs import Output
-    from recap.core.processes import on_first
+    from recap.core.processes import on_main_process
     from recap.core.settings.loading import at_operating_point, parse_overrides, updated
     from recap.core.settings.stored import find_model, read_any_settings
     from recap.core.studies.store import cache_folder, load_corpus
@@ -52,7 +52,7 @@ def generate(
     if split != "train":
         studies = unseen_studies(model, loaded, studies, cache)
     drafts = draft_studies(load_model(model, settings, trust_code=trust_code), loaded, studies, cache)
-    on_first(lambda: save_drafts(output, studies, [draft.text for draft in drafts]))
+    on_main_process(lambda: save_drafts(output, studies, [draft.text for draft in drafts]))
     print(f"{out}: {len(drafts):,} unverified drafts, for research only")
 
 
@@ -80,4 +80,4 @@ def import_checkpoints(
 
     model = import_original(folder, None if corpus is None else load_corpus(corpus), overrides or ())
     save_model(model.save, output)
-    print(f"{out}: a model with {len(model.writer.vocabulary):,} vocabulary entries")
+    print(f"{out}: a model with {len(model.generator.vocabulary):,} vocabulary entries")

@@ -52,12 +52,12 @@ def prepare(
 ) -> None:
     """Turn a data set into a corpus, which the other commands read."""
     from recap.core.studies.store import LEFT_OUT, check_replaceable, check_same_source, replace_corpus, unpacking_place
-    from recap.core.studies.summary import summarise
     from recap.core.tabular.reading import parse_columns
-    from recap.prepare.forgetting import forget_images, forget_studies
+    from recap.prepare.builder import prepare_corpus
+    from recap.prepare.caches import evict_images, evict_studies
     from recap.prepare.formats import format_named
+    from recap.prepare.inspection.summary import summarise
     from recap.prepare.options import ReaderOptions, parse_section_names
-    from recap.prepare.preparing import prepare_corpus
     from recap.prepare.private_files import (
         erase_header_cache,
         header_cache_for,
@@ -85,10 +85,10 @@ def prepare(
         if not overwrite:
             check_same_source(out, corpus.provenance.format, Path(corpus.provenance.source))
         corpus, left_out = number_exclusions(corpus)
-        forget_studies(out, corpus, contact_sheet=out / CONTACT_SHEET)
+        evict_studies(out, corpus, contact_sheet=out / CONTACT_SHEET)
         replace_corpus(corpus, out, unpacked=unpacked, documents=key_file(left_out), overwrite=overwrite)
     erase_header_cache(out)
-    forget_images(out)
+    evict_images(out)
     print(summarise(corpus))
     if left_out:
         print(f"{LEFT_OUT} gives the file, row or study behind each number. It holds patient data.")

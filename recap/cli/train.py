@@ -11,8 +11,8 @@ from recap.core.settings.options import CorpusArgument, OverwriteOption, PresetO
 if TYPE_CHECKING:
     from recap.core.settings.loading import AnySettings
     from recap.core.settings.schema import Settings
-    from recap.experiments.runs.hcllm import HcllmRun
-    from recap.experiments.runs.steps import Run
+    from recap.experiments.runs.hcllm_run import HcllmRun
+    from recap.experiments.runs.recap_run import RecapRun
 
 DEMO_PATIENTS = 1500
 
@@ -50,13 +50,13 @@ def open_any_run(
     overrides: list[str] | None = None,
     *,
     overwrite: bool = False,
-) -> AbstractContextManager["Run | HcllmRun"]:
+) -> AbstractContextManager["RecapRun | HcllmRun"]:
     """The locked run of the kind of model that `settings` name."""
     from recap.core.settings.loading import parse_overrides
-    from recap.experiments.runs.hcllm import HcllmRun
-    from recap.experiments.runs.steps import Run
+    from recap.experiments.runs.hcllm_run import HcllmRun
+    from recap.experiments.runs.recap_run import RecapRun
 
-    run_types: dict[str, Any] = {"recap": Run, "hcllm": HcllmRun}
+    run_types: dict[str, Any] = {"recap": RecapRun, "hcllm": HcllmRun}
     new = run_types[settings.kind](corpus, settings, out, redo=redo, overwrite=overwrite)
     return new.opened(stage1=donor, init=init, explicit=parse_overrides(overrides or ()))
 
@@ -92,9 +92,9 @@ def stage1(
 ) -> None:
     """Train Stage 1, which predicts observations and progressions."""
     from recap.core.settings.loading import parse_overrides
-    from recap.experiments.runs.steps import Run
+    from recap.experiments.runs.recap_run import RecapRun
 
-    new = Run(corpus, chosen_settings(preset, overrides, limit), out, redo=redo, overwrite=overwrite)
+    new = RecapRun(corpus, chosen_settings(preset, overrides, limit), out, redo=redo, overwrite=overwrite)
     with new.opened(init=init, explicit=parse_overrides(overrides or ())) as opened:
         opened.stage1()
         if opened.settings.ablation.uses_observations:
@@ -114,9 +114,9 @@ def stage2(
 ) -> None:
     """Build the graph and train Stage 2, which writes the report. The result is RUN/model."""
     from recap.core.settings.loading import parse_overrides
-    from recap.experiments.runs.steps import Run
+    from recap.experiments.runs.recap_run import RecapRun
 
-    new = Run(corpus, chosen_settings(preset, overrides, limit), out, redo=redo, overwrite=overwrite)
+    new = RecapRun(corpus, chosen_settings(preset, overrides, limit), out, redo=redo, overwrite=overwrite)
     with new.opened(stage1=donor, init=init, explicit=parse_overrides(overrides or ())) as opened:
         opened.stage2()
         print(opened.folder.model)

@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Protocol
 
 from recap.core.errors import RecapError
-from recap.core.processes import is_first
+from recap.core.processes import is_main_process
 
 _SECONDS_BETWEEN_LOG_LINES = 30
 
 
 def note(message: str) -> None:
-    if is_first():
+    if is_main_process():
         print(message, file=sys.stderr, flush=True)
 
 
@@ -37,7 +37,7 @@ class Advance(Protocol):
 @contextmanager
 def progress(description: str, total: int, *, done: int = 0) -> Iterator[Advance]:
     """A progress bar on a terminal, and an occasional line in a log. Both give the time left."""
-    if sys.stderr.isatty() and is_first():
+    if sys.stderr.isatty() and is_main_process():
         from rich import progress as bars
         from rich.console import Console
 
@@ -68,7 +68,7 @@ def run_command(app: Callable[[], object]) -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # An ASCII locale must not lose a result.
-    if not is_first():
+    if not is_main_process():
         sys.stdout = Path(os.devnull).open("w")  # noqa: SIM115
     try:
         app()

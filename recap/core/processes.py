@@ -40,7 +40,7 @@ def process_index() -> int:
     return int(os.environ["RANK"]) if process_count() > 1 else 0
 
 
-def is_first() -> bool:
+def is_main_process() -> bool:
     return process_index() == 0
 
 
@@ -64,7 +64,7 @@ def group() -> "PartialState":
         return PartialState(cpu=parse_flag_from_env("ACCELERATE_USE_CPU") or not accelerated, timeout=_PATIENCE)
 
 
-def wait_for_all() -> None:
+def wait_for_everyone() -> None:
     if process_count() > 1:
         group().wait_for_everyone()
 
@@ -79,10 +79,10 @@ def gather(own: list[Result]) -> list[Result]:
     return gather_object(own)
 
 
-def on_first(work: Callable[[], Result]) -> Result:
+def on_main_process(work: Callable[[], Result]) -> Result:
     """Do `work` once, after all processes have come this far, and give each its result. It must not wait for them."""
-    wait_for_all()
-    return gather([work()] if is_first() else [])[0]
+    wait_for_everyone()
+    return gather([work()] if is_main_process() else [])[0]
 
 
 def map_batches(work: Callable[[Sequence[Item]], Result], items: Sequence[Item], size: int) -> list[Result]:

@@ -8,8 +8,9 @@ were saved before a metric was added give it as not available.
 
 import numpy as np
 
-from recap.metrics import cider, clinical, meteor, text
+from recap.metrics import clinical
 from recap.metrics.base import Arrays, Display, Metric, Samples, ScoringInput, per_study
+from recap.metrics.nlg import cider, meteor, text
 from recap.metrics.ratios import RATES, rates
 from recap.reports.labellers.comparisons import makes_comparison
 

@@ -14,7 +14,7 @@ from recap.core.studies.observations import FINDINGS
 from recap.metrics.base import ScoringInput
 from recap.metrics.bootstrap import bootstrap_reports, intervals
 from recap.metrics.clinical import read_labels, readable_text
-from recap.metrics.meteor import MeteorUnavailable, meteor_counts
+from recap.metrics.nlg.meteor import MeteorUnavailable, meteor_counts
 from recap.metrics.pairs import DraftPair, pair_with_references
 from recap.metrics.predictions import Prediction
 from recap.metrics.protocols import Uncertain, find_protocol

@@ -21,26 +21,26 @@ from recap.models.report_model import Attribution, Capabilities, GenerationOutpu
 from recap.models.training_data import TrainingData, unseen_findings
 from stage1.encoder import VisionEncoder
 from stage1.heat_maps import heat_maps
-from stage1.image_sources import CachedImages, ImageSource, LiveImages, RememberedImages, image_paths
+from stage1.image_sources import CachedImages, ImageSource, LiveImages, PrecomputedImages, image_paths
 from stage1.predictor import ObservationPredictor
+from stage2.attribution import token_sources
 from stage2.data.cases import Case
-from stage2.decoding.attribution import token_sources
 from stage2.decoding.corrections import Corrections
-from stage2.generator import ReportWriter
+from stage2.generator import ReportGenerator
 
 _GUIDANCE_SCALES = (0.5, 1.0, 2.0)  # Tried in turn, while a draft does not follow its corrections.
 _GUIDED_SAMPLES = 16
 
 
 class RecapModel(ReportModel):
-    """Stage 1 (`predictor`, unless an ablation drops it) decides the observations; Stage 2 (`writer`) decodes."""
+    """Stage 1 (`predictor`, unless an ablation drops it) decides the observations; Stage 2 (`generator`) decodes."""
 
     settings: Settings
 
     def __init__(
-        self, predictor: ObservationPredictor | None, writer: ReportWriter, data: TrainingData | None = None
+        self, predictor: ObservationPredictor | None, generator: ReportGenerator, data: TrainingData | None = None
     ) -> None:
-        self.predictor, self.writer, self.settings, self.data = predictor, writer, writer.settings, data
+        self.predictor, self.generator, self.settings, self.data = predictor, generator, generator.settings, data
         self.needs_prior_labels = self.settings.ablation.uses_graph
 
     @property
@@ -50,7 +50,7 @@ class RecapModel(ReportModel):
             priors=0 if self.why_ignored("study") else self.settings.history.priors,
             partial_history=self.settings.history.partial_dropout > 0,
             observations=self.predictor is not None,
-            finding_progressions=self.writer.network.change_embedding is not None,
+            finding_progressions=self.generator.network.change_embedding is not None,
         )
 
     def why_ignored(self, part: PriorPart) -> str | None:
@@ -61,34 +61,34 @@ class RecapModel(ReportModel):
         return None
 
     def prior_report_length(self, report: str) -> tuple[int, int]:
-        return len(self.writer.vocabulary.tokenize(report)), self.settings.max_length - 2
+        return len(self.generator.vocabulary.tokenize(report)), self.settings.max_length - 2
 
     def knows_words_of(self, report: str) -> bool:
         """Another language, or a file's name in place of its text, would pass for a report without findings."""
-        words = [token for token in self.writer.vocabulary.tokenize(report) if token != "."]
-        return 2 * sum(word in self.writer.vocabulary for word in words) > len(words)
+        words = [token for token in self.generator.vocabulary.tokenize(report) if token != "."]
+        return 2 * sum(word in self.generator.vocabulary for word in words) > len(words)
 
     def cached_images(self, corpus: Corpus, studies: Sequence[Study], cache: Path) -> CachedImages | None:
         if self.settings.stage2_tunes_encoder:
             return None
         paths = image_paths(corpus, studies, self.settings)
-        return CachedImages(self.writer.encoder, paths, folder=cache, precision=self.settings.precision)
+        return CachedImages(self.generator.encoder, paths, folder=cache, precision=self.settings.precision)
 
     def autocast(self) -> AbstractContextManager[object]:
-        return autocast(self.settings.precision, device_of(self.writer))
+        return autocast(self.settings.precision, device_of(self.generator))
 
     @property
     def has_one_encoder(self) -> bool:
-        return self.predictor is None or self.predictor.encoder is self.writer.encoder
+        return self.predictor is None or self.predictor.encoder is self.generator.encoder
 
     def _assess(self, cases: Sequence[Case], images: ImageSource | None) -> tuple[list[GenerationOutput], ImageSource]:
         """Stage 1's part, with no text yet, and the features that Stage 2 needs."""
         able = self.capabilities
-        cases = [self.writer.inputs.visible(case.limited_to(priors=able.priors, views=able.views)) for case in cases]
+        cases = [self.generator.inputs.visible(case.limited_to(priors=able.priors, views=able.views)) for case in cases]
         needed = [*(case.image for case in cases), *(case.lateral for case in cases)]
         needed += [prior.image for case in cases for prior in case.priors]
-        features = RememberedImages(
-            images or LiveImages(self.writer.encoder), [each for each in needed if each is not None]
+        features = PrecomputedImages(
+            images or LiveImages(self.generator.encoder), [each for each in needed if each is not None]
         )
         if self.predictor is None:
             return [
@@ -104,7 +104,7 @@ class RecapModel(ReportModel):
     def draft(self, cases: Sequence[Case], images: ImageSource | None = None) -> list[GenerationOutput]:
         with self.autocast():
             assessed, features = self._assess(cases, images)
-            texts = self.writer.write([each.case for each in assessed], features)
+            texts = self.generator.write([each.case for each in assessed], features)
         return [replace(each, text=text) for each, text in zip(assessed, texts, strict=True)]
 
     @torch.inference_mode()
@@ -114,13 +114,13 @@ class RecapModel(ReportModel):
             (assessed,), features = self._assess([case], images)
             case = corrections.apply(assessed.case)
             opposite = corrections.reversed().apply(case)
-            drafts = self.writer.write([case], features)
+            drafts = self.generator.write([case], features)
             for strength in _GUIDANCE_SCALES:
                 if all(map(corrections.unmet, drafts)):
-                    (found,) = self.writer.candidates(
+                    (found,) = self.generator.candidates(
                         [case], features, samples=_GUIDED_SAMPLES, opposites=[opposite], strength=strength
                     )
-                    drafts += self.writer.best_first(case, found)
+                    drafts += self.generator.best_first(case, found)
         return GenerationOutput(min(drafts, key=lambda draft: len(corrections.unmet(draft))), assessed.assessment, case)
 
     def draft_consistent(self, case: Case, corrections: Corrections) -> tuple[GenerationOutput, list[str]]:
@@ -140,36 +140,36 @@ class RecapModel(ReportModel):
         return remove_contradictions(output, corrections)
 
     def _most_guided(self, output: GenerationOutput, constraint: Corrections) -> GenerationOutput:
-        images, opposite = LiveImages(self.writer.encoder), constraint.reversed().apply(output.case)
+        images, opposite = LiveImages(self.generator.encoder), constraint.reversed().apply(output.case)
         with self.autocast():
-            ((text,),) = self.writer.candidates(
+            ((text,),) = self.generator.candidates(
                 [output.case], images, samples=0, opposites=[opposite], strength=_GUIDANCE_SCALES[-1]
             )
         return replace(output, text=text)
 
     def explain(self, output: GenerationOutput) -> Attribution:
         with self.autocast():
-            tokens = token_sources(self.writer, output.case, output.text, LiveImages(self.writer.encoder))
-        subgraph = self.writer.inputs.subgraph_of(output.case)
+            tokens = token_sources(self.generator, output.case, output.text, LiveImages(self.generator.encoder))
+        subgraph = self.generator.inputs.subgraph_of(output.case)
         maps = None if self.predictor is None else heat_maps(self.predictor, output.case.image)
         return Attribution(tokens, subgraph.edges if subgraph else (), maps)
 
     def parameter_count(self) -> int:
-        stages = nn.ModuleList(stage for stage in (self.predictor, self.writer) if stage is not None)
+        stages = nn.ModuleList(stage for stage in (self.predictor, self.generator) if stage is not None)
         return sum(parameter.numel() for parameter in stages.parameters())
 
     def save(self, folder: Path) -> None:
         write_model_settings(folder, self.settings)
         if self.data is not None:
             self.data.save(folder)
-        self.writer.vocabulary.save(folder / "vocabulary.json")
-        if self.writer.graph is not None:
-            self.writer.graph.save(folder / "graph.json")
+        self.generator.vocabulary.save(folder / "vocabulary.json")
+        if self.generator.graph is not None:
+            self.generator.graph.save(folder / "graph.json")
         if self.predictor is not None:
             self.predictor.save(folder / "stage1")
         if self.predictor is None or not self.has_one_encoder:
-            self.writer.encoder.save(folder / "stage2" / "encoder")
-        write_tensors(folder / "stage2" / "network.safetensors", self.writer.network.state_dict())
+            self.generator.encoder.save(folder / "stage2" / "encoder")
+        write_tensors(folder / "stage2" / "network.safetensors", self.generator.network.state_dict())
 
     @classmethod
     def load(cls, folder: Path, settings: Settings | None = None) -> "RecapModel":
@@ -189,6 +189,6 @@ class RecapModel(ReportModel):
             encoder = predictor.encoder
         else:
             encoder = VisionEncoder.load(folder / "stage2" / "encoder", settings.fitted_encoder)
-        writer = ReportWriter(encoder, vocabulary, graph, settings)
-        load_weights(writer.network, folder / "stage2" / "network.safetensors")
-        return cls(predictor, writer.to(device).eval(), data)
+        generator = ReportGenerator(encoder, vocabulary, graph, settings)
+        load_weights(generator.network, folder / "stage2" / "network.safetensors")
+        return cls(predictor, generator.to(device).eval(), data)

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from graph_builder.subgraph import Edge
     from stage1.image_sources import ImageSource
     from stage1.predictor import Assessment, ObservationPredictor
+    from stage2.attribution import TokenSource
     from stage2.data.cases import Case
-    from stage2.decoding.attribution import TokenSource
     from stage2.decoding.corrections import Corrections
 
 PriorPart = Literal["study", "image", "report"]

@@ -2,7 +2,7 @@
 
     the user's files --formats/--> a `Source` of `Record`s --steps/--> a `Corpus`
 
-`prepare_corpus` runs both. A format's reader only says what its files state (records.py). The steps, which are the same
+builder.py runs both. A format's reader only says what its files state (records.py). The steps, which are the same
 for all formats, screen, split, link and label the records. inspection/ describes the result.
 
 To add a format, put one file or folder in formats/: `my_set.py` is `recap prepare my-set`. It needs

@@ -7,8 +7,8 @@ import numpy as np
 from recap.core.settings.schema import HistorySettings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
-from recap.reports.labellers.first_visits import without_comparisons
 from recap.reports.labellers.rules import RuleLabeller
+from recap.reports.prior_references import without_comparisons
 from stage1.predictor import keeps_lateral
 from stage2.data.cases import Case, gold_case
 

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Set
 
 from recap.core.studies.observations import FINDINGS, NEGATIVE, NO_FINDING, POSITIVE, SUPPORT_DEVICES
 from recap.core.text.readable import readable
-from recap.reports.labellers.first_visits import stated_findings
 from recap.reports.labellers.reading import Mention, read_sentence
 from recap.reports.labellers.rules import mentions
+from recap.reports.prior_references import stated_findings
 from stage2.data.cases import Case
 from stage2.decoding.corrections import Corrections
 from stage2.decoding.mbr import positive_findings, sentences_of

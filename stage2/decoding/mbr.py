@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from statistics import fmean, geometric_mean
 
 from recap.core.studies.observations import NO_FINDING, Observation, observations_of
-from recap.metrics.text import BLEU_ORDERS, ReferencePool, ngram_counts, repeats_itself, rouge_l, sentence_bleu
+from recap.metrics.nlg.text import BLEU_ORDERS, ReferencePool, ngram_counts, repeats_itself, rouge_l, sentence_bleu
 from recap.reports.labellers.comparisons import read_progressions
 from recap.reports.labellers.rules import RuleLabeller
 from stage2.data.cases import Case
@@ -54,7 +54,7 @@ def expected_utilities(candidates: Sequence[str]) -> list[float]:
     return utilities
 
 
-def ranked(candidates: Sequence[str], case: Case, agreement_weight: float) -> list[str]:
+def mbr_ranked(candidates: Sequence[str], case: Case, agreement_weight: float) -> list[str]:
     """The best first. Saying something twice costs as much as a disagreement."""
     scores = {
         draft: utility

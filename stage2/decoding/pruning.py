@@ -9,9 +9,9 @@ from functools import lru_cache
 from itertools import pairwise
 
 from recap.core.studies.observations import FINDINGS, NO_FINDING, SUPPORT_DEVICES
-from recap.reports.labellers.first_visits import plainly, stated_findings
 from recap.reports.labellers.lexicon import Term, find_terms
 from recap.reports.labellers.reading import Mention, read_sentence
+from recap.reports.prior_references import describe_mention, stated_findings
 from stage2.data.sentence_mixing import IMPLICIT_DENIALS
 
 Words = list[str]
@@ -193,4 +193,6 @@ def pruned(sentence: str, findings: frozenset[str], present: frozenset[str] = fr
     wanted = [mention for mention in _mentions(words) if mention.finding not in findings]
     if [mention for each in edited for mention in _mentions(each)] == wanted:
         return tuple(map(" ".join, edited))
-    return tuple(plainly(mention) for finding, mention in stated_findings(sentence).items() if finding not in findings)
+    return tuple(
+        describe_mention(mention) for finding, mention in stated_findings(sentence).items() if finding not in findings
+    )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from recap.core.studies.observations import NEGATIVE, Progression
-from recap.metrics.text import BLEU_ORDERS, Ngram, ReferencePool, ngrams, sentence_bleu
+from recap.metrics.nlg.text import BLEU_ORDERS, Ngram, ReferencePool, ngrams, sentence_bleu
 from recap.reports.labellers.reading import read_sentence
 from stage2.data.cases import Case
 from stage2.data.sentence_mixing import IMPLICIT_DENIALS

@@ -6,8 +6,8 @@ on each sentence.
 
 from recap.core.text.readable import readable
 from recap.core.text.vocabulary import UNKNOWN
-from recap.reports.labellers.first_visits import compares, without_comparisons
 from recap.reports.labellers.reading import read_sentence
+from recap.reports.prior_references import compares, without_comparisons
 from recap.reports.sentences import split_sentences
 from stage2.data.cases import Case
 from stage2.decoding.mbr import sentences_of

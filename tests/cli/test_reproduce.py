@@ -112,8 +112,8 @@ def test_a_shifted_vocabulary_raises_perplexity(shared, parity_corpus, tmp_path)
     corpus, model = load_corpus(parity_corpus), import_original(shared / "parity")
     folder = shutil.copytree(shared / "parity", tmp_path / "shifted", ignore=shutil.ignore_patterns("images"))
     # One word less at the front and one more at the back: the size still fits the checkpoint, and the ids do not.
-    vocabulary = model.writer.vocabulary
-    dropped = next(word for word in vocabulary.words if word.isalpha() and word not in model.writer.graph.nodes)
+    vocabulary = model.generator.vocabulary
+    dropped = next(word for word in vocabulary.words if word.isalpha() and word not in model.generator.graph.nodes)
     report = " ".join([*(word for word in vocabulary.words if word != dropped), "zzz"])
     (folder / "annotation.json").chmod(0o644)
     (folder / "annotation.json").write_text(json.dumps({"train": [{"report": report}] * 10}))

@@ -5,7 +5,7 @@ import torch
 from accelerate import PartialState
 
 from recap.core.errors import RecapError
-from recap.core.processes import group, is_first, process_count
+from recap.core.processes import group, is_main_process, process_count
 
 
 @pytest.fixture(autouse=True)
@@ -36,7 +36,7 @@ def fresh_state(monkeypatch):
 def test_a_schedulers_variables_leave_one_process(variables, address):
     os.environ.update(variables | address)
     before = dict(os.environ)
-    assert (group().num_processes, process_count(), is_first()) == (1, 1, True)
+    assert (group().num_processes, process_count(), is_main_process()) == (1, 1, True)
     assert os.environ == before
 
 

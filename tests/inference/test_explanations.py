@@ -10,8 +10,8 @@ from recap import Pipeline, Prior, RecapError
 from recap.core.checksums import write_checksums
 from recap.core.studies.store import load_corpus
 from stage1.image_sources import LiveImages
+from stage2.attribution import token_sources
 from stage2.data.cases import Case
-from stage2.decoding.attribution import token_sources
 
 
 @pytest.fixture(scope="module")
@@ -49,13 +49,13 @@ def test_an_explanation_covers_the_draft_and_does_not_change_it(pipeline, study,
 
 @torch.no_grad()
 def test_the_graphs_share_is_what_the_word_would_lose_without_it(pipeline, corpus, study):
-    writer = pipeline._model.writer
-    (written,), images = pipeline._model.draft([Case.of(corpus, study)]), LiveImages(writer.encoder)
-    text = " ".join(["the", *writer.inputs.subgraph_of(written.case).candidates[:4]])
-    mixture, targets = writer.read([written.case], [text], images)
+    generator = pipeline._model.generator
+    (written,), images = pipeline._model.draft([Case.of(corpus, study)]), LiveImages(generator.encoder)
+    text = " ".join(["the", *generator.inputs.subgraph_of(written.case).candidates[:4]])
+    mixture, targets = generator.read([written.case], [text], images)
     from_vocabulary = mixture.vocabulary_logits.softmax(-1) * (-mixture.graph.gate_logits).sigmoid()[..., None]
     expected = 1 - (from_vocabulary / mixture.log_probs().exp()).gather(-1, targets[..., None]).flatten()[:5]
-    sources = token_sources(writer, written.case, text, images)
+    sources = token_sources(generator, written.case, text, images)
     assert [source.graph_share for source in sources] == pytest.approx(expected.tolist(), abs=1e-4)
     assert expected.max() > 0.1
 

@@ -114,8 +114,10 @@ def test_a_finding_without_a_training_case_is_not_assessed(pipeline, pair):
 def test_a_model_without_stage_1_is_silent_on_what_it_never_saw(pipeline, pair, monkeypatch):
     model = pipeline._model
     monkeypatch.setattr(model, "predictor", None)
-    monkeypatch.setattr(model.writer.vocabulary, "decode", lambda _: "no effusion or pneumonia .")
-    monkeypatch.setattr(model.writer, "candidates", lambda cases, *_, **__: [[model.writer._decode(cases[0], [])]])
+    monkeypatch.setattr(model.generator.vocabulary, "decode", lambda _: "no effusion or pneumonia .")
+    monkeypatch.setattr(
+        model.generator, "candidates", lambda cases, *_, **__: [[model.generator._decode(cases[0], [])]]
+    )
     draft = Pipeline(model).report(pair[0].image)
     assert (draft.report, draft.observations) == ("No effusion.", ()) and "Pneumonia" in draft.not_assessed
 

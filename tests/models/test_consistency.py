@@ -1,4 +1,4 @@
-"""A draft's text against its observations, with a Stage 1 and a writer that say what each test needs."""
+"""A draft's text against its observations, with a Stage 1 and a generator that say what each test needs."""
 
 import pytest
 from PIL import Image
@@ -48,7 +48,7 @@ def test_a_text_that_disagrees_is_mended_or_says_where(pipeline, monkeypatch, un
     model, found = pipeline._model, (Observation("Edema", True), Observation("Pneumothorax", True))
     monkeypatch.setattr(model.predictor, "assess", lambda *_: [Assessment(found, (), (0.5,) * 14)])
     monkeypatch.setattr(
-        model.writer, "candidates", lambda *_, opposites=None, **__: [[guided if opposites else unguided]]
+        model.generator, "candidates", lambda *_, opposites=None, **__: [[guided if opposites else unguided]]
     )
     draft = pipeline.report(Image.linear_gradient("L"), explain=True)
     assert (draft.raw_report, draft.warnings) == (text, warnings)

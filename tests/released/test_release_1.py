@@ -11,7 +11,7 @@ from graph_builder.graph import ProgressionGraph
 from recap import Pipeline
 from recap.core.errors import RecapError
 from recap.core.settings.hcllm import HcllmSettings
-from recap.core.settings.loading import as_flat, flatten
+from recap.core.settings.loading import as_flat, flatten, without_removed
 from recap.core.settings.stored import EARLIER_BEHAVIOUR, read_any_settings, stored_settings
 from recap.core.studies.store import load_corpus
 from recap.experiments.runs.folder import RunFolder
@@ -68,7 +68,9 @@ def test_the_model_has_no_checksums_but_an_interrupted_copy_is_refused(released,
 def test_stored_settings_owe_nothing_to_todays_defaults(released):
     stored = json.loads((released / "model" / "settings.json").read_text())
     del stored["format_version"]
-    assert as_flat(read_any_settings(released / "model")) == EARLIER_BEHAVIOUR["recap"] | flatten(stored)
+    assert as_flat(read_any_settings(released / "model")) == EARLIER_BEHAVIOUR["recap"] | without_removed(
+        flatten(stored)
+    )
     del stored["compatibility"]
     with pytest.raises(RecapError, match="lacks compatibility"):
         stored_settings(stored, released)

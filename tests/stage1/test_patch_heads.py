@@ -71,17 +71,17 @@ def test_a_present_finding_moves_and_an_absent_one_can_only_resolve():
 
 @pytest.fixture(scope="module")
 def overconfident():
-    """True chances, labels drawn from them, and what a head with logits three times too large would say."""
+    """True probabilities, labels drawn from them, and what a head with logits three times too large would say."""
     rng = np.random.default_rng(0)
     logits = rng.normal(-2, 1.2, (3000, 14))
-    chances = 1 / (1 + np.exp(-logits))
-    return chances, (rng.random(chances.shape) < chances).astype(float), 1 / (1 + np.exp(-3 * logits))
+    truth = 1 / (1 + np.exp(-logits))
+    return truth, (rng.random(truth.shape) < truth).astype(float), 1 / (1 + np.exp(-3 * logits))
 
 
-def test_calibration_recovers_the_true_chances(overconfident):
-    chances, labels, stated = overconfident
+def test_calibration_recovers_the_true_probabilities(overconfident):
+    truth, labels, stated = overconfident
     calibration = Calibration.fit(stated[:300], labels[:300], labels[300:])
-    assert np.abs(calibration(stated) - chances).mean() < 0.02 < np.abs(stated - chances).mean()
+    assert np.abs(calibration(stated) - truth).mean() < 0.02 < np.abs(stated - truth).mean()
     assert Calibration.fit(stated, 0 * labels, labels) is None
 
 
@@ -92,9 +92,9 @@ def test_thresholds_from_300_studies_come_near_the_best_f1(overconfident, tmp_pa
     def f1(called):
         return 2 * (called * labels)[:, :13].sum() / (called + labels)[:, :13].sum()
 
-    chances, labels, stated = overconfident
+    truth, labels, stated = overconfident
     validation = Probabilities(np.ones((300, 14)), stated[:300], np.zeros((0, 3)))
     maximise_expected_f1(validation, targets(labels[:300]), targets(labels[300:])).save(tmp_path / "thresholds.json")
     thresholds = Thresholds.load(tmp_path / "thresholds.json")
     called = thresholds.calibration(stated) > thresholds.positive
-    assert f1(called) > max(f1(chances > level) for level in np.linspace(0.05, 0.6, 23)) - 0.01 > f1(stated > 0.5)
+    assert f1(called) > max(f1(truth > level) for level in np.linspace(0.05, 0.6, 23)) - 0.01 > f1(stated > 0.5)

@@ -6,7 +6,7 @@ from recap.core.studies.store import load_corpus
 from recap.core.text.vocabulary import Vocabulary
 from stage1.encoder import VisionEncoder
 from stage2.data.cases import gold_case
-from stage2.generator import ReportWriter
+from stage2.generator import ReportGenerator
 from tests.tiny import tiny_settings
 
 
@@ -28,7 +28,7 @@ def cases(corpus, studies):
 
 
 @pytest.fixture(scope="session")
-def make_writer(corpus):
+def make_generator(corpus):
     """An untrained Stage 2 whose weights are large enough for every input to matter."""
     vocabulary = Vocabulary.build(corpus.training_reports(), cleaner="clinical", min_count=2)
     graph = build_graph(corpus, vocabulary, tiny_settings().graph)
@@ -37,6 +37,6 @@ def make_writer(corpus):
         settings = tiny_settings("stage2.initial_deviation=0.3", *overrides)
         torch.manual_seed(0)
         encoder = VisionEncoder.from_settings(settings.encoder)
-        return ReportWriter(encoder, vocabulary, graph if settings.ablation.uses_graph else None, settings).eval()
+        return ReportGenerator(encoder, vocabulary, graph if settings.ablation.uses_graph else None, settings).eval()
 
     return make

@@ -9,6 +9,7 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_va
 from recap.core.extensions import is_extension
 from recap.core.settings.schema import (
     SCRATCH,
+    CleanerName,
     ConstraintSettings,
     EncoderSettings,
     Precision,
@@ -16,7 +17,6 @@ from recap.core.settings.schema import (
     Share,
     TrainingSettings,
 )
-from recap.core.text.cleaners import CleanerName
 
 IMAGE_SLOT, HISTORY_SLOT = "{image}", "{history}"
 

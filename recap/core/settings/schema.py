@@ -22,9 +22,9 @@ from pydantic import (
 
 from recap.core.settings.operating_point import BEST_F1, OperatingPoint
 from recap.core.studies.observations import FINDINGS
-from recap.core.text.cleaners import CleanerName
 
 Share = Annotated[float, Field(ge=0, lt=1)]
+CleanerName = Literal["clinical", "mimic", "iu"]
 Precision = Literal["fp32", "fast"]
 Augmentation = Literal["none", "shift", "paper"]
 

@@ -7,9 +7,8 @@ depend on them. `clinical` keeps what a measurement or a level needs.
 import re
 import unicodedata
 from collections.abc import Callable
-from typing import Literal
 
-CleanerName = Literal["clinical", "mimic", "iu"]
+from recap.core.settings.schema import CleanerName
 
 _DELETED = str.maketrans("", "", "!\"%&'()*+,./:;<=>?@[\\]^_{}")
 _RUNS = re.compile(r"([_ .])\1+")

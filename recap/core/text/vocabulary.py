@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from recap.core.files import damage_reported, read_versioned, write_versioned
-from recap.core.settings.schema import Settings
+from recap.core.settings.schema import CleanerName, Settings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import OBSERVATIONS, Observation
-from recap.core.text.cleaners import CLEANERS, CleanerName
+from recap.core.text.cleaners import CLEANERS
 
 FORMAT_VERSION = 1
 

@@ -13,7 +13,7 @@ from xxhash import xxh3_64
 
 from recap.core.console import note
 from recap.core.errors import RecapError
-from recap.core.processes import is_first
+from recap.core.processes import is_main_process
 from recap.core.training.weights import assign_weights, read_tensors, write_tensors
 
 FORMAT_VERSION = 2
@@ -65,14 +65,14 @@ class Checkpoints:
         self.latest, self.best = folder / "checkpoint.safetensors", folder / "best.safetensors"
 
     def save(self, state: TrainingState) -> None:
-        if is_first():
+        if is_main_process():
             tensors = {f"model/{name}": tensor for name, tensor in self.model.state_dict().items()}
             for index, moments in self.optimizer.state_dict()["state"].items():
                 tensors.update({f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()})
             _write(self.latest, tensors, state)
 
     def save_best(self, state: TrainingState) -> None:
-        if is_first():
+        if is_main_process():
             _write(self.best, self.model.state_dict(), state)
 
     def resume(self) -> TrainingState:

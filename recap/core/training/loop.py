@@ -15,7 +15,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from recap.core.console import note, progress
 from recap.core.errors import RecapError
-from recap.core.processes import process_count, process_index, wait_for_all
+from recap.core.processes import process_count, process_index, wait_for_everyone
 from recap.core.settings.schema import Precision, TrainingSettings
 from recap.core.training.checkpoints import Checkpoints, TrainingState
 from recap.core.training.devices import autocast, default_device
@@ -50,7 +50,7 @@ class Trainer:
         self.state = self.checkpoints.resume()
         if self.state.step:
             note(f"{self.task.name}: resuming at step {self.state.step:,} of {self.total_steps:,}")
-        wait_for_all()
+        wait_for_everyone()
         self.task.train()  # A part that was left in eval mode would keep the weights that it packed for inference.
         state, last_saved = self.state, time.monotonic()
         with progress(self.task.name, self.total_steps, done=state.step) as advance:
@@ -68,9 +68,9 @@ class Trainer:
                     if epoch_ended or time.monotonic() - last_saved >= self.settings.checkpoint_seconds:
                         self.checkpoints.save(state)
                         last_saved = time.monotonic()
-        wait_for_all()
+        wait_for_everyone()
         self.checkpoints.load_best()
-        wait_for_all()
+        wait_for_everyone()
         self.task.eval()
         return state
 

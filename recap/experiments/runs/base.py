@@ -12,7 +12,7 @@ from recap.core.console import warn
 from recap.core.errors import RecapError
 from recap.core.files import read_json, write_versioned
 from recap.core.outputs import Output
-from recap.core.processes import on_first, process_count
+from recap.core.processes import on_main_process, process_count
 from recap.core.settings.loading import KindSettings
 from recap.core.settings.stored import read_any_settings
 from recap.experiments.runs.controls import Controls
@@ -67,7 +67,7 @@ class BaseRun(StepTracker[KindSettings], ABC):
             model.save(folder)
             self.save_fingerprints(folder, self.priors, inherited)
 
-        on_first(lambda: save_model(write, self.trained_output(self.folder.model)))
+        on_main_process(lambda: save_model(write, self.trained_output(self.folder.model)))
 
     def save_fingerprints(self, folder: Path, priors: int, inherited: Collection[str]) -> None:
         studies = self.digests.studies("train", self.settings.limit, priors)
@@ -90,10 +90,10 @@ class BaseRun(StepTracker[KindSettings], ABC):
                 output.check()
         self.train()
         self.step("generate", outputs["generate"], self._generate)
-        self.step("score", outputs["score"], lambda: on_first(self._score))
+        self.step("score", outputs["score"], lambda: on_main_process(self._score))
         metrics: dict[str, Any] = read_json(self.folder.metrics)
         if read_any_settings(self.folder.model).generation == self.settings.generation:  # Or they are not its scores.
-            on_first(lambda: write_card(self.folder.model, self.settings.description, metrics))
+            on_main_process(lambda: write_card(self.folder.model, self.settings.description, metrics))
         if controls:
             self._complete_controls()
         return metrics
@@ -104,7 +104,9 @@ class BaseRun(StepTracker[KindSettings], ABC):
 
         studies = studies_of(self.corpus, "test", self.settings.limit)
         drafts = draft_studies(self.load(), self.corpus, studies, self.cache)
-        on_first(lambda: save_drafts(self.output(self.folder.predictions), studies, [draft.text for draft in drafts]))
+        on_main_process(
+            lambda: save_drafts(self.output(self.folder.predictions), studies, [draft.text for draft in drafts])
+        )
         assessments = [draft.assessment for draft in drafts if draft.assessment is not None]
         return {
             "stage1": score_assessments(assessments, studies, self.corpus) if assessments else None,
@@ -139,7 +141,7 @@ class BaseRun(StepTracker[KindSettings], ABC):
         controls = Controls(self, self.load)
         for name in CONTROLS:
             if name not in self.controls or not controls.applies(name):
-                on_first(partial(self._discard_control, name, "draft", "score"))
+                on_main_process(partial(self._discard_control, name, "draft", "score"))
                 continue
             try:
                 self._complete_control(name, controls)
@@ -155,12 +157,12 @@ class BaseRun(StepTracker[KindSettings], ABC):
 
         def draft() -> dict[str, Any]:
             texts = controls.drafts(name)
-            on_first(lambda: save_drafts(output, controls.studies, texts))
+            on_main_process(lambda: save_drafts(output, controls.studies, texts))
             return {}
 
         self.step(f"draft-{name}", [output], draft, controls.inputs(name))
         outputs, inputs = self._score_outputs(folder), self.scoring_inputs(folder)
-        self.step(f"score-{name}", outputs, lambda: on_first(lambda: self._score_drafts(folder)), inputs)
+        self.step(f"score-{name}", outputs, lambda: on_main_process(lambda: self._score_drafts(folder)), inputs)
 
     def _discard_control(self, name: str, *steps: str) -> None:
         folder = self.folder.control(name)

@@ -7,8 +7,8 @@ import numpy as np
 
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
+from recap.metrics.nlg.text import constant_bleu
 from recap.metrics.protocols import Protocol
-from recap.metrics.text import constant_bleu
 
 
 def best_constant(corpus: Corpus, protocol: Protocol, limit: int | None) -> str:

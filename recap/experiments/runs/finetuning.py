@@ -22,7 +22,7 @@ from recap.models.training_data import TrainingData
 
 if TYPE_CHECKING:
     from stage1.training import Start
-    from stage2.generator import ReportWriter
+    from stage2.generator import ReportGenerator
 
 # They give the weights their shapes or their meaning. How to train, clean and decode stays the preset's.
 _STAGE2 = ("width", "heads", "feed_forward_width", "encoder_layers", "decoder_layers", "graph_layers", "positions")
@@ -118,10 +118,10 @@ class InitialModel:
         tested = saved.is_pretrained or self.settings.stage1.chance_test
         return Start(predictor, tested, {study.id for study in seen})
 
-    def load_writer(self, settings: Settings) -> "ReportWriter | None":
+    def load_writer(self, settings: Settings) -> "ReportGenerator | None":
         from recap.models.recap_model import RecapModel
 
-        return None if self.stage1 else RecapModel.load(self.folder, self._own_settings(settings)).writer
+        return None if self.stage1 else RecapModel.load(self.folder, self._own_settings(settings)).generator
 
     def _own_settings(self, settings: Settings) -> Settings:
         tuned = {"encoder.tuned_layers": settings.encoder.tuned_layers, "encoder.name": settings.encoder.name}

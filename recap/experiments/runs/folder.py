@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from recap.core.errors import RecapError, some_of
 from recap.core.files import damage_reported, make_folder, read_versioned, remove, write_versioned
 from recap.core.outputs import Output
-from recap.core.processes import is_first, on_first, wait_for_all
+from recap.core.processes import is_main_process, on_main_process, wait_for_everyone
 from recap.core.settings.stored import RUN_FILE
 from recap.core.studies.study import Study
 from recap.metrics.predictions import as_predictions, write_predictions
@@ -90,7 +90,7 @@ class RunFolder:
             with suppress(OSError):  # It may hold another step's.
                 self.checkpoints(step).parent.rmdir()
 
-        on_first(discard)
+        on_main_process(discard)
 
     def record_path(self, step: str) -> Path:
         return self.path / "steps" / f"{step}.json"
@@ -104,13 +104,13 @@ class RunFolder:
             return StepRecord(dict(stored["inputs"]), stored["finished"], dict(stored["results"]))
 
     def write_record(self, step: str, record: StepRecord) -> None:
-        on_first(lambda: write_versioned(self.record_path(step), asdict(record), version=FORMAT_VERSION))
+        on_main_process(lambda: write_versioned(self.record_path(step), asdict(record), version=FORMAT_VERSION))
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Of several processes, the first holds the lock for all."""
-        with self._lock() if is_first() else nullcontext():
-            wait_for_all()
+        with self._lock() if is_main_process() else nullcontext():
+            wait_for_everyone()
             yield
 
     @contextmanager

@@ -24,7 +24,7 @@ from stage2.data.cases import Case, gold_case
 def nearest_reports(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
     """By the cosine of the features that Stage 1 reads. Only one batch of training images is in memory at a time."""
     settings, training = model.settings, corpus.split("train")[: model.settings.limit]
-    encoder, size = (model.predictor or model.writer).encoder, settings.generation.batch_size
+    encoder, size = (model.predictor or model.generator).encoder, settings.generation.batch_size
     paths = [study.image for study in (*training, *studies)]
     images = training_images(
         encoder, paths, tuned=settings.stage2_tunes_encoder, folder=cache, precision=settings.precision
@@ -69,7 +69,7 @@ def shuffled_drafts(
 
 def oracle_drafts(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
     """Stage 2, given the reference's own observations and progressions in place of Stage 1's."""
-    images = model.cached_images(corpus, studies, cache) or LiveImages(model.writer.encoder)
+    images = model.cached_images(corpus, studies, cache) or LiveImages(model.generator.encoder)
     cases, size = [gold_case(corpus, study) for study in studies], model.settings.generation.batch_size
     with model.autocast():
-        return in_batches(lambda batch: model.writer.write(batch, images), cases, size)
+        return in_batches(lambda batch: model.generator.write(batch, images), cases, size)

@@ -17,8 +17,8 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.store import split_counts
 from recap.experiments.runs.folder import FORMAT_VERSION, RunFolder, StepRecord
 from recap.experiments.runs.migration import is_legacy
+from recap.experiments.runs.recap_run import RecapRun
 from recap.experiments.runs.reproduce_inputs import ReproductionInputs, check_inputs, ensure_corpus
-from recap.experiments.runs.steps import Run
 from recap.experiments.runs.summary import describe_run
 from recap.models.registry import save_model
 from recap.prepare.inspection.published import published_for
@@ -83,7 +83,7 @@ def reproduce(
     with folder.locked():
         ensure_corpus(inputs, corpus, redo=redo, overwrite=overwrite)
         if inputs.checkpoint is None:
-            run, perplexity = Run(corpus, settings, out, redo=redo, overwrite=overwrite), None
+            run, perplexity = RecapRun(corpus, settings, out, redo=redo, overwrite=overwrite), None
         else:
             run = _ImportedRun(corpus, settings, out, redo=redo, overwrite=overwrite)
             perplexity = run.take(inputs.checkpoint, _import_overrides(inputs, overrides))
@@ -102,7 +102,7 @@ def reproduce(
     return text
 
 
-class _ImportedRun(Run):
+class _ImportedRun(RecapRun):
     """Drafts and scores with the authors' weights, in place of training."""
 
     def take(self, checkpoint: Path, overrides: Sequence[str]) -> float:
@@ -120,7 +120,7 @@ class _ImportedRun(Run):
         folder.write_record("import", StepRecord({}))
         save_model(model.save, self.trained_output(folder.model))
         folder.write_record("import", StepRecord({}, True))
-        model.writer.to(default_device())
+        model.generator.to(default_device())
         perplexity = validation_perplexity(model, self.corpus)
         note(_describe_perplexity(perplexity))
         return perplexity
@@ -138,7 +138,7 @@ def validation_perplexity(model: "RecapModel", corpus: Corpus) -> float:
 
     studies = corpus.split("val")[: model.settings.limit]
     cases, reports = [gold_case(corpus, study) for study in studies], [study.report for study in studies]
-    return math.exp(mean_nll(model.writer, cases, reports, LiveImages(model.writer.encoder)))
+    return math.exp(mean_nll(model.generator, cases, reports, LiveImages(model.generator.encoder)))
 
 
 def _describe_perplexity(perplexity: float) -> str:
@@ -165,7 +165,7 @@ def _count_deviations(corpus: Corpus) -> Iterator[str]:
             yield f"The splits have {ours} {name}; the paper's have {theirs}."
 
 
-def _deviations(inputs: ReproductionInputs, run: Run, metrics: Mapping[str, Any]) -> Iterator[str]:
+def _deviations(inputs: ReproductionInputs, run: RecapRun, metrics: Mapping[str, Any]) -> Iterator[str]:
     yield from _count_deviations(run.corpus)
     yield "Findings come from recap's section parser, not from R2Gen's annotation file."
     yield "Priors are read from Chest ImaGenome by recap's rules; the authors' program for that is not published."

@@ -12,17 +12,17 @@ from recap.core.errors import RecapError
 from recap.core.files import content_digests, digest, read_versioned, user_cache, write_versioned
 from recap.core.settings.schema import SCRATCH, Settings
 from recap.core.studies import store
-from recap.core.studies.summary import summarise
 from recap.dicom.files import files_under, stamp_of
 from recap.experiments.runs.folder import FORMAT_VERSION, differences
-from recap.prepare import radgraph, scene_graphs
-from recap.prepare.forgetting import forget_images
+from recap.prepare.builder import prepare_corpus
+from recap.prepare.caches import evict_images
 from recap.prepare.formats.mimic_abn import find_annotation
-from recap.prepare.mimic.places import folders_around
+from recap.prepare.inspection.summary import summarise
+from recap.prepare.mimic import radgraph, scene_graphs
+from recap.prepare.mimic.discovery import folders_around
 from recap.prepare.mimic.release import find_images, find_table, find_tables
 from recap.prepare.mimic.reports import find_reports
 from recap.prepare.options import ReaderOptions
-from recap.prepare.preparing import prepare_corpus
 from recap.reports.labellers import load_labeller
 
 _RECORD = "reproduce.json"  # In the corpus, so that several runs can share it.
@@ -153,7 +153,7 @@ def ensure_corpus(inputs: ReproductionInputs, folder: Path, *, redo: bool = Fals
     )
     corpus = prepare_corpus(inputs.format, inputs.source, options, labeller=inputs.labeller, radgraph=inputs.radgraph)
     store.replace_corpus(corpus, folder, overwrite=overwrite or redo)
-    forget_images(folder)
+    evict_images(folder)
     write_versioned(folder / _RECORD, {**wanted, "content_hash": corpus.content_hash}, version=FORMAT_VERSION)
     note(summarise(corpus))
 

@@ -20,7 +20,7 @@ from recap.experiments.runs.saved_stage1 import SavedStage1
 from recap.metrics.predictions import as_spreadsheet_text
 from recap.metrics.summary import describe_overlap
 from recap.models.training_data import TrainingData
-from recap.reports.labellers.sides import SIDES
+from recap.reports.laterality import SIDES
 from stage1.calibration import logit
 from stage1.image_sources import CachedImages, ImageSource, LiveImages, image_paths
 from stage1.label_predictor import LabelPredictor

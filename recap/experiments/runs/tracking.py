@@ -26,7 +26,7 @@ from recap.core.files import (
 )
 from recap.core.images.cache import prune_caches
 from recap.core.outputs import Output
-from recap.core.processes import on_first
+from recap.core.processes import on_main_process
 from recap.core.settings.loading import KindSettings, as_flat
 from recap.core.settings.stored import EARLIER_BEHAVIOUR, weights_file
 from recap.core.studies.store import cache_folder, load_corpus
@@ -41,7 +41,7 @@ from recap.experiments.runs.folder import (
     StepRecord,
     differences,
 )
-from recap.metrics.meteor import stop_meteor
+from recap.metrics.nlg.meteor import stop_meteor
 from recap.metrics.protocols import find_protocol
 from recap.metrics.scoring import SCORER_VERSION
 from recap.reports.labellers import load_labeller
@@ -240,21 +240,21 @@ class StepTracker(Generic[KindSettings]):
             if step in TRAININGS:
                 self._migrate_record(step, outputs)
             return
-        on_first(lambda: self.adopt(step, outputs))
+        on_main_process(lambda: self.adopt(step, outputs))
         for output in outputs:
             output.check()
         if step in TRAININGS:
             stop_meteor()  # An earlier run of this command may have left Java holding its memory.
             if self.settings.limit is None:  # Otherwise a trial would have to read every image.
                 images = [image.path for study in self.corpus.studies for image in study.images]
-                on_first(lambda: prune_caches(self.cache, images))
+                on_main_process(lambda: prune_caches(self.cache, images))
         record, started = self.record_of(step), time.monotonic()
         if record is None or (changes := differences(record.inputs, inputs)):
             self.folder.discard_checkpoints(step)
             if title and record is not None and record.finished:
                 note(f"{title} runs again: {changes}.")
         self.folder.write_record(step, StepRecord(inputs))
-        on_first(lambda: self._write_manifest(training=step in TRAININGS))
+        on_main_process(lambda: self._write_manifest(training=step in TRAININGS))
         results = {**work(), "seconds": round(time.monotonic() - started, 1)}
         self.folder.write_record(step, StepRecord(inputs, True, results))
         self.folder.discard_checkpoints(step)
@@ -266,7 +266,7 @@ class StepTracker(Generic[KindSettings]):
         if self._has_newer_images(step, self.folder):
             warn(f"The images are newer than {_TITLES[step]}. If they were changed, and not just copied, add --redo.")
         else:
-            on_first(lambda: self.adopt(step, outputs))
+            on_main_process(lambda: self.adopt(step, outputs))
             self.folder.write_record(step, record)
 
     def adopt(self, step: str, outputs: Sequence[Output]) -> None:

@@ -14,7 +14,7 @@ from recap.core.studies.observations import OBSERVATIONS, PROGRESSIONS, Progress
 from recap.core.studies.study import SPLITS
 from recap.experiments.runs.base import BaseRun
 from recap.experiments.runs.folder import RunFolder
-from recap.experiments.runs.hcllm import HcllmRun
+from recap.experiments.runs.hcllm_run import HcllmRun
 from recap.experiments.tables.comparing import compare_folders, record_settings
 from recap.experiments.tables.formats import latex_document, markdown_document, render
 from recap.experiments.tables.layouts import all_tables

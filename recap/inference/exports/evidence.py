@@ -30,7 +30,7 @@ class Evidence:
 
 def gather_evidence(request: Request, *, with_priors: bool) -> list[Evidence]:
     """The frontal view first."""
-    current = read_identity(request.image.header).values
+    current = read_identity(request.image.dataset).values
     patient = {keyword: current[keyword] for keyword in PATIENT}
     study = _study(request.image, "image")
     evidence = [_evidence("image", request.image, patient | study)]
@@ -49,13 +49,13 @@ def set_attributes(dataset: Dataset, attributes: dict[str, str]) -> None:
 
 
 def _study(image: SourceImage, role: str) -> dict[str, str]:
-    values = read_identity(image.header).values
+    values = read_identity(image.dataset).values
     uid = values["StudyInstanceUID"] or uid_of(image_id(image), f"study of the {role}")
     return {keyword: values[keyword] for keyword in STUDY} | {"StudyInstanceUID": uid}
 
 
 def _evidence(role: str, image: SourceImage, attributes: dict[str, str]) -> Evidence:
-    own = read_identity(image.header).values
+    own = read_identity(image.dataset).values
     uids = {keyword: own[keyword] for keyword in (*INSTANCE, "StudyInstanceUID")}
     if not all(uids.values()) or "Image Storage" not in UID(uids["SOPClassUID"]).name:
         return Evidence(role, _capture(image, attributes), attributes)

@@ -25,7 +25,7 @@ _GENDERS = {"M": "male", "F": "female", "O": "other"}
 
 
 def diagnostic_report(draft: Draft, request: Request, model_name: str) -> bytes:
-    identity = read_identity(request.image.header)
+    identity = read_identity(request.image.dataset)
     header = identity.values
     patient = _patient(header)
     shared = {

@@ -25,7 +25,7 @@ _CONTAINS, _PROPERTY, _CONTEXT = "CONTAINS", "HAS PROPERTIES", "HAS OBS CONTEXT"
 
 def structured_report(draft: Draft, request: Request, model_name: str) -> dict[str, bytes]:
     evidence = gather_evidence(request, with_priors=draft.follow_up)
-    comments = (draft.notice, *caveats(draft), *read_identity(request.image.header).notes)
+    comments = (draft.notice, *caveats(draft), *read_identity(request.image.dataset).notes)
     identity = draft_id(draft, request, model_name)
     document = sr.ComprehensiveSR(
         evidence=[image.dataset for image in evidence],

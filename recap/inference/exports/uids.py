@@ -14,7 +14,7 @@ _DIGITS = 4  # As the exports give probabilities.
 
 def image_id(image: SourceImage, *context: object) -> UUID:
     pixels = hashlib.sha256(image.pixels.tobytes()).hexdigest()
-    return _id_of(read_identity(image.header).values, image.pixels.size, pixels, *context)
+    return _id_of(read_identity(image.dataset).values, image.pixels.size, pixels, *context)
 
 
 def draft_id(draft: Draft, request: Request, model_name: str) -> UUID:

@@ -61,7 +61,9 @@ def checked(request: Request, *, force: bool) -> Request:
 def refused_unless_forced(request: Request, cause: str, hint: str) -> Request:
     """`cause` completes "The image ...", of the current one."""
     if not request.force:
-        raise _Refusal(request.image.facts, cause, f"{hint} To draft it even so, pass --force (in Python, force=True).")
+        raise _Refusal(
+            request.image.header, cause, f"{hint} To draft it even so, pass --force (in Python, force=True)."
+        )
     return replace(request, warnings=(f"Forced: the image {cause}. The draft may mean nothing.", *request.warnings))
 
 
@@ -90,7 +92,7 @@ def describes(report: Header, heading: Heading, image: Header) -> bool | None:
 
 def _check_picture(image: SourceImage) -> None:
     if fault := picture_fault(image):
-        raise _Refusal(image.facts, *fault)
+        raise _Refusal(image.header, *fault)
 
 
 def _lateral_fault(lateral: SourceImage, frontal: SourceImage) -> str | None:
@@ -102,14 +104,14 @@ def _lateral_fault(lateral: SourceImage, frontal: SourceImage) -> str | None:
 def _checked_prior(
     prior: SourcePrior, current: SourceImage, later: Sequence[SourcePrior], warnings: list[str]
 ) -> SourcePrior:
-    study, headers = current.facts, _headers(prior)
+    study, headers = current.header, _headers(prior)
     others = [study, *(header for each in later for header in _headers(each))]
     for position, header in enumerate(headers):
         for other in (*others, *headers[:position]):
             _check_patient(header, other)
         _check_order(header, study)
     image, report = prior.image, prior.report
-    if image is not None and _may_not_be_earlier(image.facts, study, headers):
+    if image is not None and _may_not_be_earlier(image.header, study, headers):
         warnings.append(f"The prior study {_AMBIGUOUS_DATE}, and is left out.")
         return SourcePrior()
     if image is not None and prior.found and (fault := picture_fault(image)):
@@ -118,9 +120,9 @@ def _checked_prior(
     if image is not None:
         _check_picture(image)
         if is_same_picture(image, current):
-            raise _Refusal(image.facts, "is the same picture as the current image", "Give an earlier study's image.")
+            raise _Refusal(image.header, "is the same picture as the current image", "Give an earlier study's image.")
     if report is not None:
-        source, pictured = prior.report_facts, prior.image.facts if prior.image else None
+        source, pictured = prior.report_header, prior.image.header if prior.image else None
         known = study.identifiers
         for header in headers:
             known |= header.identifiers
@@ -143,7 +145,7 @@ def _checked_prior(
 
 
 def _headers(prior: SourcePrior) -> list[Header]:
-    return [*([prior.image.facts] if prior.image else []), *([] if prior.report is None else [prior.report_facts])]
+    return [*([prior.image.header] if prior.image else []), *([] if prior.report is None else [prior.report_header])]
 
 
 def _shares_a_key(one: Header, other: Header) -> bool:

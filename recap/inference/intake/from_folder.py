@@ -58,7 +58,7 @@ def _read_prior(study: DicomStudy, warnings: list[str]) -> SourcePrior:
     for header in study.reports:
         try:
             text, _ = read_report(Path(header.path))
-            prior = replace(prior, report=text, report_path=Path(header.path), report_facts=header)
+            prior = replace(prior, report=text, report_path=Path(header.path), report_header=header)
             break
         except RecapError:
             warnings.append("A structured report of the prior study is damaged or has no findings, and is left out.")

@@ -8,7 +8,7 @@ from recap.core.tabular.cells import name_key
 from recap.core.tabular.dates import parse_date
 from recap.dicom.header import Header
 from recap.dicom.patients import is_placeholder
-from recap.reports.deidentification.people import mark_announced, name_words
+from recap.reports.deidentification.names import name_words, tag_cued_names
 from recap.reports.deidentification.words import PATIENT
 
 # The readings of one date, in ISO 8601: 03/04/2024 has two.
@@ -89,7 +89,7 @@ def read_heading(report: str) -> Heading:
             fields[kind].append(value)
             if number <= top and kind not in ("born", "id", "accession", "ignored", "exam"):
                 fields["top"].append(_BODY.split(value, maxsplit=1)[0])
-    announced = (name for value in fields["name"] for name in mark_announced(f"Patient:{value}")[1][PATIENT][:1])
+    announced = (name for value in fields["name"] for name in tag_cued_names(f"Patient:{value}")[1][PATIENT][:1])
     names = (name_words([name]) for name in announced if not is_placeholder(name))
     return Heading(
         names=tuple(words for words in names if len(words) > 1),  # "Patient: Outpatient" names nobody.

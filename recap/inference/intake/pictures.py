@@ -15,8 +15,8 @@ _SAME_PICTURE = 0.998
 
 def picture_fault(image: SourceImage, *, frontal: bool = True) -> tuple[str, str] | None:
     """Why the image is no chest radiograph to read, in words that complete "The image ...", and a hint."""
-    if frontal and image.facts.view is View.LATERAL:
-        source = "header" if image.facts.is_dicom else "name"
+    if frontal and image.header.view is View.LATERAL:
+        source = "header" if image.header.is_dicom else "name"
         return f"is a lateral view by its {source}", f"Give the frontal view, or correct the {source} if it is wrong."
     small = _thumbnail(image)
     # Percentiles, so that a marker burnt into an empty plate does not count as content.

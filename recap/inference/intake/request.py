@@ -18,8 +18,8 @@ class SourceImage:
 
     path: Path
     pixels: Image.Image  # As `load_image` gives them.
-    header: "Dataset | None" = None  # Without pixel data; None for a PNG or JPEG.
-    facts: Header = Header(path="")  # noqa: RUF009 (it is frozen)
+    dataset: "Dataset | None" = None  # Without pixel data; None for a PNG or JPEG.
+    header: Header = Header(path="")  # noqa: RUF009 (it is frozen)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,7 +30,7 @@ class SourcePrior:
     report: str | None = None
     days_before: float | None = None
     report_path: Path | None = None
-    report_facts: Header = Header(path="The prior report")  # noqa: RUF009 (it is frozen)
+    report_header: Header = Header(path="The prior report")  # noqa: RUF009 (it is frozen)
     found: bool = False  # By its date, not named by the user. If it is wrong, it is left out and not refused.
     reduced: bool = False  # A doubtful half is gone. If the model needs both, the other goes too.
 

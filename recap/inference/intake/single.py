@@ -73,8 +73,8 @@ def named_priors(images: Sequence[Header], report: Path | None, text: str | None
     """The one prior that a user chose, unchecked; or none."""
     prior = SourcePrior(image=read_image(images[0]) if images else None, report=text)
     if report is not None:
-        text, facts = read_report(report)
-        prior = replace(prior, report=text, report_path=report, report_facts=facts)
+        text, header = read_report(report)
+        prior = replace(prior, report=text, report_path=report, report_header=header)
     return (prior,) if images or text is not None else ()
 
 

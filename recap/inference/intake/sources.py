@@ -57,7 +57,7 @@ def read_image(header: Header) -> SourceImage:
     path = Path(header.path)
     pixels = load_image(header.pixels if isinstance(header, _InMemoryImage) else path)
     if not header.is_dicom:
-        return SourceImage(path, pixels, facts=header)
+        return SourceImage(path, pixels, header=header)
     with open_dataset(path) as dataset:
         return SourceImage(path, pixels, dataset, header)
 

@@ -107,6 +107,6 @@ def _prior_fields(prior: SourcePrior) -> dict[str, Any]:
     return {
         "file": prior.image and str(prior.image.path),
         "report_file": prior.report_path and str(prior.report_path),
-        "study_uid": prior.image.facts.study_uid or None if prior.image else None,
+        "study_uid": prior.image.header.study_uid or None if prior.image else None,
         "days_before": prior.days_before,
     }

@@ -112,7 +112,7 @@ def _write_draft(request: ReportRequest, inputs: Request, outputs: Outputs, to_f
             warn("The SR refers to Secondary Captures of the images, which only --out FILE.dcm writes.")
     elif to_folder:
         folder = DraftFolder(request.out, outputs)
-        written = folder.write(inputs.image.facts, source, contents)
+        written = folder.write(inputs.image.header, source, contents)
         folder.journal.add({"source": source, "written": written})
         print(*written, sep="\n")
     else:

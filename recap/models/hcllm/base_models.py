@@ -19,7 +19,7 @@ _FINGERPRINT = re.compile(r"[0-9a-f]{16}")  # A commit has 40 digits.
 
 
 @dataclass(frozen=True)
-class BaseModel:
+class PinnedModel:
     """A pretrained model, pinned to one version of its weights."""
 
     name: str  # A hub id, or ./ and a folder's own name.
@@ -43,8 +43,8 @@ def _link_to(fingerprint: str) -> Path:
     return user_cache() / "base-models" / fingerprint
 
 
-def _in_folder(folder: Path) -> BaseModel:
-    found = BaseModel(f"./{folder.resolve().name}", _fingerprint(folder))
+def _in_folder(folder: Path) -> PinnedModel:
+    found = PinnedModel(f"./{folder.resolve().name}", _fingerprint(folder))
     link = _link_to(found.revision)
     with suppress(OSError):  # Without the link there are other places to look.
         make_folder(link.parent)
@@ -53,7 +53,7 @@ def _in_folder(folder: Path) -> BaseModel:
     return found
 
 
-def fetch_pinned(pinned: BaseModel, *, model: Path, stated: str) -> Path:
+def fetch_pinned(pinned: PinnedModel, *, model: Path, stated: str) -> Path:
     """The folder of exactly that base model, for the saved `model`, whose settings call it `stated`."""
     if not _FINGERPRINT.fullmatch(pinned.revision):
         return fetch(f"{HUB_PREFIX}{pinned.name}", pinned.revision)[1]
@@ -73,7 +73,7 @@ def fetch_pinned(pinned: BaseModel, *, model: Path, stated: str) -> Path:
     )
 
 
-def fetch(name: str, revision: str | None = None) -> tuple[BaseModel, Path]:
+def fetch(name: str, revision: str | None = None) -> tuple[PinnedModel, Path]:
     """The model, and a folder that holds it. Without the hub's `revision`, the latest."""
     path = Path(name).expanduser()
     if name and path.is_dir():
@@ -81,15 +81,15 @@ def fetch(name: str, revision: str | None = None) -> tuple[BaseModel, Path]:
     if (repository := hub_id(name)) is None:
         raise missing_folder(str(path))
     snapshot = pretrained_model(repository, revision)
-    return BaseModel(repository, snapshot.commit), snapshot.folder
+    return PinnedModel(repository, snapshot.commit), snapshot.folder
 
 
-def write_base_models(folder: Path, models: Mapping[str, BaseModel]) -> None:
+def write_base_models(folder: Path, models: Mapping[str, PinnedModel]) -> None:
     content = {role: asdict(model) for role, model in models.items()}
     write_versioned(folder / BASE_MODELS_FILE, content, version=FORMAT_VERSION)
 
 
-def read_base_model(folder: Path, role: str) -> BaseModel:
+def read_base_model(folder: Path, role: str) -> PinnedModel:
     stored = read_versioned(folder / BASE_MODELS_FILE, version=FORMAT_VERSION)
     with damage_reported(folder / BASE_MODELS_FILE):
-        return BaseModel(str(stored[role]["name"]), str(stored[role]["revision"]))
+        return PinnedModel(str(stored[role]["name"]), str(stored[role]["revision"]))

@@ -15,7 +15,7 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from recap.core.training.devices import autocast
 from recap.core.training.weights import load_weights, write_tensors
-from recap.models.hcllm.base_models import BaseModel, fetch, fetch_pinned, read_base_model, write_base_models
+from recap.models.hcllm.base_models import PinnedModel, fetch, fetch_pinned, read_base_model, write_base_models
 from recap.models.hcllm.language import LanguageModel, Prompt
 from recap.models.hcllm.prompts import PromptBuilder
 from recap.models.hcllm.vision import Projection, add_adapters
@@ -50,7 +50,7 @@ class HcllmModel(ReportModel):
     def __init__(self, settings: HcllmSettings, data: TrainingData | None, saved: Path | None = None) -> None:
         """Untrained, or else as it was saved in the folder `saved`."""
         self.settings, self.data = settings, data
-        self.base_models: dict[str, BaseModel] = {}
+        self.base_models: dict[str, PinnedModel] = {}
         language_folder = self._fetch("language_model", settings.language_model.name, saved)
         if saved is not None and settings.stores_encoder:
             self.encoder = VisionEncoder.load(saved / _ENCODER_FOLDER, settings.encoder)

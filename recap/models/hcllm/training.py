@@ -16,7 +16,7 @@ from recap.core.studies.study import Study
 from recap.core.training.checkpoints import TrainingState
 from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
-from recap.metrics.text import bleu
+from recap.metrics.nlg.text import bleu
 from recap.models.hcllm.language import Prompt
 from recap.models.hcllm.model import HcllmModel
 from recap.models.hcllm.vision import LowRankMap

@@ -23,7 +23,7 @@ from stage1.encoder import VisionEncoder
 from stage1.heads import ObservationHeads
 from stage1.predictor import ObservationPredictor
 from stage1.thresholds import Thresholds
-from stage2.generator import ReportWriter
+from stage2.generator import ReportGenerator
 
 
 def import_original(folder: Path, corpus: Corpus | None = None, overrides: Iterable[str] = ()) -> RecapModel:
@@ -54,9 +54,9 @@ def import_original(folder: Path, corpus: Corpus | None = None, overrides: Itera
     assign_weights(heads, unscaled | tensors.head_tensors(stage1), source=stage1_path)
 
     tuned_encoder = _encoder(tensors.under(tensors.STAGE2_VIT, stage2), vit, settings, stage2_path)
-    writer = ReportWriter(tuned_encoder, vocabulary, graph, settings)
-    assign_weights(writer.network, network, source=stage2_path)
-    return RecapModel(ObservationPredictor(encoder, heads, Thresholds()).eval(), writer.eval())
+    generator = ReportGenerator(tuned_encoder, vocabulary, graph, settings)
+    assign_weights(generator.network, network, source=stage2_path)
+    return RecapModel(ObservationPredictor(encoder, heads, Thresholds()).eval(), generator.eval())
 
 
 def _training_reports(path: Path) -> list[str]:

@@ -10,7 +10,7 @@ from recap.core.errors import RecapError
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.timeline import is_before
 from recap.core.tabular.cells import json_fields, parse_split
-from recap.prepare.mimic.places import find_files, folders_below
+from recap.prepare.mimic.discovery import find_files, folders_below
 from recap.prepare.mimic.release import Exam, Release, find_table, read_release, release_near
 from recap.prepare.mimic.reports import Report, find_reports, read_reports
 from recap.prepare.mimic.samples import pair_fault, record_of

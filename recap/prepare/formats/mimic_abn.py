@@ -8,14 +8,14 @@ from recap.core.errors import RecapError
 from recap.core.files import read_json
 from recap.core.studies.corpus import Exclusion
 from recap.core.tabular.cells import json_fields, json_id, parse_split
-from recap.prepare import scene_graphs
-from recap.prepare.history import link_priors
-from recap.prepare.mimic.places import find_files
+from recap.prepare.mimic import scene_graphs
+from recap.prepare.mimic.discovery import find_files
 from recap.prepare.mimic.release import Exam, Release, release_near
 from recap.prepare.mimic.reports import Report, find_reports, read_reports
 from recap.prepare.mimic.samples import record_of, samples_of
 from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
+from recap.prepare.steps.history import link_priors
 from recap.prepare.steps.screening import text_as_prior
 
 ACCEPTS = frozenset({"images", "reports", "scene_graphs", "unit"})

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from recap.core.studies.corpus import Exclusion
-from recap.prepare import scene_graphs
+from recap.prepare.mimic import scene_graphs
 from recap.prepare.mimic.release import read_release
 from recap.prepare.mimic.reports import find_reports, read_reports
 from recap.prepare.mimic.samples import samples_of

@@ -7,7 +7,7 @@ from recap.core.studies.corpus import Exclusion
 from recap.core.studies.observations import Progression, in_order
 from recap.core.tabular.cells import name_key
 from recap.core.tabular.reading import Row, read_table
-from recap.prepare.mimic.places import find_files
+from recap.prepare.mimic.discovery import find_files
 from recap.prepare.mimic.release import release_near
 from recap.prepare.mimic.reports import find_reports, read_reports
 from recap.prepare.mimic.samples import pair_fault, record_of

@@ -13,7 +13,7 @@ from recap.core.studies.study import StudyImage, View
 from recap.core.studies.views import parse_view, view_rank
 from recap.core.tabular.cells import parse_split
 from recap.core.tabular.reading import Row, Table, read_table
-from recap.prepare.mimic.places import folders_around, folders_below, holds_patients
+from recap.prepare.mimic.discovery import folders_around, folders_below, holds_patients
 from recap.prepare.mimic.times import study_time
 from recap.prepare.rows import ragged_rows
 

@@ -10,7 +10,7 @@ from recap.core.console import progress
 from recap.core.errors import RecapError
 from recap.core.files import decode_text
 from recap.prepare.mimic.archives import UnreadableMemberError, open_archive
-from recap.prepare.mimic.places import folders_around, folders_below, holds_patients
+from recap.prepare.mimic.discovery import folders_around, folders_below, holds_patients
 from recap.reports.sections import MAIN_SECTIONS, parse_sections, target_of
 
 MAX_REPORT_BYTES = 100_000

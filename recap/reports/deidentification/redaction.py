@@ -79,7 +79,7 @@ _GAP = re.compile(
 )
 
 
-def without_marks(tagged: str) -> str:
+def redact(tagged: str) -> str:
     """The report without its tags, signatures and notifications. A finding that shares a sentence with one stays."""
     segments = list(_segments(tagged))
     cues = [None if is_header else _SIGNATURE.search(text) or _notification_cue(text) for text, is_header in segments]

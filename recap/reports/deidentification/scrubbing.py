@@ -9,8 +9,8 @@ from typing import TypeVar
 from recap.core.tabular.cells import with_plain_newlines
 from recap.reports.deidentification.dates_and_ids import tag_dates_and_ids
 from recap.reports.deidentification.identifiers import Identifiers
-from recap.reports.deidentification.people import mark_announced, name_words, spellings_in, tag_known_names
-from recap.reports.deidentification.redaction import without_marks
+from recap.reports.deidentification.names import name_words, spellings_in, tag_cued_names, tag_known_names
+from recap.reports.deidentification.redaction import redact
 from recap.reports.deidentification.words import PATIENT, STAFF, TAG, WORD, is_allowlisted, word_key
 
 Key = TypeVar("Key")
@@ -59,7 +59,7 @@ def _staff_words(tagged: Sequence[_Tagged], listed: Set[str]) -> set[str]:
 
 
 def _tag_by_pattern(text: str, known: Identifiers) -> _Tagged:
-    return mark_announced(tag_dates_and_ids(_normalise(text), known.ids))
+    return tag_cued_names(tag_dates_and_ids(_normalise(text), known.ids))
 
 
 def _tag_by_name_and_redact(text: str, first_pass: _Tagged, known: Identifiers, staff: Set[str]) -> str:
@@ -75,7 +75,7 @@ def _tag_by_name_and_redact(text: str, first_pass: _Tagged, known: Identifiers, 
     ):
         words = [word for key in filter(keys.__contains__, spellings) for word in spellings[key]]
         tagged = tag_known_names(tagged, words, tag, capitalised_only=inferred)
-    scrubbed = without_marks(tagged)
+    scrubbed = redact(tagged)
     return text if scrubbed == _normalise(text) else scrubbed
 
 

@@ -6,7 +6,7 @@ import unicodedata
 from functools import cache, lru_cache
 from importlib.resources import files
 
-from recap.reports.labellers.lexicon import is_clinical, lexicon_words  # noqa: F401
+from recap.reports.labellers.lexicon import lexicon_words
 
 # One tag for each category of PHI. They are Unicode noncharacters, reserved for a program's own use.
 STAFF, PATIENT, DATE, NUMBER = "\ufdd0", "\ufdd1", "\ufdd2", "\ufdd3"

@@ -1,7 +1,7 @@
 import pytest
 
 from recap.metrics import scoring
-from recap.metrics.meteor import MeteorUnavailable
+from recap.metrics.nlg.meteor import MeteorUnavailable
 
 
 @pytest.fixture(autouse=True)

@@ -14,8 +14,8 @@ from recap.core.studies.study import Study, StudyImage
 from recap.experiments.runs import model_controls
 from recap.experiments.runs.baselines import derange_patients
 from recap.experiments.runs.folder import CONTROLS, RunFolder
+from recap.metrics.nlg.text import bleu, constant_bleu
 from recap.metrics.predictions import read_predictions
-from recap.metrics.text import bleu, constant_bleu
 from recap.models.recap_model import RecapModel
 from stage1.image_sources import LiveImages
 from tests.tiny import tiny_options

@@ -38,17 +38,17 @@ def test_words_and_nodes_keep_their_weights_by_name(cli, tiny_run, other_site, t
             outcome = cli(command, other_site, "--preset", "demo", *options, "--init", tiny_run, "--out", tmp_path)
         assert outcome.status == 0, outcome.err
     old, new = RecapModel.load(tiny_run), RecapModel.load(tmp_path)
-    assert set(new.writer.vocabulary.words) == {*old.writer.vocabulary.words, "abundant"}
-    assert {*old.writer.graph.nodes, "abundant"} <= set(new.writer.graph.nodes)
-    nodes = [new.writer.graph.nodes.index(node) for node in old.writer.graph.nodes]
+    assert set(new.generator.vocabulary.words) == {*old.generator.vocabulary.words, "abundant"}
+    assert {*old.generator.graph.nodes, "abundant"} <= set(new.generator.graph.nodes)
+    nodes = [new.generator.graph.nodes.index(node) for node in old.generator.graph.nodes]
     torch.testing.assert_close(
-        *(each.writer.network.graph_encoder.nodes.weight[rows] for each, rows in ((new, nodes), (old, ...)))
+        *(each.generator.network.graph_encoder.nodes.weight[rows] for each, rows in ((new, nodes), (old, ...)))
     )
 
     corpus = load_corpus(other_site)
     case, text = gold_case(corpus, corpus.studies[0]), "there is a moderate left effusion"
-    before, after = (each.writer.read([case], [text], LiveImages(each.writer.encoder))[0] for each in (old, new))
-    words = [new.writer.vocabulary.ids[token] for token in old.writer.vocabulary.tokens]
+    before, after = (each.generator.read([case], [text], LiveImages(each.generator.encoder))[0] for each in (old, new))
+    words = [new.generator.vocabulary.ids[token] for token in old.generator.vocabulary.tokens]
     torch.testing.assert_close(after.vocabulary_logits[..., words], before.vocabulary_logits, atol=1e-4, rtol=1e-4)
     kept, earlier = (each.predictor.state_dict() for each in (new, old))
     for name in dict(new.predictor.heads.locator.named_parameters("heads.locator")):  # They have their own rate.

@@ -9,7 +9,7 @@ from recap import Pipeline, phantom
 from recap.core.errors import RecapError
 from recap.core.settings.loading import load_settings
 from recap.core.studies.store import load_corpus, save_corpus
-from recap.experiments.runs.steps import Run
+from recap.experiments.runs.recap_run import RecapRun
 from recap.metrics.predictions import read_predictions
 from tests.tiny import tiny_options
 
@@ -40,7 +40,7 @@ def test_a_name_that_one_patient_repeats_enters_no_vocabulary_but_the_papers(cli
         assert cli("graph", tmp_path / "corpus", *options, "--out", out).status == 0
         assert ("zebedee" in out.read_text()) == (compatibility == "true")
 
-    assert "zebedee" not in Run(tmp_path / "corpus", load_settings("demo"), tmp_path / "run").vocabulary
+    assert "zebedee" not in RecapRun(tmp_path / "corpus", load_settings("demo"), tmp_path / "run").vocabulary
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
 from recap.metrics import scoring
-from recap.metrics.meteor import MeteorUnavailable
+from recap.metrics.nlg.meteor import MeteorUnavailable
 from tests.conftest import run_recap
 from tests.tiny import tiny_options
 

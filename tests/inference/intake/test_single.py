@@ -20,7 +20,7 @@ def test_the_header_picks_the_frontal_and_dates_the_prior(tmp_path, current):
     request = read_request([lateral, current], prior_images=[prior], prior_report=report)
     assert (request.image.path, request.lateral.path, request.warnings) == (current, lateral, ())
     assert [(each.image.path, each.report, each.days_before) for each in request.priors] == [(prior, "Edema.", 30)]
-    assert request.image.header.PatientID == "A1" and "PixelData" not in request.image.header
+    assert request.image.dataset.PatientID == "A1" and "PixelData" not in request.image.dataset
 
 
 @pytest.mark.parametrize(

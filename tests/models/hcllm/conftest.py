@@ -8,7 +8,7 @@ from transformers import LlamaConfig, LlamaForCausalLM, PreTrainedTokenizerFast,
 from recap.core.settings.loading import load_any_settings
 from recap.core.studies.store import load_corpus
 from recap.metrics import scoring
-from recap.metrics.meteor import MeteorUnavailable
+from recap.metrics.nlg.meteor import MeteorUnavailable
 from tests.conftest import run_recap
 
 

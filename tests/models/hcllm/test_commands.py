@@ -10,7 +10,7 @@ from huggingface_hub.errors import GatedRepoError
 from recap import Pipeline, RecapError
 from recap.core.training.loop import Trainer
 from recap.metrics.predictions import read_predictions
-from recap.models.hcllm.base_models import BaseModel, fetch, fetch_pinned
+from recap.models.hcllm.base_models import PinnedModel, fetch, fetch_pinned
 
 CONTROLS = {"constant", "prior", "reference", "shuffled"}
 
@@ -102,8 +102,8 @@ def test_a_hub_model_is_pinned_to_its_commit(stand_ins, tmp_path, monkeypatch):
 
     monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda _: None)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
-    assert fetch("hf://invented/model")[0] == BaseModel("invented/model", "latest-commit")
-    pinned = BaseModel("invented/model", "older-commit")
+    assert fetch("hf://invented/model")[0] == PinnedModel("invented/model", "latest-commit")
+    pinned = PinnedModel("invented/model", "older-commit")
     assert fetch_pinned(pinned, model=tmp_path, stated="invented/model") == tmp_path / "older-commit"
     with pytest.raises(RecapError, match="Check the path"):
         fetch("models/mistyped")

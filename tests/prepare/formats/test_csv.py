@@ -3,7 +3,7 @@ from PIL import Image
 
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.store import load_corpus
-from recap.prepare.history import PRIOR_LOST
+from recap.prepare.steps.history import PRIOR_LOST
 
 HEADER = "id,patient_id,image,report"
 

@@ -6,10 +6,10 @@ import pytest
 from recap.core.errors import RecapError
 from recap.core.studies.store import load_corpus
 from recap.core.studies.study import SPLITS
+from recap.prepare.builder import prepare_corpus
 from recap.prepare.formats import format_names
 from recap.prepare.formats.openi import archives
 from recap.prepare.options import ReaderOptions
-from recap.prepare.preparing import prepare_corpus
 from tests.invented.tables import FORMATS, invent_visits, pack_openi, write_download
 
 

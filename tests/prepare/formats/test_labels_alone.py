@@ -5,8 +5,8 @@ from PIL import Image
 
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import Box
+from recap.prepare.builder import prepare_corpus
 from recap.prepare.options import ReaderOptions
-from recap.prepare.preparing import prepare_corpus
 from tests.invented.tables import write_rows
 
 

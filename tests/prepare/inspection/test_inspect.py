@@ -8,9 +8,9 @@ from PIL import Image
 
 from recap.core.studies.observations import OBSERVATIONS, PROGRESSIONS
 from recap.core.studies.store import save_corpus
+from recap.prepare.builder import prepare_corpus
 from recap.prepare.inspection.description import count_rows, describe
 from recap.prepare.options import ReaderOptions
-from recap.prepare.preparing import prepare_corpus
 from tests.invented.tables import invent_visits, write_download
 
 

@@ -7,9 +7,9 @@ import pytest
 from recap.core.errors import RecapError
 from recap.core.studies.observations import Progression
 from recap.core.studies.study import Study, StudyImage
-from recap.prepare import radgraph
+from recap.prepare.builder import prepare_corpus
+from recap.prepare.mimic import radgraph
 from recap.prepare.options import ReaderOptions
-from recap.prepare.preparing import prepare_corpus
 from tests.invented.mimic import relationship, write_members
 
 MEANINGS = {"improved": Progression.BETTER, "worsened": Progression.WORSE, "no change": Progression.STABLE}

@@ -6,8 +6,8 @@ import pytest
 from recap.core.errors import RecapError
 from recap.core.studies.observations import Progression
 from recap.core.studies.study import SPLITS
+from recap.prepare.builder import prepare_corpus
 from recap.prepare.options import ReaderOptions
-from recap.prepare.preparing import prepare_corpus
 
 
 def prepare(name, source, **options):

@@ -5,10 +5,10 @@ import pytest
 
 from recap.core.errors import RecapError
 from recap.core.studies.study import View
+from recap.prepare.builder import prepare_corpus
 from recap.prepare.mimic import archives, reports
 from recap.prepare.mimic.times import study_time
 from recap.prepare.options import ReaderOptions
-from recap.prepare.preparing import prepare_corpus
 from tests.invented.mimic import write_download
 
 

@@ -47,11 +47,11 @@ def test_priors_come_latest_first_with_their_age(corpus, fourth_visit):
 
 
 @torch.no_grad()
-def test_every_part_of_the_history_counts_and_a_batch_equals_its_studies(make_writer, variants, fourth_visit):
-    writer = make_writer(*RICH, "encoder.finding_grid=4", "stage1.progression_head=finding")
+def test_every_part_of_the_history_counts_and_a_batch_equals_its_studies(make_generator, variants, fourth_visit):
+    generator = make_generator(*RICH, "encoder.finding_grid=4", "stage1.progression_head=finding")
 
     def log_probs(cases):
-        mixture, targets = writer.read(cases, [fourth_visit.report] * len(cases), LiveImages(writer.encoder))
+        mixture, targets = generator.read(cases, [fourth_visit.report] * len(cases), LiveImages(generator.encoder))
         return mixture.log_probs_of(targets)
 
     together = log_probs(variants)

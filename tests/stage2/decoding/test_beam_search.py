@@ -7,52 +7,52 @@ from stage2.decoding.beam_search import beam_search
 
 
 @torch.no_grad()
-def search(writer, cases):
-    settings, start = writer.settings, writer.prepare_search(cases, LiveImages(writer.encoder))
+def search(generator, cases):
+    settings, start = generator.settings, generator.prepare_search(cases, LiveImages(generator.encoder))
     return beam_search(*start(settings.compatibility), settings.generation, max_length=settings.max_length)
 
 
 @pytest.fixture
-def wordy(make_writer):
-    """Makes writers whose drafts end at different lengths."""
+def wordy(make_generator):
+    """Makes generators whose drafts end at different lengths."""
 
     def make(*overrides):
-        writer = make_writer(*overrides)
-        writer.network.output_bias.data[END_ID] = 3.0
-        return writer
+        generator = make_generator(*overrides)
+        generator.network.output_bias.data[END_ID] = 3.0
+        return generator
 
     return make
 
 
 @pytest.mark.parametrize(("beams", "guidance"), [(1, 0), (4, 0), (4, 0.5)])
 def test_batched_equals_alone(wordy, cases, beams, guidance):
-    writer = wordy(f"generation.beams={beams}", f"generation.guidance={guidance}", "generation.no_repeat_ngram=2")
-    together = [hypothesis.ids for hypothesis in search(writer, cases)]
+    generator = wordy(f"generation.beams={beams}", f"generation.guidance={guidance}", "generation.no_repeat_ngram=2")
+    together = [hypothesis.ids for hypothesis in search(generator, cases)]
     assert len({len(ids) for ids in together}) > 1
-    assert together == [search(writer, [case])[0].ids for case in cases]
+    assert together == [search(generator, [case])[0].ids for case in cases]
 
 
 def test_a_cached_search_scores_its_draft_as_an_uncached_pass_does(wordy, cases):
-    writer = wordy("generation.no_repeat_ngram=2")
-    images = LiveImages(writer.encoder)
-    for case, hypothesis in zip(cases, search(writer, cases), strict=True):
+    generator = wordy("generation.no_repeat_ngram=2")
+    images = LiveImages(generator.encoder)
+    for case, hypothesis in zip(cases, search(generator, cases), strict=True):
         ids = torch.tensor([hypothesis.ids])
-        log_probs = writer.network(writer.encode([case], images), ids).log_probs_of(ids)[0]
-        forced = len(hypothesis.ids) == writer.settings.max_length - 1
+        log_probs = generator.network(generator.encode([case], images), ids).log_probs_of(ids)[0]
+        forced = len(hypothesis.ids) == generator.settings.max_length - 1
         assert hypothesis.score == pytest.approx(
             log_probs[: -1 if forced else None].sum().item() / len(log_probs), abs=1e-4
         )
 
 
 @pytest.mark.parametrize(("compatibility", "last"), [(True, UNKNOWN_ID), (False, END_ID)])
-def test_the_token_forced_at_the_limit(make_writer, cases, compatibility, last):
-    writer = make_writer(f"compatibility={compatibility}", "max_length=6")
-    writer.network.output_bias.data[END_ID] = -50
-    assert {hypothesis.ids[4:] for hypothesis in search(writer, cases)} == {(last,)}
+def test_the_token_forced_at_the_limit(make_generator, cases, compatibility, last):
+    generator = make_generator(f"compatibility={compatibility}", "max_length=6")
+    generator.network.output_bias.data[END_ID] = -50
+    assert {hypothesis.ids[4:] for hypothesis in search(generator, cases)} == {(last,)}
 
 
-def test_observation_tokens_are_never_written(make_writer, cases):
-    writer = make_writer()
-    writer.network.output_bias.data[UNKNOWN_ID + 1 : len(SPECIAL_TOKENS)] = 50
-    written = {token for hypothesis in search(writer, cases) for token in hypothesis.ids}
+def test_observation_tokens_are_never_written(make_generator, cases):
+    generator = make_generator()
+    generator.network.output_bias.data[UNKNOWN_ID + 1 : len(SPECIAL_TOKENS)] = 50
+    written = {token for hypothesis in search(generator, cases) for token in hypothesis.ids}
     assert written and written.isdisjoint(range(UNKNOWN_ID + 1, len(SPECIAL_TOKENS)))

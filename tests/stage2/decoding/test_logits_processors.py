@@ -12,17 +12,19 @@ def test_repeat_ban(size, banned):
     assert log_probs.isinf().nonzero()[:, 2].tolist() == banned
 
 
-def test_guidance_adds_a_share_of_what_the_findings_change(make_writer, cases):
-    writer = make_writer()
+def test_guidance_adds_a_share_of_what_the_findings_change(make_generator, cases):
+    generator = make_generator()
     ill = next(case for case in cases if without_findings(case) != case)
     normal = without_findings(ill)
     assert [each.finding for each in normal.observations if each.positive] == ["No Finding"]
     assert without_findings(normal) == normal
 
-    contexts = [writer.encode([case], LiveImages(writer.encoder)) for case in (ill, normal)]
+    contexts = [generator.encode([case], LiveImages(generator.encoder)) for case in (ill, normal)]
     start = torch.zeros(1, 1, 1, dtype=torch.long)
-    own, plain = (CachedDecoder(writer.network, context).step(start).flatten() for context in contexts)
-    guided = ClassifierFreeGuidance(CachedDecoder(writer.network, contexts[1]), 0.5)(start, own[None, None]).flatten()
+    own, plain = (CachedDecoder(generator.network, context).step(start).flatten() for context in contexts)
+    guided = ClassifierFreeGuidance(CachedDecoder(generator.network, contexts[1]), 0.5)(
+        start, own[None, None]
+    ).flatten()
     first, second = own.topk(2).indices
     odds = [log_probs[first] - log_probs[second] for log_probs in (own, plain, guided)]
     assert odds[0] != odds[1]

@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from recap.core.studies.observations import Observation, Progression
 from recap.core.text.vocabulary import END_ID, UNKNOWN, UNKNOWN_ID
-from recap.metrics.text import bleu, rouge_l
+from recap.metrics.nlg.text import bleu, rouge_l
 from recap.reports.labellers.comparisons import makes_comparison
 from stage1.image_sources import LiveImages
 from stage2.data.cases import Case
-from stage2.decoding.mbr import disagreements, expected_utilities, ranked
+from stage2.decoding.mbr import disagreements, expected_utilities, mbr_ranked
 from stage2.decoding.sampling import sample
 from stage2.decoding.sentence_mbr import sentence_mbr
 
@@ -32,12 +32,12 @@ def test_the_utility_is_the_scorers_bleu_plus_rouge(candidates):
 def test_agreement_with_stage_1_outweighs_the_majority():
     normal, large = "the lungs are clear . the heart is normal .", "the lungs are clear . the heart is enlarged ."
     case = Case("", observations=(Observation("Cardiomegaly", True),))
-    assert ranked([large, normal, normal], case, 0) == [normal, large]
-    assert ranked([large, normal, normal], case, 0.5) == [large, normal]
+    assert mbr_ranked([large, normal, normal], case, 0) == [normal, large]
+    assert mbr_ranked([large, normal, normal], case, 0.5) == [large, normal]
 
 
 def test_a_candidate_without_a_word_comes_last():
-    assert ranked([". .", ". .", "", "no effusion ."], Case(""), 0)[0] == "no effusion ."
+    assert mbr_ranked([". .", ". .", "", "no effusion ."], Case(""), 0)[0] == "no effusion ."
     assert sentence_mbr([". .", ". .", ". . no effusion ."], Case("")) == "no effusion ."
 
 
@@ -50,17 +50,17 @@ def test_a_wrong_direction_is_a_disagreement():
 MILD = ("ablation=no_prr", "stage2.initial_deviation=0.1")  # So that no favourite crowds out the others.
 
 
-def peaked(writer, *favourites):
+def peaked(generator, *favourites):
     """Makes these tokens, the full stop and the end likely."""
-    ids = [END_ID, *(writer.vocabulary.ids[token] for token in (".", *favourites))]
-    writer.network.output_bias.data[ids] = 10.0
-    return writer
+    ids = [END_ID, *(generator.vocabulary.ids[token] for token in (".", *favourites))]
+    generator.network.output_bias.data[ids] = 10.0
+    return generator
 
 
 @torch.no_grad()
-def test_samples_follow_the_models_distribution(make_writer, cases):
-    writer = peaked(make_writer(*MILD), "left", "right")
-    start = writer.prepare_search(cases[:1], LiveImages(writer.encoder))
+def test_samples_follow_the_models_distribution(make_generator, cases):
+    generator = peaked(make_generator(*MILD), "left", "right")
+    start = generator.prepare_search(cases[:1], LiveImages(generator.encoder))
     decoder, _ = start(False)
     probabilities = decoder.step(decoder.start_tokens).exp().flatten().index_fill(0, torch.tensor(END_ID), 0)
     probabilities = probabilities * (probabilities >= 0.02)
@@ -75,19 +75,19 @@ def test_samples_follow_the_models_distribution(make_writer, cases):
     assert {token: count / firsts.total() for token, count in firsts.items()} == pytest.approx(expected, abs=0.08)
 
 
-def test_candidates_do_not_depend_on_the_batch(make_writer, cases):
-    writer = peaked(make_writer(*MILD, "generation.guidance=0.3"), "left", "right")
-    images = LiveImages(writer.encoder)
-    together = writer.candidates(cases, images, samples=18)
-    assert together == [writer.candidates([case], images, samples=18)[0] for case in cases]
+def test_candidates_do_not_depend_on_the_batch(make_generator, cases):
+    generator = peaked(make_generator(*MILD, "generation.guidance=0.3"), "left", "right")
+    images = LiveImages(generator.encoder)
+    together = generator.candidates(cases, images, samples=18)
+    assert together == [generator.candidates([case], images, samples=18)[0] for case in cases]
     assert all(len(set(own)) > 2 for own in together)
 
 
 @pytest.mark.parametrize("favourites", [("stable",), ("effusion", "increased")], ids=["word", "phrase"])
-def test_only_a_follow_up_may_compare(make_writer, cases, favourites):
+def test_only_a_follow_up_may_compare(make_generator, cases, favourites):
     def comparing(ban):
-        writer = peaked(make_writer(*MILD, f"generation.ban_false_priors={ban}"), *favourites)
-        found = writer.candidates(cases, LiveImages(writer.encoder), samples=16)
+        generator = peaked(make_generator(*MILD, f"generation.ban_false_priors={ban}"), *favourites)
+        found = generator.candidates(cases, LiveImages(generator.encoder), samples=16)
         return [any(map(makes_comparison, own)) for own in found]
 
     free, follow_ups = comparing(False), [case.prior is not None for case in cases]
@@ -96,10 +96,12 @@ def test_only_a_follow_up_may_compare(make_writer, cases, favourites):
 
 
 @pytest.mark.parametrize("ban", [False, True])
-def test_the_unknown_token_can_be_banned(make_writer, cases, ban):
-    writer = make_writer(f"generation.ban_unknown={ban}")
-    writer.network.output_bias.data[UNKNOWN_ID] = 20.0
-    assert [UNKNOWN in draft for draft in writer.write(cases, LiveImages(writer.encoder))] == [not ban] * len(cases)
+def test_the_unknown_token_can_be_banned(make_generator, cases, ban):
+    generator = make_generator(f"generation.ban_unknown={ban}")
+    generator.network.output_bias.data[UNKNOWN_ID] = 20.0
+    assert [UNKNOWN in draft for draft in generator.write(cases, LiveImages(generator.encoder))] == [not ban] * len(
+        cases
+    )
 
 
 SAMPLES = [
@@ -129,8 +131,8 @@ def test_a_composition_has_the_findings_once_each_and_nothing_that_denies_them(f
     assert set(sentences) - set(expected) <= {"there is no pneumothorax", "the bones are intact"}
 
 
-def test_without_negatives_stage_2_is_still_told_what_has_resolved(make_writer, cases):
+def test_without_negatives_stage_2_is_still_told_what_has_resolved(make_generator, cases):
     absent = tuple(Observation(finding, False) for finding in ("Edema", "Fracture", "No Finding"))
     follow_up = next(case for case in cases if case.prior)
     case = replace(follow_up, observations=absent, finding_progressions=(("Edema", Progression.BETTER),))
-    assert make_writer("stage2.reads_negatives=false").inputs.visible(case).observations == absent[::2]
+    assert make_generator("stage2.reads_negatives=false").inputs.visible(case).observations == absent[::2]

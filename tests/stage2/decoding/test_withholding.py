@@ -12,8 +12,8 @@ from recap.core.studies.observations import FINDINGS, Progression
 from recap.core.studies.store import load_corpus
 from recap.core.text.readable import readable
 from recap.metrics.predictions import read_predictions
-from recap.reports.labellers.first_visits import compares
 from recap.reports.labellers.rules import mentions
+from recap.reports.prior_references import compares
 from stage1.thresholds import Thresholds
 from stage2.data.cases import Case, PriorRecord
 from stage2.decoding.corrections import Corrections

@@ -28,7 +28,7 @@ def render_page(draft: Draft, request: Request, model_name: str) -> str:
         request=request,
         model_name=model_name,
         warnings=dict.fromkeys((*request.warnings, *draft.warnings)),
-        patient=patient_line(read_identity(request.image.header).values),
+        patient=patient_line(read_identity(request.image.dataset).values),
         by_probability=sorted(assessed, key=lambda found: (found.status != "positive", -found.probability)),
         graph=lay_out(explanation) if explanation and explanation.edges else None,
         heat_maps=pictures.heat_maps(request.image.pixels, explanation.heat_maps) if explanation else {},

@@ -30,7 +30,7 @@ def cache_files() -> list[Path]:
     return sorted(user_cache().glob(f"*{_SUFFIX}"))
 
 
-def forget_reports(reports: Collection[str]) -> None:
+def evict_reports(reports: Collection[str]) -> None:
     for path in cache_files() if reports else ():
         LabelCache(path.name.removesuffix(_SUFFIX)).erase([plain_text(report) for report in reports])
 

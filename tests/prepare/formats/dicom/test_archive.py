@@ -257,7 +257,7 @@ def test_several_processes_scrub_what_one_does(prepare, monkeypatch):
     monkeypatch.setattr(records, "_REPORTS_A_PROCESS", 1)
     monkeypatch.setattr(records, "_REPORTS_A_TASK", 1)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {0, 1}, raising=False)
-    monkeypatch.setattr(scrubbing, "without_marks", None)  # Only a new process has the real one.
+    monkeypatch.setattr(scrubbing, "redact", None)  # Only a new process has the real one.
     assert texts(prepare(HEADER, f"{ROWS[0]} Signed by Gamma Mock.", ROWS[1], f"{ROWS[2]} Mock.")) == TEXTS
 
 

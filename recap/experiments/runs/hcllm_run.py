@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from recap.core.checksums import copy_saved
-from recap.core.processes import on_first
+from recap.core.processes import on_main_process
 from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.stored import write_model_settings
 from recap.experiments.runs.base import BaseRun, training_results
@@ -48,5 +48,5 @@ class HcllmRun(BaseRun[HcllmSettings]):
         if self.folder.record(STEP) is None:
             self.guard(STEP, self.folder.model)
         if self.folder.record(STEP) != record or not self.folder.model.is_dir():
-            on_first(lambda: save_model(copy, self.trained_output(self.folder.model)))
+            on_main_process(lambda: save_model(copy, self.trained_output(self.folder.model)))
             self.folder.write_record(STEP, record)

@@ -7,7 +7,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 from sklearn.metrics import precision_recall_curve, roc_curve
 
-from recap.metrics.classification import Evaluation
+from recap.metrics.classification.evaluation import Evaluation
 
 _COLOURS = 10
 _DASHES = ("-", "--", ":", "-.")

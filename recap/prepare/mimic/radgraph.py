@@ -9,7 +9,7 @@ from typing import Any
 from recap.core.console import progress, warn
 from recap.core.errors import RecapError, some_of
 from recap.core.studies.study import Study
-from recap.prepare.mimic.places import find_files
+from recap.prepare.mimic.discovery import find_files
 from recap.prepare.mimic.streams import json_entries
 
 FILE_NAME = "MIMIC-CXR_graphs.json"

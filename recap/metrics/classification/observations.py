@@ -14,7 +14,7 @@ from recap.core.studies.observations import (
     Progression,
     observations_of,
 )
-from recap.metrics.ranking import ranking_figures
+from recap.metrics.classification.ranking import ranking_figures
 from recap.metrics.ratios import defined, rates, rates_by_name
 
 _UNMENTIONED, _ABSENT, _PRESENT = range(3)

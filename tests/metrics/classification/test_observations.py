@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import f1_score, roc_auc_score
 
 from recap.core.studies.observations import FINDINGS, Observation, Progression, observations_of
-from recap.metrics.observations import score_observations
+from recap.metrics.classification.observations import score_observations
 
 BETTER, WORSE, STABLE = Progression
 

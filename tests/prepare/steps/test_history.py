@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from recap.core.studies.study import StudyImage, View
-from recap.prepare import history
 from recap.prepare.records import Record
+from recap.prepare.steps import history
 
 # Each time with the hours that it covers, worked out by hand.
 HOURS = {

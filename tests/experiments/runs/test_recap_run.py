@@ -7,7 +7,7 @@ from recap.core.studies.store import load_corpus
 from recap.core.training.loop import Trainer
 from recap.experiments.runs.folder import RunFolder
 from recap.metrics.predictions import read_predictions
-from recap.reports.labellers.sides import study_sides
+from recap.reports.laterality import study_sides
 from tests.tiny import set_options, tiny_options
 
 pytestmark = pytest.mark.usefixtures("without_controls")

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from recap.metrics.bootstrap import RESAMPLES, Interval, bootstrap, intervals
+from recap.metrics.classification.ranking import ranking_figures
 from recap.metrics.proportions import Proportion
-from recap.metrics.ranking import ranking_figures
 from recap.metrics.ratios import share
 
 MIN_POSITIVES = 20  # Of a finding in the macro average.

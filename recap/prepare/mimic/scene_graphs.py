@@ -12,7 +12,7 @@ from recap.core.files import decode_text
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.observations import Progression, in_order
 from recap.prepare.mimic.archives import UnreadableMemberError, open_archive
-from recap.prepare.mimic.places import find_files
+from recap.prepare.mimic.discovery import find_files
 from recap.prepare.mimic.release import Release
 from recap.prepare.mimic.samples import pair_fault
 from recap.prepare.records import Record

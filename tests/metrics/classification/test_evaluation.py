@@ -8,11 +8,11 @@ from PIL import Image
 from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
-from recap.metrics.classification import change_auroc, evaluate
-from recap.metrics.classification_plot import plot_evaluation
-from recap.metrics.classification_text import describe_evaluation
+from recap.metrics.classification.evaluation import change_auroc, evaluate
+from recap.metrics.classification.plots import plot_evaluation
+from recap.metrics.classification.ranking import ranking_figures
+from recap.metrics.classification.summary import describe_evaluation
 from recap.metrics.proportions import proportion
-from recap.metrics.ranking import ranking_figures
 
 FINDINGS = ("Common", "Rare", "Never", "Unlabelled", "Undecided")
 

@@ -1,8 +1,8 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from recap.prepare.links import cut_impossible_links, name_patients
 from recap.prepare.records import Record
+from recap.prepare.steps.links import cut_impossible_links, name_patients
 
 
 def records_with(priors):

@@ -7,7 +7,7 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from recap.metrics import cider, text
+from recap.metrics.nlg import cider, text
 
 SENTENCES = st.lists(st.sampled_from(["a", "b", "c", "."]), max_size=12).map(" ".join)
 

@@ -10,16 +10,16 @@ from recap.core.studies.corpus import Corpus, Exclusion, Provenance
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import Study
 from recap.prepare.formats import read_source
-from recap.prepare.history import link_priors
-from recap.prepare.links import cut_copied_priors, cut_dangling_links, cut_impossible_links, name_patients
+from recap.prepare.mimic.radgraph import read_spatial_entities
 from recap.prepare.options import ReaderOptions
-from recap.prepare.radgraph import read_spatial_entities
 from recap.prepare.records import Source
 from recap.prepare.steps.checks import check_reports_describe, count_overruled_dates, count_views
 from recap.prepare.steps.cohort import Cohort
 from recap.prepare.steps.columns import drop_identifying_columns
+from recap.prepare.steps.history import link_priors
 from recap.prepare.steps.labels.assignment import apply_label_file, complete_labels, label_reports, unreadable_reports
 from recap.prepare.steps.leaks import find_copies, remove_leaks
+from recap.prepare.steps.links import cut_copied_priors, cut_dangling_links, cut_impossible_links, name_patients
 from recap.prepare.steps.progressions import fill_progressions
 from recap.prepare.steps.screening import check_images, report_fault
 from recap.prepare.steps.splits import assign_splits

@@ -14,7 +14,7 @@ from recap.core.errors import RecapError
 from recap.core.extensions import is_extension
 from recap.core.files import digest, digest_file
 from recap.core.outputs import Output
-from recap.core.processes import on_first
+from recap.core.processes import on_main_process
 from recap.core.settings.loading import as_flat, updated
 from recap.core.settings.schema import Ablation, Settings
 from recap.core.settings.stored import EARLIER_BEHAVIOUR, write_model_settings
@@ -34,7 +34,7 @@ _SETTINGS_OF = {
 }
 
 
-class Run(BaseRun[Settings]):
+class RecapRun(BaseRun[Settings]):
     """A run of RECAP."""
 
     settings_of = _SETTINGS_OF
@@ -125,7 +125,7 @@ class Run(BaseRun[Settings]):
                 return
             if not self.redo:
                 raise RecapError(f"{self.folder.path} has a Stage 1 of its own. Name another --out, or add --redo.")
-        on_first(lambda: self._write_stage1(lambda scratch: copy_saved(donor.stage1, scratch)))
+        on_main_process(lambda: self._write_stage1(lambda scratch: copy_saved(donor.stage1, scratch)))
         results = {"trained_with": record.inputs, **record.results, "weights": self._stage1_files(self.folder)}
         self.folder.write_record("stage1", StepRecord(self.inputs("stage1"), True, results))
 
@@ -158,7 +158,7 @@ class Run(BaseRun[Settings]):
             trained = train(
                 self.corpus, self.settings, checkpoints=self.folder.checkpoints("stage1"), cache=self.cache, start=start
             )
-            on_first(lambda: self._write_stage1(write))
+            on_main_process(lambda: self._write_stage1(write))
             auroc = "not available" if trained.auroc is None else f"{trained.auroc:.3f}"
             not_assessed = ", ".join(trained.predictor.not_assessed) or "none"
             note(f"Stage 1: macro AUROC {auroc} on held-out studies. Not assessed: {not_assessed}.")
@@ -193,7 +193,7 @@ class Run(BaseRun[Settings]):
             except RecapError as error:
                 raise RecapError(f"{error} To train on a graph file, move it and set graph.triples.") from None
             self.folder.write_record("graph", StepRecord(record.inputs))
-        self.step("graph", [output], lambda: on_first(work))
+        self.step("graph", [output], lambda: on_main_process(work))
         return ProgressionGraph.load(self.folder.graph)
 
     def stage2(self) -> None:
@@ -205,7 +205,7 @@ class Run(BaseRun[Settings]):
             predictor = None
             if self.settings.ablation.uses_observations:
                 predictor = ObservationPredictor.load(self.folder.stage1, self.settings)
-            writer, state = train_stage2(
+            generator, state = train_stage2(
                 self.corpus,
                 self.settings,
                 vocabulary=self.vocabulary,
@@ -216,8 +216,8 @@ class Run(BaseRun[Settings]):
                 start=self.init.load_writer(self.settings) if self.init else None,
             )
             seen = self._inherited_fingerprints() | read_fingerprints(self.folder.stage1)  # It may be another run's.
-            self.save(RecapModel(predictor, writer, self._training_data()), seen)
-            parameters = sum(parameter.numel() for parameter in writer.parameters())
+            self.save(RecapModel(predictor, generator, self._training_data()), seen)
+            parameters = sum(parameter.numel() for parameter in generator.parameters())
             return {"parameters": parameters, "vocabulary": len(self.vocabulary), **training_results(state)}
 
         self.corpus.require_reports()

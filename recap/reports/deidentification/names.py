@@ -70,7 +70,7 @@ def _words_of(name: str) -> frozenset[str]:
     return frozenset(key for key in keys if len(key) > 1 and key.strip("x") and key not in _AFFIXES)
 
 
-def mark_announced(text: str) -> tuple[str, dict[str, list[str]]]:
+def tag_cued_names(text: str) -> tuple[str, dict[str, list[str]]]:
     """Tags the names that follow a title or a cue, or precede a degree. Also returns them, by their tag."""
     names: dict[str, list[str]] = {STAFF: [], PATIENT: []}
     pieces, done = [], 0

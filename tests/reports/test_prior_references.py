@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 
 from recap.core.studies.store import load_corpus
 from recap.reports.labellers.comparisons import makes_comparison
-from recap.reports.labellers.first_visits import COMPARING_WORDS, without_comparisons
 from recap.reports.labellers.rules import mentions
+from recap.reports.prior_references import COMPARISON_WORDS, without_comparisons
 
 
 @pytest.mark.parametrize(
@@ -47,7 +47,7 @@ def test_phantom_follow_ups_keep_their_findings_with_side_and_size(phantom_corpu
 WORDS = "the no is has and , . left mild effusion heart edema increased decreased than prior study from less enlarged"
 
 
-@given(st.lists(st.sampled_from([*WORDS.split() * 3, *sorted(COMPARING_WORDS)]), max_size=14).map(" ".join))
+@given(st.lists(st.sampled_from([*WORDS.split() * 3, *sorted(COMPARISON_WORDS)]), max_size=14).map(" ".join))
 def test_nothing_that_is_left_compares(report):
     rewritten = without_comparisons(report)
     assert not makes_comparison(rewritten)

@@ -13,7 +13,7 @@ from recap.core.text.vocabulary import UNKNOWN_ID
 from stage1.image_sources import ImageSource
 from stage2.data.cases import Case
 from stage2.data.inputs import pad
-from stage2.generator import ReportWriter
+from stage2.generator import ReportGenerator
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,16 @@ class TokenSource:
 
 
 @torch.inference_mode()
-def token_sources(writer: ReportWriter, case: Case, draft: str, images: ImageSource) -> list[TokenSource]:
+def token_sources(generator: ReportGenerator, case: Case, draft: str, images: ImageSource) -> list[TokenSource]:
     """By teacher forcing. Guidance and search chose the words, but have no share in them."""
     tokens = draft.split()
     if not tokens:
         return []
-    encoded = writer.encode([case], images)
+    encoded = generator.encode([case], images)
     targets = pad(
-        [[writer.vocabulary.ids.get(token, UNKNOWN_ID) for token in tokens]], writer.network.output_bias.device
+        [[generator.vocabulary.ids.get(token, UNKNOWN_ID) for token in tokens]], generator.network.output_bias.device
     )
-    mixture, subgraph = writer.network(encoded, targets), writer.inputs.subgraph_of(case)
+    mixture, subgraph = generator.network(encoded, targets), generator.inputs.subgraph_of(case)
     log_probs, graph = mixture.log_probs_of(targets)[0], mixture.graph
     sources = []
     for position, token in enumerate(tokens):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from recap.metrics import meteor
+from recap.metrics.nlg import meteor
 from recap.metrics.predictions import Prediction
 from recap.metrics.scoring import Scores, score
 from recap.metrics.statistics import Statistics

@@ -9,7 +9,7 @@ from recap.reports.sentences import split_sentences
 
 # Words that only a comparison needs. "Enlarged" and "increased" also describe, and so are not among them.
 # fmt: off
-COMPARING_WORDS = frozenset({
+COMPARISON_WORDS = frozenset({
     "again", "bigger", "cleared", "clearing", "compared", "comparison", "continued", "continues", "decreasing",
     "developed", "development", "enlarging", "improved", "improvement", "improving", "increasing", "interval", "larger",
     "longer", "new", "newly", "now", "persist", "persistence", "persistent", "persistently", "persisting", "persists",
@@ -90,7 +90,7 @@ _ORGANS = ("Cardiomegaly", "Enlarged Cardiomediastinum")
 
 def compares(sentence: str) -> bool:
     """Wider than the scorer's detector, so that drafts are not fitted to its gaps."""
-    return read_sentence(sentence).compares or not COMPARING_WORDS.isdisjoint(_WORD.findall(sentence.lower()))
+    return read_sentence(sentence).compares or not COMPARISON_WORDS.isdisjoint(_WORD.findall(sentence.lower()))
 
 
 def stated_findings(sentence: str) -> dict[str, Mention]:
@@ -109,7 +109,7 @@ def _edited(sentence: str) -> str:
     return sentence
 
 
-def plainly(mention: Mention) -> str:
+def describe_mention(mention: Mention) -> str:
     words = ("" if mention.label == POSITIVE else "possible", mention.severity, mention.side)
     return " ".join([*filter(None, words), _NAMES.get(mention.finding, mention.finding.lower())])
 
@@ -125,7 +125,7 @@ def _rewritten(sentence: str) -> tuple[str, ...]:
     denies_too_much = re.search(r"\b(?:no|without)\b.*\bnew\b", sentence.lower())
     if whole and not denies_too_much and not compares(edited) and stated_findings(edited).keys() == findings.keys():
         return (edited,)
-    return tuple(map(plainly, findings.values()))
+    return tuple(map(describe_mention, findings.values()))
 
 
 def without_comparisons(report: str) -> str:

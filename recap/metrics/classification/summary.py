@@ -1,7 +1,7 @@
 """A classifier's figures as text for a terminal."""
 
 from recap.metrics.bootstrap import Interval
-from recap.metrics.classification import FIGURES, MIN_POSITIVES, Evaluation
+from recap.metrics.classification.evaluation import FIGURES, MIN_POSITIVES, Evaluation
 from recap.metrics.proportions import Proportion
 
 _HEADINGS = ("AUROC", "average precision", "precision", "recall", "calibration error", "Brier")
