@@ -65,7 +65,7 @@ def _costs(run: Path) -> dict[str, Any]:
 def compare(name: str, recap_run: Path, hcllm_run: Path) -> None:
     compare_runs([recap_run, hcllm_run], against="hcllm").save(RESULTS / f"{name}.json")
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:
-        costs = dict(zip(("RECAP", "HC-LLM"), pool.map(_costs, (recap_run, hcllm_run)), strict=True))
+        costs = dict(zip(("RECAP+", "HC-LLM"), pool.map(_costs, (recap_run, hcllm_run)), strict=True))
     write_json(RESULTS / "costs" / f"{name}.json", costs)
     page()
 

@@ -42,7 +42,7 @@ def test_tables_of_inputs_constraints_and_history(cli, hcllm_run, phantom_corpus
 def test_one_table_holds_both_kinds_and_names_the_language_model(cli, tiny_run, phantom_corpus, options, tmp_path):
     assert cli("run", phantom_corpus, *options("limit=null"), "--out", tmp_path).status == 0
     outcome = cli("table", tiny_run, tmp_path, "--against", "hcllm")
-    for words in ("| RECAP ", "| HC-LLM ", "Shuffled images (HC-LLM)", "not on its paper's LLaMA-2-7B-chat"):
+    for words in ("| RECAP+ ", "| HC-LLM ", "Shuffled images (HC-LLM)", "not on its paper's LLaMA-2-7B-chat"):
         assert words in outcome.out
 
 
