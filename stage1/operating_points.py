@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from recap.core.settings.operating_point import OperatingPoint
+from recap.core.studies.study import Study
 
 NEVER = 1.0  # No probability exceeds it.
 FEWEST_CASES = 10  # Of each class, for a verdict.
@@ -56,6 +57,14 @@ def precision_recall_curves(probabilities: np.ndarray, gold: np.ndarray) -> tupl
 
 def read_curves(stored: Sequence[dict[str, list[float]]]) -> tuple[PrecisionRecallCurve, ...]:
     return tuple(PrecisionRecallCurve(**{name: tuple(row) for name, row in curve.items()}) for curve in stored)  # type: ignore[arg-type]
+
+
+def patient_folds(studies: Sequence[Study], count: int) -> list[list[Study]]:
+    """The same for every seed. With few patients there are fewer."""
+    patients = np.random.default_rng(0).permutation(sorted({study.patient_id for study in studies})).tolist()
+    fold_of = {patient: place % count for place, patient in enumerate(patients)}
+    folds = [[study for study in studies if fold_of[study.patient_id] == fold] for fold in range(count)]
+    return [fold for fold in folds if fold]
 
 
 def beats_chance(probabilities: np.ndarray, gold: np.ndarray, findings: Sequence[str]) -> dict[str, bool]:

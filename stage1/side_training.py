@@ -1,10 +1,12 @@
 """Fitting the locator of a trained Stage 1 to the sides that reports state, on its finished encoder's features."""
 
+import copy
 from collections.abc import Sequence
 from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+from torch.nn.utils import parametrize
 
 from recap.core.console import note
 from recap.core.settings.schema import Settings, TrainingSettings
@@ -16,10 +18,22 @@ from recap.reports.laterality import SIDES, study_sides
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import CachedImages, sample_features
 from stage1.locator import LocationTargets, Locator
-from stage1.operating_points import FEWEST_CASES, beats_guessing
+from stage1.operating_points import FEWEST_CASES, beats_guessing, patient_folds
 
 _MOST_STUDIES = 4000  # Plenty for one linear layer; each costs the encoding of its mirror image.
 _TRAINING = TrainingSettings(epochs=8, validate_every=8, batch_size=32, learning_rate=1e-3, weight_decay=1.0)
+_SCALARS = ("side_gain", "both_gain", "both_bias")
+_SCALAR_SPEED = 50.0
+
+
+class _Faster(nn.Module):
+    """A parametrisation under which Adam moves a parameter sooner. At the weights' rate, a scalar would hardly move."""
+
+    def forward(self, stored: Tensor) -> Tensor:
+        return stored * _SCALAR_SPEED
+
+    def right_inverse(self, value: Tensor) -> Tensor:
+        return value / _SCALAR_SPEED
 
 
 class SideTask(Task):
@@ -76,10 +90,11 @@ def train_sides(
     settings: Settings,
     *,
     is_new: bool,
+    is_untrained: bool,
     checkpoints: Path,
     cache: Path,
 ) -> None:
-    """A locator that `is_new` has no standardisation yet."""
+    """A locator that `is_new` has no standardisation yet. One that `is_untrained` has seen no report's sides."""
     train, val = ([study for study in split if study_sides(study)][:_MOST_STUDIES] for split in (train, val))
     images, mirrored = (
         CachedImages(
@@ -91,12 +106,28 @@ def train_sides(
         return
     if is_new:
         locator.standardiser.fit(sample.patches)
-    torch.manual_seed(settings.seed)
-    task = SideTask(locator, images, mirrored, train, val)
-    Trainer(task, _TRAINING, folder=checkpoints, seed=settings.seed, precision="fp32").fit()
-    right, stated = task.validation_counts()
+
+    def fitted(own: Locator, studies: list[Study], held_out: list[Study], folder: Path) -> tuple[int, int]:
+        torch.manual_seed(settings.seed)
+        for name in _SCALARS:
+            parametrize.register_parametrization(own, name, _Faster())
+        task = SideTask(own, images, mirrored, studies, held_out)
+        Trainer(task, _TRAINING, folder=folder, seed=settings.seed, precision="fp32").fit()
+        for name in _SCALARS:
+            parametrize.remove_parametrizations(own, name)
+        return task.validation_counts()
+
+    counts = []
+    if is_untrained and settings.stage1.folds > 1:  # Validation alone states too few sides for the test.
+        folds = patient_folds(train, settings.stage1.folds)
+        for number, held_out in enumerate(folds if len(folds) > 1 else (), 1):
+            rest = [study for fold in folds if fold is not held_out for study in fold]
+            counts.append(fitted(copy.deepcopy(locator), rest, held_out, checkpoints / f"fold-{number}"))
+    right, stated = map(sum, zip(*counts, fitted(locator, train, val, checkpoints), strict=True))
     if not settings.stage1.chance_test or beats_guessing(right, stated, choices=len(SIDES)):
         locator.note_sides(train, FINDINGS)
     elif stated >= FEWEST_CASES:  # With fewer, what the starting model had learnt stands.
         locator.knows_side.zero_()
-        note(f"Stage 1 gives no sides: {right} right of {stated} on validation is not clearly better than a guess.")
+        note(
+            f"Stage 1 gives no sides: {right} right of {stated} on held-out studies is not clearly better than a guess."
+        )

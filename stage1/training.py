@@ -24,6 +24,7 @@ from stage1.heads import HeadTargets, ObservationHeads, loss_denominators, loss_
 from stage1.image_sources import ImageSource, image_paths, sample_features, training_images
 from stage1.label_predictor import LabelPredictor
 from stage1.locator import Locator
+from stage1.operating_points import patient_folds
 from stage1.predictor import (
     ObservationPredictor,
     decide,
@@ -107,14 +108,6 @@ class Stage1Task(Task):
         return Validation(scores[stage.select_by] or 0.0, shown)
 
 
-def patient_folds(studies: Sequence[Study], count: int) -> list[list[Study]]:
-    """The same for every seed. With few patients there are fewer."""
-    patients = np.random.default_rng(0).permutation(sorted({study.patient_id for study in studies})).tolist()
-    fold_of = {patient: place % count for place, patient in enumerate(patients)}
-    folds = [[study for study in studies if fold_of[study.patient_id] == fold] for fold in range(count)]
-    return [fold for fold in folds if fold]
-
-
 def _cross_validate(task: Stage1Task, seen: Collection[str], checkpoints: Path) -> tuple[list[Study], Probabilities]:
     """The studies of train and val, with what heads that never saw their patients make of them.
 
@@ -181,13 +174,13 @@ def train_stage1(
     thresholds = thresholds.with_evidence(probabilities, targets, _learnt_by(start) if stage.chance_test else None)
 
     if encoder.finding_grid:
-        is_new = locator is None and pretrained is None
+        known = {"is_new": locator is None and pretrained is None, "is_untrained": locator is None}
         locator = locator or Locator(len(FINDINGS), encoder.finding_grid, encoder.width).to(device)
         if pretrained:
             take_locator(locator, pretrained)
         folder = checkpoints / "sides"
         features = folder if stage.tune_encoder else cache  # A tuned encoder's serve no other run.
-        train_sides(locator, encoder, train, val, settings, is_new=is_new, checkpoints=folder, cache=features)
+        train_sides(locator, encoder, train, val, settings, checkpoints=folder, cache=features, **known)
         heads.locator = locator
     scores = score_assessments(decide(probabilities, thresholds, follow_up_rows(held_out)), held_out, corpus)
     film_check = earlier.film_check if isinstance(earlier, ObservationPredictor) else None

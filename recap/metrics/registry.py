@@ -107,7 +107,8 @@ class ClinicalEfficacy(Metric):
         } | {"unread": unread}
 
     def compute(self, samples: Samples) -> Arrays:
-        labelled, scores = 1 - samples.arrays["unread"][:, 1:], {}
+        labelled = 1 - samples.arrays["unread"][:, 1:]
+        scores: dict[str, np.ndarray] = {}
         for prefix, findings in (("ce", samples.findings), ("ce5", FIVE_FINDINGS)):
             table = np.full((len(AVERAGES), len(samples.weights), len(RATES)), np.nan)
             if set(findings) <= set(samples.findings):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Any, NoReturn, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -129,7 +129,7 @@ def score(
     return Scores(Statistics(format_signature(fields), ids, tuple(findings), arrays, meteor_unavailable), resamples)
 
 
-def _no_meteor(*_: object) -> NoReturn:
+def _no_meteor(hypotheses: Sequence[str], references: Sequence[str]) -> np.ndarray:
     raise MeteorUnavailable("it was not asked for.")
 
 

@@ -52,7 +52,8 @@ class Statistics:
 
     def weighted_scores(self, weights: np.ndarray) -> dict[str, np.ndarray]:
         """Each score, [samples], where `weights`, [samples, studies], counts a study's copies. NaN means undefined."""
-        samples, scores = Samples(self.arrays, self.findings, weights), {}
+        samples = Samples(self.arrays, self.findings, weights)
+        scores: dict[str, np.ndarray] = {}
         for metric in METRICS:
             available = len(self) and metric.widths.keys() <= self.arrays.keys()
             undefined = dict.fromkeys(metric.scores, np.full(len(weights), np.nan))

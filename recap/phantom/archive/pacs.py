@@ -41,7 +41,9 @@ def write_instance(root: Path, order: Order, number: int, pixels: np.ndarray | N
     """The folder bears the patient's name, as many exports' do. An attribute of None is left out."""
     attributes = {**_radiograph(order, number), **changes}
     dataset = Dataset()
-    dataset.update({keyword: value for keyword, value in attributes.items() if value is not None})
+    for keyword, value in attributes.items():
+        if value is not None:
+            setattr(dataset, keyword, value)
     if pixels is not None:
         photometric = dataset.PhotometricInterpretation
         stored = 255 - pixels if photometric == "MONOCHROME1" else pixels
