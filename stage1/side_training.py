@@ -129,5 +129,5 @@ def train_sides(
     elif stated >= FEWEST_CASES:  # With fewer, what the starting model had learnt stands.
         locator.knows_side.zero_()
         note(
-            f"Stage 1 gives no sides: {right} right of {stated} on held-out studies is not clearly better than a guess."
+            f"Stage 1 gives no sides: {right} right of {stated} held out is not clearly better than a guess."
         )
