@@ -128,6 +128,4 @@ def train_sides(
         locator.note_sides(train, FINDINGS)
     elif stated >= FEWEST_CASES:  # With fewer, what the starting model had learnt stands.
         locator.knows_side.zero_()
-        note(
-            f"Stage 1 gives no sides: {right} right of {stated} held out is not clearly better than a guess."
-        )
+        note(f"Stage 1 gives no sides: {right} right of {stated} held out is not clearly better than a guess.")
