@@ -17,7 +17,7 @@ from xml.etree import ElementTree
 
 from recap.core.studies.observations import FINDINGS, POSITIVE, UNCERTAIN, Labels
 from recap.core.text.cleaners import CLEANERS
-from recap.reports.labellers import load_labeller, rules
+from recap.reports.labellers import load_labeller, reading
 from recap.reports.labellers.reading import read_sentence
 
 MESH_PREFIXES = {
@@ -119,7 +119,7 @@ def main() -> None:
     reports = [study["report"] for study in studies]
     shares = (f"{name} {share_unchanged(reports, clean):.1%}" for name, clean in CLEANERS.items())
     print(f"\nReports whose 14 labels are the same after cleaning: {', '.join(shares)}")
-    with patch.object(rules, "read_sentence", read_sentence.__wrapped__):
+    with patch.object(reading, "read_sentence", read_sentence.__wrapped__):
         uncached = reports_per_second(reports)
     print(f"Reports a second: {uncached:,.0f} without the sentence cache, {reports_per_second(reports):,.0f} with it")
 

@@ -7,7 +7,7 @@ from recap.reports.labellers import Labeller, load_labeller
 from recap.reports.labellers.rules import RuleLabeller
 
 # The phantom's reports are worded so that the rules give their true labels.
-_READ_BY_RULES = (RuleLabeller.name, "phantom")
+_READ_BY_RULES = ("rules-v", "phantom")
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ def choose_labeller(trained_on: str | None, named: Labeller | None) -> PriorLabe
                 "here. Give --labeller chexbert:PATH, or --labeller rules to let those stand in.",
             )
     labeller = named or RuleLabeller()
-    if labeller.name == trained_on or (labeller.name == RuleLabeller.name and trained_on in _READ_BY_RULES):
+    if labeller.name == trained_on or (
+        labeller.name == RuleLabeller.name and (trained_on or "").startswith(_READ_BY_RULES)
+    ):
         return PriorLabeller(labeller)
     return PriorLabeller(
         labeller,

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from recap.core.studies.observations import Progression, in_order
-from recap.reports.labellers.reading import read_sentence
-from recap.reports.sentences import split_sentences
+from recap.reports.labellers.reading import read_report
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +21,7 @@ _URGENCY = {None: 0, Progression.STABLE: 1, Progression.BETTER: 2, Progression.W
 def read_progressions(report: str) -> Comparisons:
     overall: list[Progression] = []
     by_finding: dict[str, Progression] = {}
-    for reading in map(read_sentence, split_sentences(report)):
+    for reading in read_report(report):
         overall += reading.progressions
         for mention in reading.mentions:
             if mention.progression and _URGENCY[mention.progression] > _URGENCY[by_finding.get(mention.finding)]:
@@ -32,4 +31,4 @@ def read_progressions(report: str) -> Comparisons:
 
 def makes_comparison(report: str) -> bool:
     """Whether the text refers to an earlier study, or says something that only an earlier study could show."""
-    return any(read_sentence(sentence).compares for sentence in split_sentences(report))
+    return any(reading.compares for reading in read_report(report))

@@ -1,13 +1,17 @@
 """Mention classification for the rule labeller: the label, side, severity and progression of each finding."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
 
 from recap.core.studies.observations import NEGATIVE, POSITIVE, SUPPORT_DEVICES, UNCERTAIN, Progression
-from recap.reports.labellers.lexicon import NOTHING, Severity, Side, Term, find_terms
+from recap.reports.labellers.comparatives import measured_change, resolve_comparatives
+from recap.reports.labellers.lexicon import NOTHING, Severity, Side, Term, find_terms, is_clinical
+from recap.reports.labellers.paraphrases import paraphrase
 from recap.reports.labellers.scopes import Entity, resolve_scopes
+from recap.reports.sentences import split_sentences
 
 # These are "increased" only against an earlier study, whereas markings or a density can be so against the normal.
 _MEASURED = frozenset(
@@ -15,6 +19,7 @@ _MEASURED = frozenset(
 )
 _MIDLINE = frozenset({"Cardiomegaly", "Enlarged Cardiomediastinum"})
 _SEVERITIES: tuple[Severity, ...] = ("severe", "moderate", "mild")
+_PRONOUN = re.compile(r"(?:(?:this|it|these|they)(?= (?:has|have|is|are|was|were|measures?|now)\b)|(?=none\b))", re.I)
 _OPPOSITE = {Progression.BETTER: Progression.WORSE, Progression.WORSE: Progression.BETTER}
 
 
@@ -38,9 +43,21 @@ class Reading:
     compares: bool  # Refers to a prior study, or says what only one could show.
 
 
+def read_report(report: str) -> list[Reading]:
+    """A sentence such as "This has resolved" is read as the end of the one before it."""
+    sentences: list[str] = []
+    for sentence in split_sentences(report):
+        if sentences and (pronoun := _PRONOUN.match(sentence)) and not is_clinical(sentence):
+            sentences[-1] += f" which {sentence[pronoun.end() :]}"
+        else:
+            sentences.append(sentence)
+    return list(map(read_sentence, sentences))
+
+
 @lru_cache(maxsize=1 << 16)
 def read_sentence(sentence: str) -> Reading:
-    terms = find_terms(sentence)
+    plain, measured = measured_change(resolve_comparatives(paraphrase(sentence.lower())))
+    terms = find_terms(plain)
     times = {term.time for term in terms}
     cites_prior = "prior" in times and "first" not in times
     mentions: list[Mention] = []
@@ -49,6 +66,8 @@ def read_sentence(sentence: str) -> Reading:
         if entity.label is None:
             continue
         progression = _progression(entity, cites_prior) if entity.modifiers else None
+        if measured and entity.label != NEGATIVE and entity.term.finding not in (None, SUPPORT_DEVICES):
+            progression, measured = progression or measured, None
         if progression:
             progressions.append(progression)
         for mention in _mentions(entity, progression):

@@ -1,21 +1,21 @@
 """The built-in rule-based labeller of CheXpert's 14 observations. It is neither CheXbert nor CheXpert's labeller.
 
-Each sentence passes through `lexicon` (mention extraction), `phrases` (chunking), `scopes` (negation and uncertainty)
-and `reading` (mention classification). This module aggregates the mentions into a report's labels.
+Each sentence passes through `paraphrases` and `comparatives` (normalisation), `lexicon` (mention extraction), `phrases`
+(chunking), `scopes` (negation and uncertainty) and `reading` (mention classification).
+This module aggregates the mentions into a report's labels.
 """
 
 from collections.abc import Iterable, Sequence
 
 from recap.core.studies.observations import FINDINGS, NEGATIVE, POSITIVE, SUPPORT_DEVICES, UNCERTAIN, Labels
-from recap.reports.labellers.reading import Mention, read_sentence
-from recap.reports.sentences import split_sentences
+from recap.reports.labellers.reading import Mention, read_report
 
 _PRECEDENCE = {None: 0, NEGATIVE: 1, UNCERTAIN: 2, POSITIVE: 3}
 
 
 def mentions(report: str) -> list[Mention]:
     """Every finding that the report affirms, doubts or denies, in the order of the text."""
-    return [mention for sentence in split_sentences(report) for mention in read_sentence(sentence).mentions]
+    return [mention for reading in read_report(report) for mention in reading.mentions]
 
 
 def _aggregate(found: Iterable[Mention]) -> Labels:
@@ -37,7 +37,7 @@ def label_sentence(sentence: str) -> Labels:
 class RuleLabeller:
     """The default `Labeller`. Among a finding's mentions, positive outranks uncertain, which outranks negative."""
 
-    name = "rules-v1"
+    name = "rules-v2"
 
     def label(self, reports: Sequence[str]) -> list[Labels]:
         return [_aggregate(mentions(report)) for report in reports]

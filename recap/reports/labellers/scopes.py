@@ -158,8 +158,7 @@ def _mark_uncertain(entities: Sequence[Entity]) -> None:
 
 def _negate(entities: Sequence[Entity]) -> None:
     for entity in entities:
-        if entity.label is not None:
-            entity.label = NEGATIVE
+        entity.label = NEGATIVE
 
 
 def _is_sized(entity: Entity) -> bool:

@@ -187,7 +187,7 @@ def test_a_sentence_without_end_is_read_to_its_end():
 
 
 def test_a_labeller_loads_by_the_name_that_it_records():
-    assert load_labeller(load_labeller().name).name == "rules-v1"
+    assert load_labeller(load_labeller().name).name == "rules-v2"
     with pytest.raises(RecapError, match="Did you mean 'rules'"):
         load_labeller("rule")
 

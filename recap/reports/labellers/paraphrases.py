@@ -1,0 +1,101 @@
+"""Text normalisation for the rule labeller: restates shorthand, and resolution that did not happen, in plain words.
+
+The lexicon reads "resolved" and "removed" as denials, which they are only if the sentence asserts them.
+"""
+
+import re
+
+from recap.reports.labellers.lexicon import is_clinical
+
+_GONE = r"(?:resolved|cleared|disappeared|gone(?: away)?|removed|taken out|pulled out|discontinued)"
+_RESOLVE = r"(?:resolve|clear|disappear|go away|improve|re-?expand|respond|regress)"
+_RESOLUTION = r"(?:resolution|clearing|clearance|disappearance)"
+_WHOLLY = r"(?:completely|entirely|fully|totally|quite)"
+_QUALIFIERS = (
+    r"(?:(?:evidence|signs?|of|any|significant|substantial|interval|radiographic|radiological|appreciable|convincing"
+    r"|definite|real|further|complete|full|the|eventual|its|their|appropriate|adequate) ){0,4}"
+)
+_ADVISED = (
+    r"(?:is|are|would be|may be|should be) (?:\w+ly )?"
+    r"(?:advised|recommended|suggested|planned|needed|indicated|considered|required|warranted|expected|pending)"
+)
+_ANSWER = r"\b ?[:?=-]+ ?(?:{})(?= ?(?:[,;/|]|$)| [a-z ]{{3,25}}[:?])"
+
+_PARAPHRASES = [
+    (re.compile(pattern), plain)
+    for pattern, plain in (
+        (r"\bgone (?=from|up|down)", "changed "),
+        # Forms and shorthand.
+        (r"(?<!comparison)(?<!comparisons)" + _ANSWER.format(r"no?|nil|neg(?:ative)?|none|-?ve|absent"), " absent but"),
+        (_ANSWER.format(r"yes|y|pos(?:itive)?|\+ve|present"), " present but"),
+        (_ANSWER.format(r"possibl[ey]|probabl[ey]|maybe|equivocal|query|uncertain|indeterminate|\?"), " suspected but"),
+        (r"(?<![\w)])\(?\?+\)? ?(?=[a-z])", " possible "),
+        (r" ?\(?\?+\)?$", " suspected"),
+        (r"\bw/ ?o(?:ut)?\b", "without"),
+        (r"\bw/(?!\w/)", "with "),
+        (r"\bc/w\b", "consistent with"),
+        (r" -ve$", " absent"),
+        (r"(?:^|(?<= ))(?:-ve|\(-\))(?: for)? ", "no "),
+        # Resolution that is denied.
+        (rf"(?:\bnot|n['’]t|\bfail\w* to|\byet to)(?: yet)? {_WHOLLY} (?:{_GONE}|{_RESOLVE})\b", " improved"),
+        (rf"(?:\bnot|n['’]t|\bnever)(?: as)?(?: yet)?(?: been)? {_GONE}\b", " persists"),
+        (rf"\b(?:fail\w* to|yet to|slow to|(?:did|does|do) not)(?: be)? (?:{_GONE}|{_RESOLVE})\b", "persists"),
+        (r"\b(?:un|non-? ?)resolv(?:ed|ing)\b", "persistent"),
+        (
+            rf"\b(?:no|without|lack of|absence of|failure of|non) {_QUALIFIERS}"
+            rf"(?:{_RESOLUTION}|removal|improvement|regression|reduction|progression|worsening) (?:of|in)\b",
+            "but persistent",
+        ),
+        # Resolution that is advised or awaited.
+        (r"\b(?:should|must|could|can|may|will|would|to)(?: \w+)? be (?:\w+ly )?" + _GONE, "is present"),
+        (
+            rf"\b(?:to|until|ensure|confirm|document|verify|assess|check|for|await\w*|expect\w*) "
+            rf"{_QUALIFIERS}{_RESOLUTION} of\b",
+            "but there is",
+        ),
+        (
+            r"\b(?:recommend\w*|advis\w+|suggest|consider|before|prior to|planned|pending|awaiting|for)"
+            r"(?: \w+){0,2}? removal(?: of)?\b",
+            "but there is",
+        ),
+        (rf"\b(?:removal|{_RESOLUTION})(?: of)?\b(?=.{{0,80}}\b{_ADVISED})", ""),
+        (r"\b(?:requir|need|warrant)\w* removal\b", "is present"),
+        (
+            rf"\b(?:if|until|once|unless|ensure|confirm|check|whether)(?: that)? (th(?:e|is|ese) .{{3,80}}?) "
+            rf"(?:(?:has|have|is|are)(?: been)?(?: {_WHOLLY})? {_GONE}|{_RESOLVE}s?|persists?)\b",
+            r"but there is \1",
+        ),
+    )
+]
+# Every paraphrase needs one of these. Most sentences have none.
+_TRIGGER = re.compile(
+    r"[:?=/]|-ve|\(-\)|- |resol|clear(?:ed|ing|ance|s)|(?:to|not|ly) clear|disappear|go(?:ne| away)"
+    r"|remov| out|discontinued|improve|expand|respond|regress|reduction|progression|worsening|persist"
+)
+_IS_GONE = re.compile(rf"(?P<verb>\b(?:has|have|had|was|were|is|are)(?: \w+){{0,2}} )?\b(?P<word>{_GONE})")
+_IS_BACK = re.compile(
+    r"\b(?:re-?(?:accumulated|appeared|developed|inserted|placed|sited|formed)"
+    r"|recurred|returned|(?:is|are|come)(?: now)? back)\b"
+)
+
+
+def paraphrase(sentence: str) -> str:
+    """`sentence` is in lower case."""
+    if _TRIGGER.search(sentence):
+        for pattern, plain in _PARAPHRASES:
+            sentence = pattern.sub(plain, sentence)
+        sentence = _without_reversed_resolution(sentence)
+    return sentence
+
+
+def _without_reversed_resolution(sentence: str) -> str:
+    """In "the effusion had resolved, and has now recurred", only the recurrence still holds."""
+    back = _IS_BACK.search(sentence)
+    if back is None or re.search(r"\b(?:not|never|no|nor)\b", sentence[max(0, back.start() - 20) : back.start()]):
+        return sentence
+    gone = next(reversed(list(_IS_GONE.finditer(sentence, 0, back.start()))), None)
+    if gone is None:
+        return sentence
+    if not is_clinical(sentence[gone.end() : back.start()]):
+        return f"{sentence[: gone.start()]} has {sentence[back.start() :]}"
+    return sentence if gone["verb"] else sentence[: gone.start()] + sentence[gone.end() :]

@@ -1,0 +1,63 @@
+import csv
+
+import pytest
+
+from recap.core.studies.observations import FINDINGS, NEGATIVE, POSITIVE, UNCERTAIN
+from recap.reports.labellers import load_labeller
+from recap.reports.labellers.comparisons import read_progressions
+
+LABELS = {1: POSITIVE, 0: NEGATIVE, -1: UNCERTAIN}
+EFFUSION, DEVICES = "Pleural Effusion", "Support Devices"
+
+
+def read(text, finding):
+    change = read_progressions(text).by_finding.get(finding)
+    return load_labeller().label([text])[0][FINDINGS.index(finding)], change.name.lower() if change else "none"
+
+
+@pytest.mark.parametrize(
+    ("text", "finding", "label", "change"),
+    [
+        ("There has been no significant clearing of the edema.", "Edema", 1, "stable"),
+        ("The consolidation has failed to resolve.", "Consolidation", 1, "stable"),
+        ("The edema hasn't fully cleared.", "Edema", 1, "better"),
+        ("The drain has not been removed.", DEVICES, 1, "stable"),
+        ("The previously resolved pneumothorax has recurred.", "Pneumothorax", 1, "worse"),
+        ("The pneumothorax has resolved and has not recurred.", "Pneumothorax", 0, "better"),
+        ("The edema has resolved but the effusion has recurred.", "Edema", 0, "better"),
+        ("There was an effusion. This has resolved.", EFFUSION, 0, "better"),
+        ("The PICC was removed and replaced.", DEVICES, 1, "none"),
+        ("Recommend removal of the catheter.", DEVICES, 1, "none"),
+        ("Removal of the NG tube is advised.", DEVICES, 1, "none"),
+        ("Interval removal of the NG tube.", DEVICES, 0, "none"),
+        ("Repeat in six weeks to ensure resolution of the pneumonia.", "Pneumonia", 1, "none"),
+        ("Follow up until the opacity has cleared.", "Lung Opacity", 1, "none"),
+        ("Pneumothorax: no, effusion: small left", EFFUSION, 1, "none"),
+        ("Pneumothorax: no, effusion: small left", "Pneumothorax", 0, "none"),
+        ("Edema -ve", "Edema", 0, "none"),
+        ("Effusion? Yes.", EFFUSION, 1, "none"),
+        ("Nil consolidation.", "Consolidation", 0, "none"),
+        ("Left basal opacity, ?atelectasis", "Atelectasis", -1, "none"),
+        ("Left basal opacity, ?atelectasis", "Lung Opacity", 1, "none"),
+        ("Early pneumonia? No effusion.", "Pneumonia", -1, "none"),
+        ("Effusions, smaller on the left than on the right.", EFFUSION, 1, "none"),
+        ("The effusion is now larger on the right.", EFFUSION, 1, "worse"),
+        ("Two nodules, the larger at the apex.", "Lung Lesion", 1, "none"),
+        ("The edema was less marked on the previous radiograph.", "Edema", 1, "worse"),
+        ("The effusion was larger than on the prior study.", EFFUSION, 1, "worse"),
+        ("A nodule, which was not seen on the prior study.", "Lung Lesion", 1, "worse"),
+        ("The mass measures 3.1 x 2 cm (previously 18 mm).", "Lung Lesion", 1, "worse"),
+        ("The nodule is 10 mm, previously 10 mm.", "Lung Lesion", 1, "stable"),
+        ("The effusion has gone from large to small.", EFFUSION, 1, "better"),
+        ("A 2 cm nodule lies 4 cm from the apex.", "Lung Lesion", 1, "none"),
+    ],
+)
+def test_resolution_shorthand_and_comparatives(text, finding, label, change):
+    assert read(text, finding) == (LABELS[label], change)
+
+
+def test_the_shared_sentences(shared):
+    with (shared / "cases" / "sentences.csv").open(newline="") as stream:
+        for row in csv.DictReader(stream):
+            label, change = read(row["text"], row["finding"])
+            assert (label, row["change"] and change) == (LABELS[int(row["label"])], row["change"]), row
