@@ -16,6 +16,7 @@ from pydicom.pixels import apply_color_lut, pixel_array
 from pydicom.pixels.utils import get_expected_length
 
 from recap.core.errors import RecapError
+from recap.core.images.display_attributes import DisplayError, read_display
 from recap.core.images.gdcm_process import decode_with_gdcm
 from recap.core.images.greyscale import to_grey
 from recap.core.images.limits import MAX_DICOM_BYTES, check_size
@@ -23,13 +24,16 @@ from recap.core.images.limits import MAX_DICOM_BYTES, check_size
 _GREY = ("MONOCHROME1", "MONOCHROME2")
 _COLOUR = ("RGB", "YBR_FULL", "YBR_FULL_422", "YBR_ICT", "YBR_RCT")
 _PALETTE = "PALETTE COLOR"
+_HTJ2K = (uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K)
 _DECODERS = {
     **dict.fromkeys(uid.UncompressedTransferSyntaxes, ""),
     uid.RLELossless: "pydicom",
     **dict.fromkeys((uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEG2000Lossless, uid.JPEG2000), "pillow"),
+    **dict.fromkeys(_HTJ2K, "pillow"),
     **dict.fromkeys((uid.JPEGLossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEGLSNearLossless), "gdcm"),
 }
 _PIXEL_DATA_TAGS = (b"\xe0\x7f\x10\x00", b"\x7f\xe0\x00\x10")  # Little- and big-endian.
+_PIXEL_DATA_TYPES = (b"OB\0\0", b"OW\0\0", b"UN\0\0")
 _ITEM_TAG, _END_TAG = b"\xfe\xff\x00\xe0", b"\xfe\xff\xdd\xe0"
 _END_OF_JPEG = b"\xff\xd9"
 _ONE_AT_A_TIME = threading.RLock()
@@ -48,11 +52,18 @@ def read_dicom(stream: BinaryIO, name: str | Path) -> np.ndarray:
         stream.seek(0)
         content = stream.read()
         dataset = dcmread(BytesIO(content), force=True)
+        # pydicom offers these two to no decoder of ours, though OpenJPEG and GDCM tell them from the stream itself.
+        if syntax in _HTJ2K:
+            syntax = uid.JPEG2000
+        elif syntax == uid.JPEGExtended12Bit and dataset.BitsStored > 8:
+            syntax = uid.JPEGLossless
         dataset.file_meta.TransferSyntaxUID = syntax
         decoder = _DECODERS[syntax]
         if decoder == "gdcm" and _END_OF_JPEG not in dataset.PixelData:  # GDCM would make up the rest.
             raise EOFError
-        stored = decode_with_gdcm(content) if decoder == "gdcm" else pixel_array(dataset, decoding_plugin=decoder)
+        stored = (
+            decode_with_gdcm(content, syntax) if decoder == "gdcm" else pixel_array(dataset, decoding_plugin=decoder)
+        )
         if stored.shape[:2] != (dataset.Rows, dataset.Columns) or stored.ndim != 2 + (dataset.SamplesPerPixel > 1):
             raise ValueError
         if dataset.PhotometricInterpretation in _GREY:
@@ -97,8 +108,14 @@ def check_pixels(header: Dataset, stream: BinaryIO, name: str | Path) -> uid.UID
     check_size(header.Columns, header.Rows, name)
     if fault := _unsupported(header, syntax):
         raise RecapError(f"{name} {fault}. Export one uncompressed frame of 8 to 16 bits, or a PNG.")
+    if header.PhotometricInterpretation in _GREY:
+        try:
+            read_display(header)
+        except DisplayError as error:
+            raise RecapError(f"{name} {error}. Correct the header, or export the image as PNG.") from None
     if not syntax.is_deflated:
-        stream.seek(4 if header.original_encoding[0] else 8, os.SEEK_CUR)  # Past the element's type and length.
+        # Past the element's type and length. Files misstate whether there is a type.
+        stream.seek(4 if stream.read(4) in _PIXEL_DATA_TYPES else 0, os.SEEK_CUR)
         end = _end_of_fragments(stream) if syntax.is_encapsulated else stream.tell() + get_expected_length(header)
         if end > stream.seek(0, os.SEEK_END):
             raise EOFError
@@ -121,7 +138,7 @@ def _unsupported(header: Dataset, syntax: uid.UID) -> str | None:
     photometric = header.PhotometricInterpretation
     if photometric not in {1: (*_GREY, _PALETTE), 3: _COLOUR}.get(header.SamplesPerPixel, ()):
         return f"has an unsupported colour model ({photometric!r:.20}, {header.SamplesPerPixel} samples a pixel)"
-    if syntax not in _DECODERS or (syntax == uid.JPEGExtended12Bit and header.BitsStored > 8):
+    if syntax not in _DECODERS:
         return f"has an unsupported compression ({syntax.name})"
     return None
 

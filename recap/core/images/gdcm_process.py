@@ -23,7 +23,7 @@ class _Decoder:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
 
-    def decode(self, content: bytes) -> np.ndarray:
+    def decode(self, content: bytes, syntax: str) -> np.ndarray:
         with self._lock:
             if self._process is None or self._process.poll() is not None:
                 pipe, command = subprocess.PIPE, [sys.executable, "-P", __file__]
@@ -32,7 +32,7 @@ class _Decoder:
             watchdog = threading.Timer(_SECONDS_TO_DECODE, self._process.kill)
             watchdog.start()
             try:
-                pickle.dump(content, self._process.stdin)
+                pickle.dump((content, str(syntax)), self._process.stdin)
                 self._process.stdin.flush()
                 return pickle.load(self._process.stdout)
             except BaseException:
@@ -51,9 +51,9 @@ class _Decoder:
 _decoders: dict[int, _Decoder] = {}  # By process id: a forked data loader must not share its parent's pipes.
 
 
-def decode_with_gdcm(content: bytes) -> np.ndarray:
+def decode_with_gdcm(content: bytes, syntax: str) -> np.ndarray:
     """The stored values of a DICOM file. Raises if the decoder fails."""
-    return _decoders.setdefault(os.getpid(), _Decoder()).decode(content)
+    return _decoders.setdefault(os.getpid(), _Decoder()).decode(content, syntax)
 
 
 @atexit.register
@@ -70,7 +70,9 @@ def _serve() -> None:
     from pydicom.pixels import pixel_array
 
     while True:
-        dataset = dcmread(BytesIO(pickle.load(sys.stdin.buffer)), force=True)
+        content, syntax = pickle.load(sys.stdin.buffer)
+        dataset = dcmread(BytesIO(content), force=True)
+        dataset.file_meta.TransferSyntaxUID = syntax
         pickle.dump(pixel_array(dataset, decoding_plugin="gdcm"), replies)
         replies.flush()
 

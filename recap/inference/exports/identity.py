@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date
 
+from ftfy import fix_encoding
 from pydicom import Dataset
+from pydicom.charset import python_encoding
 from pydicom.uid import RE_VALID_UID
 
 from recap.core.images.dicom import dicom_damage_reported
@@ -79,7 +81,7 @@ def read_identity(header: Dataset | None) -> Identity:
     values, invalid = {}, []
     for keyword, clean in (PATIENT | STUDY | INSTANCE).items():
         found = "" if header is None else _read(header, keyword)
-        values[keyword] = clean(found)
+        values[keyword] = "" if header is not None and _is_garbled(found, header) else clean(plain(found))
         if found and not values[keyword]:
             invalid.append(keyword)
     return Identity(values, tuple(invalid))
@@ -87,4 +89,13 @@ def read_identity(header: Dataset | None) -> Identity:
 
 def _read(header: Dataset, keyword: str) -> str:
     with dicom_damage_reported("The image"):  # pydicom parses on first use, and would print each odd value.
-        return plain(text_of(header, keyword).replace("\n", " "))
+        return text_of(header, keyword).replace("\n", " ")
+
+
+def _is_garbled(value: str, header: Dataset) -> bool:
+    """Beyond ASCII, a value means something only in a character set that is declared, known, and the true one."""
+    if value.isascii():
+        return "\x1b" in value
+    declared = _read(header, "SpecificCharacterSet").split("\\")
+    known = any(name not in ("", "ISO_IR 6") for name in declared) and all(name in python_encoding for name in declared)
+    return not known or bool(re.search("[\x1b\x80-\x9f\ufffd]", value)) or fix_encoding(value) != value

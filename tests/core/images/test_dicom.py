@@ -1,3 +1,6 @@
+import base64
+import shutil
+import subprocess
 from io import BytesIO
 
 import gdcm
@@ -78,7 +81,6 @@ def test_twins_are_exact(shown, tmp_path, used, declared):
         (top - values, "MONOCHROME1", {}),
         (2**declared - 1 - values, "MONOCHROME1", {}),
         (top - values, "MONOCHROME1", {**window, "PresentationLUTShape": "INVERSE"}),
-        (top - values, "MONOCHROME2", {"PresentationLUTShape": "INVERSE"}),
         (top - values, "MONOCHROME2", {"RescaleSlope": -1, "RescaleIntercept": top}),
     ):
         assert np.array_equal(shown(dicom(stored.astype(f"u{kind}"), declared, photometric, **attributes)), expected)
@@ -206,3 +208,91 @@ def test_real_radiographs_show_the_spine_brighter_than_the_lungs(shared):
     for file in files:
         pixels = np.asarray(load_image(file).resize((100, 100)))
         assert pixels[30:60, 46:54].mean() > pixels[30:50, 25:35].mean() + 40
+
+
+@pytest.mark.parametrize(("photometric", "shape"), [("MONOCHROME2", "INVERSE"), ("MONOCHROME1", "IDENTITY")])
+def test_two_polarities_that_disagree_are_refused_by_the_check(path, photometric, shape):
+    dicom(RAMP, photometric=photometric, PresentationLUTShape=shape).save_as(path, enforce_file_format=True)
+    with pytest.raises(RecapError, match=f"{photometric} with PresentationLUTShape {shape}"):
+        check_image(path)
+
+
+def respelt(path, keyword, spelling):
+    others = {"WindowCenter": 2048, "WindowWidth": 3000}
+    dicom(DEEP, 12, **others | {keyword: "7" * 12}).save_as(path, enforce_file_format=True)
+    path.write_bytes(path.read_bytes().replace(b"7" * 12, spelling.ljust(12).encode()))
+
+
+@pytest.mark.parametrize(
+    ("keyword", "spelling", "number"),
+    [("WindowCenter", "1500,5", 1500.5), ("RescaleSlope", "0,500", 0.5), ("WindowWidth", "900,25\\40,5", 900.25)],
+)
+def test_a_decimal_comma_is_a_decimal_point(shown, path, keyword, spelling, number):
+    expected = shown(dicom(DEEP, 12, **{"WindowCenter": 2048, "WindowWidth": 3000} | {keyword: number}))
+    respelt(path, keyword, spelling)
+    check_image(path)
+    assert np.array_equal(load_image(path), expected)
+
+
+@pytest.mark.parametrize("spelling", ["2,048", "2048,1024", "wide"])
+def test_a_number_whose_meaning_is_open_is_refused_by_the_check(path, spelling):
+    respelt(path, "WindowWidth", spelling)
+    with pytest.raises(RecapError, match="WindowWidth that is no plain number"):
+        check_image(path)
+
+
+@pytest.mark.parametrize("keyword", ["ModalityLUTSequence", "VOILUTSequence"])
+def test_an_empty_table_states_nothing_and_half_of_one_is_refused(shown, path, keyword):
+    assert np.array_equal(shown(dicom(DEEP, 12, **{keyword: [Dataset()]})), DEEP >> 4)
+    half = table(range(256))
+    del half[0].LUTDescriptor
+    dicom(RAMP, **{keyword: half}).save_as(path, enforce_file_format=True)
+    with pytest.raises(RecapError, match="without its LUTDescriptor"):
+        check_image(path)
+
+
+@pytest.mark.parametrize("implicit", [True, False])
+def test_a_file_that_misstates_whether_it_has_types_is_read(path, implicit):
+    dataset, files = dicom(DEEP, 12), {}
+    for syntax in (uid.ImplicitVRLittleEndian, uid.ExplicitVRLittleEndian):
+        dataset.file_meta.TransferSyntaxUID = syntax
+        dataset.save_as(path, enforce_file_format=True)
+        content = path.read_bytes()
+        start = 144 + int.from_bytes(content[140:144], "little")
+        files[syntax.is_implicit_VR] = content[:start], content[start:]
+    path.write_bytes(files[not implicit][0] + files[implicit][1])
+    check_image(path)
+    assert np.array_equal(load_image(path), DEEP >> 4)
+
+
+def test_bits_above_those_stored_are_masked(shown, path):
+    marked = DEEP | (np.indices(DEEP.shape)[0] % 2 << 15).astype(np.uint16)
+    for dataset in (dicom(marked), compress(dicom(marked), path, uid.JPEG2000Lossless)):
+        dataset.update({"BitsStored": 12, "HighBit": 11})
+        assert np.array_equal(shown(dataset), DEEP >> 4)
+
+
+# SLOPE as a High-Throughput JPEG 2000 stream.
+HTJ2K = (
+    "/0//UQApQAAAAABAAAAAQAAAAAAAAAAAAAAAQAAAAEAAAAAAAAAAAAABDwEB/1AACAACAAAACv9SAAwAAgABAAUEBEAB/1wAEyCIkJCQkJCQ"
+    "kJCQkJCQiIiI/2QAFwABT3BlbkpQSCBWZXIgMC4yNi4zLv+QAAoAAAAAAJ8AAf+TwAArAP9//39r22vbAoG0AMAAE4AiEckDAnQAwAAVQJBA"
+    "AgkkqnKCdQDAABaIRowYMWLEiBEj58p6enICeADAABboHh4eHh4eHh4eHh4eHh4eHvn/Cnp6enp6enGCfQDAAC64vu/7vu/7vu/7vu/7vu/7"
+    "vu/7vu/7vu/7/r/8Cnp6enp6enp6enp6enp6cIJ2Af/Z"
+)
+SLOPE = np.tile(np.arange(64, dtype=np.uint16) * 64, (64, 1))
+
+
+def test_high_throughput_jpeg_2000(shown):
+    dataset = dicom(SLOPE, 12)
+    dataset.PixelData = encapsulate([base64.b64decode(HTJ2K)])
+    dataset.file_meta.TransferSyntaxUID = uid.HTJ2KLossless
+    assert np.array_equal(shown(dataset), SLOPE >> 4)
+
+
+@pytest.mark.skipif(not shutil.which("dcmcjpeg"), reason="needs DCMTK, to write the file")
+def test_jpeg_of_twelve_bits(path, tmp_path):
+    dicom(SLOPE, 12, SOPInstanceUID="1.2.3").save_as(tmp_path / "plain", enforce_file_format=True)
+    subprocess.run(["dcmcjpeg", "+ee", "+bt", "+q", "100", tmp_path / "plain", path], check=True)
+    assert (dcmread(path).file_meta.TransferSyntaxUID, dcmread(path).BitsStored) == (uid.JPEGExtended12Bit, 12)
+    check_image(path)
+    assert np.abs(np.asarray(load_image(path), int) - (SLOPE >> 4)).max() <= 4
