@@ -26,6 +26,7 @@ from recap.models.report_model import GenerationOutput, ReportModel
 from recap.reports.labellers import Labeller, load_labeller
 from recap.reports.labellers.language import is_english
 from recap.reports.labellers.rules import mentions
+from recap.reports.sections import prior_text
 
 if TYPE_CHECKING:
     from stage2.data.cases import PriorRecord
@@ -169,6 +170,8 @@ class Pipeline:
             if getattr(prior, part) is not None and (reason := self._model.why_ignored(part)):
                 warnings.append(f"This model {reason} and ignores the prior {part}.")
         reads_report = not self._model.why_ignored("report")
+        if prior.report is not None and prior.sections and self._model.data:  # The sections that it learned from.
+            prior = replace(prior, report=prior_text(prior.sections, self._model.data.sections.split("+")))
         if prior.image is not None and (fault := self._film_fault(prior.image)):
             warnings.append(f"The prior image {fault}, and is left out.")
             prior = replace(prior, image=None, reduced=True)

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 from recap.core.errors import RecapError, some_of
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import Labels
-from recap.core.studies.study import Study
+from recap.core.studies.study import MAX_REPORT_CHARACTERS, Study
 from recap.metrics.predictions import Prediction
 from recap.metrics.protocols import is_same_report
-
-MAX_CHARACTERS = 20_000  # Of one report.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +35,10 @@ def pair_with_references(
         raise RecapError(f"{source}: duplicate id {some_of(repeated)}. Keep one draft for each study.")
     ordered = sorted(predictions, key=lambda prediction: prediction.id)
     pairs = _from_file(ordered, source) if corpus is None else _from_corpus(ordered, corpus, partial, source)
-    if long := [pair.id for pair in pairs if max(len(pair.draft), len(pair.reference)) > MAX_CHARACTERS]:
+    if long := [pair.id for pair in pairs if max(len(pair.draft), len(pair.reference)) > MAX_REPORT_CHARACTERS]:
         raise RecapError(
-            f"{source}: the draft or reference of {some_of(long)} is over the limit of {MAX_CHARACTERS:,} characters. "
+            f"{source}: the draft or reference of {some_of(long)} is over the limit of "
+            f"{MAX_REPORT_CHARACTERS:,} characters. "
             "Check that a stray quote has not joined several rows."
         )
     return pairs

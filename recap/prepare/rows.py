@@ -4,13 +4,14 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from fnmatch import fnmatch
 from pathlib import Path
 
 from recap.core.errors import RecapError, some_of
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.study import View
 from recap.core.studies.views import frontal_first
-from recap.core.tabular.reading import Table
+from recap.core.tabular.reading import TABLE_NAME, Table
 from recap.prepare.options import Unit
 from recap.prepare.records import Record
 
@@ -19,12 +20,15 @@ UNTOLD_VIEWS = "several images, and nothing tells which is frontal (add a column
 
 
 def find_table(source: Path, pattern: str) -> Path:
-    """`source` itself, or the one file in it whose name matches, in any case and gzipped or not."""
+    """`source` itself, or the one table in it whose name, without its ending, matches in any case."""
     if not source.is_dir():
         return source
-    found = sorted(path for path in source.iterdir() if Path(path.name.lower().removesuffix(".gz")).match(pattern))
+    tables = {path: named for path in source.iterdir() if (named := TABLE_NAME.fullmatch(path.name))}
+    found = sorted(path for path, named in tables.items() if fnmatch(named["stem"].lower(), pattern))
+    if len(texts := [path for path in found if path.suffix.lower() != ".xlsx"]) == 1 and pattern != "*":
+        return texts[0]  # A published table, beside the user's own copy.
     if len(found) != 1:
-        cause = f"several tables ({some_of(path.name for path in found)})" if found else f"no {pattern}"
+        cause = f"several tables ({some_of(path.name for path in found)})" if found else f"no {pattern}.csv"
         raise RecapError(f"{source} has {cause}. Name the file itself.")
     return found[0]
 

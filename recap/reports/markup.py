@@ -1,5 +1,6 @@
-"""Plain text from a report that is RTF, carries HL7's escapes, or both."""
+"""Plain text from a report that is RTF or HTML, or carries HL7's or a workbook's escapes."""
 
+import html
 import re
 from collections.abc import Sequence
 
@@ -19,11 +20,31 @@ _REPETITION = re.compile(r"~(?:(?<=[.:]~)|(?! ?\d+(?![.)] [A-Za-z]|\d)))")
 _RTF = re.compile(r"\{\\rtf")
 _ESCAPED_RTF = "{\\E\\rtf"
 _BRACE = re.compile(r"\\[\\{}]|[{}]")
+# Known tags only, so that "<5 mm" and "<left> base" stay.
+_BLOCK_TAGS = "p|div|tr|li|ul|ol|table|tbody|thead|h[1-6]|hr|pre|html|head|body|section"
+_INLINE_TAGS = "b|i|u|em|strong|span|font|a|sub|sup|small|center|img|meta|link|o:p"
+_HTML = re.compile(
+    rf"""<(?:/?(?:(?P<line>br)|(?P<block>{_BLOCK_TAGS})|(?P<cell>t[dh])|{_INLINE_TAGS})(?:\s+[\w:-]+\s*=[^<>]*+|\s*/?)
+    |!doctype[^<>]*+|!--[^<]*?--|(?P<hidden>style|script|title)\b[^<>]*+>[^<]*+</(?P=hidden))>""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#\d{2,5}|#x[0-9a-fA-F]{2,4});")
+
+
+def without_layout_codes(text: str) -> str:
+    """With plain line breaks and spaces, and without HTML. `_x000D_` is a carriage return, after a workbook."""
+    text = with_plain_newlines(re.sub("_x000[dD]_", "\r", text))
+    text = _HTML.sub(lambda tag: "\n" if tag["line"] else "\n\n" if tag["block"] else " " * bool(tag["cell"]), text)
+    return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text).replace("\xa0", " ")
+
+
+def holds_html(text: str) -> bool:
+    return bool(_HTML.search(text) or _ENTITY.search(text))
 
 
 def plain_text(lines: Sequence[str]) -> str:
     """Raises ValueError for RTF that is cut short."""
-    lines = [line.replace("_x000D_", "") for line in lines]  # A carriage return, after a workbook.
+    lines = [without_layout_codes(line.removesuffix("_x000D_")) for line in lines]
     text = " \n".join(lines)  # RTF ignores line breaks, and a table's cells have lost their last space.
     if _ESCAPED_RTF in text:
         text = _unescape(text)

@@ -27,7 +27,7 @@ def test_every_row_and_column_is_kept(label):
         {"ID": "1.0"},
         {"ID": "9", "No Finding": "1"},
     ]
-    assert "line 4, 5: there is no report" in outcome.err and "4 rows, labelled by rules-v1" in outcome.out
+    assert "line 4, 5: there is no report" in outcome.err and "4 rows, labelled by rules-v2" in outcome.out
 
 
 def test_existing_labels_stay_under_another_name(label):

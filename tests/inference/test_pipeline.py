@@ -144,11 +144,11 @@ def test_a_prior_is_labelled_as_the_training_reports_were(prior_labels, monkeypa
     chexbert = SimpleNamespace(name="chexbert-abc", label=lambda reports: [fractures])
     monkeypatch.setattr("recap.reports.labellers.ChexbertLabeller", lambda path: chexbert)
     assert prior_labels("chexbert-abc") == (["Fracture"], "")
-    assert prior_labels("rules-v1") == (["Pleural Effusion"], "")
+    assert prior_labels("rules-v2") == (["Pleural Effusion"], "")
     positives, warning = prior_labels("chexbert-other")
     assert positives is None and "--labeller chexbert:PATH" in warning
     positives, warning = prior_labels("a label file")
-    assert positives == ["Pleural Effusion"] and "labelled by rules-v1" in warning
+    assert positives == ["Pleural Effusion"] and "labelled by rules-v2" in warning
 
 
 def test_a_prior_in_the_models_own_foreign_language_is_left_out(prior_labels, monkeypatch):

@@ -194,7 +194,7 @@ def test_no_label_column_is_lost(prepare, tmp_path, apart):
     corpus = prepare({"report": "Rib fracture. No edema.", **({} if apart else labels)}, options=options)
     (study,) = corpus.studies
     assert (stated(study), study.finding_labels) == ({"Edema": 1, "Fracture": 1}, {"Emphysema": -1})
-    assert corpus.provenance.labels.endswith(".csv+rules-v1")
+    assert corpus.provenance.labels.endswith(".csv+rules-v2")
 
 
 def test_a_stray_cell_does_not_hide_a_label_column(run, prepare, tmp_path):

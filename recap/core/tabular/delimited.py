@@ -18,7 +18,7 @@ from recap.core.tabular.cells import name_key, with_plain_newlines
 
 MAX_BYTES = 1 << 30  # After decompression.
 
-_HEADER_WITHIN_LINES = 50
+HEADER_WITHIN_LINES = 50
 _SEPARATORS = ",;\t|"
 _NUL = "\0"  # No table holds it, so it can join cells, or be the separator of a single column whose commas are text.
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE | re.MULTILINE)
@@ -74,7 +74,9 @@ def _read_text(path: Path) -> str:
     if raw is None or len(raw) > MAX_BYTES:
         raise RecapError(f"{path} holds more than the limit of {MAX_BYTES:,} bytes. Split it, or drop unused columns.")
     if raw.startswith(_WORKBOOKS):
-        raise RecapError(f"{path} is a workbook or a zip archive, not a text table. Save the sheet as CSV.")
+        raise RecapError(
+            f"{path} is a workbook that is old (.xls), locked or cut short. Save the sheet as .xlsx or CSV."
+        )
     text = with_plain_newlines(decode_text(raw)).removesuffix("\x1a")
     if _NUL in text or _BINARY.search(text, 0, 4096):
         raise RecapError(f"{path} is a binary file, not a text table. Save the table as CSV.")
@@ -89,7 +91,7 @@ def _find_header(text: str, headers: Sequence[str]) -> tuple[int, str]:
     keys = set(map(name_key, headers))
     lines = (line for line in _LINE.finditer(text) if re.search(r"\w", line[0]))
     candidates = []
-    for line in islice(lines, bool(declared), _HEADER_WITHIN_LINES):
+    for line in islice(lines, bool(declared), HEADER_WITHIN_LINES):
         for separator in declared[1] if declared else _SEPARATORS:
             names = list(
                 map(name_key, next(csv.reader([line[0][:100_000]], delimiter=separator, skipinitialspace=True)))

@@ -1,13 +1,16 @@
 """The one reader of users' tables: tolerant of how they were saved, strict about what could be misread."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from recap.core.errors import RecapError, some_of, unknown_name
+from recap.core.tabular import delimited, workbook
 from recap.core.tabular.cells import clean_id, is_rounded_id, name_key
-from recap.core.tabular.delimited import read_rows
+
+TABLE_NAME = re.compile(r"(?!~\$)(?P<stem>.*)\.(?:[ct]sv(?:\.gz)?|xlsx)", re.IGNORECASE)  # ~$ is Excel's lock file.
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,7 +97,8 @@ def read_table(
         wanted[field] = header
     needed = [field for field, header in wanted.items() if field in required or header != field]
 
-    records = read_rows(path, [wanted[field] for field in needed or wanted])
+    reader = workbook if workbook.is_workbook(path) else delimited
+    records = reader.read_rows(path, [wanted[field] for field in needed or wanted])
     header_line, headers = next(records)
     positions = _locate(path, headers, wanted)
     if missing := [wanted[field] for field in needed if field not in positions]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from recap.core.errors import RecapError
+from recap.core.studies.study import MAX_REPORT_CHARACTERS
 from recap.core.studies.timeline import days_between, is_before
 from recap.core.text.readable import NOTICE
 from recap.dicom.header import Header
@@ -14,10 +15,10 @@ from recap.dicom.kinds import Kind
 from recap.inference.intake.heading import Heading, id_key, read_heading
 from recap.inference.intake.pictures import is_same_picture, picture_fault
 from recap.inference.intake.request import Request, SourceImage, SourcePrior
-from recap.inference.intake.sources import MAX_REPORT_CHARACTERS
 from recap.reports.deidentification.identifiers import Identifiers
 from recap.reports.deidentification.scrubbing import scrub_report
-from recap.reports.sections import without_context
+from recap.reports.markup import plain_text
+from recap.reports.sections import parse_sections, prior_text
 
 _DAYS_TO_REPORT = 3  # The date of a text may be that of its writing.
 _AMBIGUOUS_DATE = "has a date that may not be before the study's"
@@ -110,7 +111,7 @@ def _checked_prior(
         for other in (*others, *headers[:position]):
             _check_patient(header, other)
         _check_order(header, study)
-    image, report = prior.image, prior.report
+    image, report, sections = prior.image, prior.report, {}
     if image is not None and _may_not_be_earlier(image.header, study, headers):
         warnings.append(f"The prior study {_AMBIGUOUS_DATE}, and is left out.")
         return SourcePrior()
@@ -126,7 +127,8 @@ def _checked_prior(
         known = study.identifiers
         for header in headers:
             known |= header.identifiers
-        body, heading = _report_body(report, source, known), read_heading(report)
+        sections, heading = _report_sections(report, source, known), read_heading(report)
+        body = prior_text(sections)
         _check_heading(heading, source, study, [*others, *headers])
         if cause := _report_fault(report, heading, source, study, pictured):
             body = ""
@@ -134,6 +136,8 @@ def _checked_prior(
         elif pictured is not None and describes(source, heading, pictured) is False:
             image, body = None, ""
             warnings.append("The prior report and the prior image belong to different studies, and are left out.")
+        elif not body:
+            warnings.append("The prior report has neither findings nor an impression, and is left out.")
         report = body or None
     if image is not None or report is not None:
         warnings += [note for header in headers for note in _unconfirmed(header, study)]
@@ -141,7 +145,9 @@ def _checked_prior(
     if days is None:
         days = days_between(next((header.time for header in headers if header.time), ""), study.time)
     lost = (image is None) != (prior.image is None) or (report is None) != (prior.report is None)
-    return replace(prior, image=image, report=report, days_before=days, reduced=prior.reduced or lost)
+    return replace(
+        prior, image=image, report=report, sections=sections, days_before=days, reduced=prior.reduced or lost
+    )
 
 
 def _headers(prior: SourcePrior) -> list[Header]:
@@ -210,13 +216,17 @@ def _unconfirmed(prior: Header, study: Header) -> list[str]:
     return [note for note, applies in notes.items() if applies]
 
 
-def _report_body(text: str, source: Header, known: Identifiers) -> str:
+def _report_sections(text: str, source: Header, known: Identifiers) -> dict[str, str]:
     """Scrubbed as the reports of a hospital's corpus are, so that the model reads what it was trained on."""
     if len(text) > MAX_REPORT_CHARACTERS:
         cause = f"has {len(text):,} characters; the limit is {MAX_REPORT_CHARACTERS:,}"
         raise _Refusal(source, cause, "Give one report.")
     if not text.strip():
         raise _Refusal(source, "is empty", "Give the prior report's text, or leave the prior study out.")
-    if not (text := scrub_report(text, known)):
+    try:
+        text = scrub_report(plain_text([text]), known)
+    except ValueError as error:
+        raise _Refusal(source, f"cannot be read: {error}", "Give it as plain text.") from None
+    if not text:
         raise _Refusal(source, "holds only names, dates or a signature", "Give the prior report's findings.")
-    return without_context(text)
+    return parse_sections(text)

@@ -1,6 +1,7 @@
 """One study to draft, with its history, as read from a user's files."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -28,6 +29,7 @@ class SourcePrior:
 
     image: SourceImage | None = None
     report: str | None = None
+    sections: Mapping[str, str] = field(default_factory=dict)  # Of the report, once it is checked.
     days_before: float | None = None
     report_path: Path | None = None
     report_header: Header = Header(path="The prior report")  # noqa: RUF009 (it is frozen)

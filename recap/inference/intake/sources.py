@@ -9,6 +9,7 @@ from PIL import Image
 from recap.core.errors import RecapError
 from recap.core.files import read_text
 from recap.core.images.loading import check_image, load_image
+from recap.core.studies.study import MAX_REPORT_CHARACTERS
 from recap.core.studies.views import view_in_name
 from recap.dicom.files import is_dicom, open_dataset
 from recap.dicom.header import Header, read_header
@@ -16,8 +17,6 @@ from recap.dicom.kinds import Kind
 from recap.dicom.reports import read_report_text
 from recap.inference.draft import ImageInput
 from recap.inference.intake.request import SourceImage
-
-MAX_REPORT_CHARACTERS = 100_000
 
 _HINTS = {
     Kind.REPORT: "Give it as the prior report.",

@@ -21,7 +21,7 @@ _PATH = re.compile(r"[^/]+/(?P<patient>patient\d+)/(?P<study>study(?P<number>\d+
 
 
 def read(source: Path, options: ReaderOptions) -> Source:
-    train = find_table(source, "train.csv")
+    train = find_table(source, "train")
     folder = (options.images or train.parent).resolve()
     # No test split comes with the download, so the validation patients take its place, and the builder draws val.
     tables = {train: "train"} | dict.fromkeys(train.parent.glob("valid.csv*"), "test")

@@ -12,7 +12,7 @@ from recap.core.tabular.reading import read_table
 from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
 from recap.prepare.rows import find_table, image_path, ragged_rows, samples_of
-from recap.reports.sections import MAIN_SECTIONS, target_of
+from recap.reports.sections import MAIN_SECTIONS, target_of, without_placeholders
 
 ACCEPTS = frozenset({"images", "sections", "unit"})
 
@@ -20,10 +20,10 @@ _CONTEXT = ("indication", "comparison")
 
 
 def read(source: Path, options: ReaderOptions) -> Source:
-    path = find_table(source, "indiana_reports.csv")
+    path = find_table(source, "indiana_reports")
     reports = read_table(path, required=("uid", *MAIN_SECTIONS), optional=_CONTEXT, skip_ragged=True)
     projections = read_table(
-        find_table(path.parent, "indiana_projections.csv"), required=("uid", "filename", "projection"), skip_ragged=True
+        find_table(path.parent, "indiana_projections"), required=("uid", "filename", "projection"), skip_ragged=True
     )
     root, names = (options.images or path.parent).resolve(), options.sections or ("findings",)
     folders = (root / "images" / "images_normalized", root / "images_normalized", root / "images")
@@ -41,7 +41,9 @@ def read(source: Path, options: ReaderOptions) -> Source:
             if is_blank(uid):
                 yield Exclusion(origin, "bad row", "it has no uid")
                 continue
-            sections = {name: row[name] for name in (*_CONTEXT, *MAIN_SECTIONS) if not is_blank(row.get(name))}
+            sections = without_placeholders(
+                {name: row[name] for name in (*_CONTEXT, *MAIN_SECTIONS) if not is_blank(row.get(name))}
+            )
             study = Record(
                 id=f"CXR{uid}",  # Open-i's name for it.
                 patient_id=f"CXR{uid}",  # The collection has one study a patient.

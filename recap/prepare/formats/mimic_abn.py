@@ -32,6 +32,7 @@ def read(source: Path, options: ReaderOptions) -> Source:
     entries: list[Record | Exclusion] = []
     for origin, row in _rows(path):
         entries += _samples(row, origin, release, unit)
+    entries = _in_r2gen(entries, path, release, reports_path)
     samples = [entry for entry in entries if isinstance(entry, Record)]
     entries.sort(key=lambda entry: entry.id)
     history = list(_other_studies(samples, release, reports_path, unit, findings_only=bool(graphs)))
@@ -56,6 +57,25 @@ def find_annotation(source: Path) -> Path:
     if found := find_files(source, "cluster_annotation.json") or find_files(source, "*annotation.json"):
         return found[0]
     raise RecapError(f"There is no cluster_annotation.json at {source}. MIMIC-ABN comes from github.com/zzxslp/WCL.")
+
+
+def _in_r2gen(
+    entries: list[Record | Exclusion], path: Path, release: Release, reports: Path
+) -> list[Record | Exclusion]:
+    """RECAP keeps only what R2Gen's annotation also has. Without that file, it is the reports with findings."""
+    records = [entry for entry in entries if isinstance(entry, Record)]
+    if (annotation := path.with_name("annotation.json")) != path and annotation.is_file():
+        listed = {json_id(json_fields(row).get("id")) for _, row in _rows(annotation)}
+        listed |= {release.by_image[image].id for image in listed if image in release.by_image}
+        reason = "not in R2Gen's annotation"
+    else:
+        parsed = read_reports(reports, {record.study_id or "" for record in records}, ("findings",), Counter())
+        listed = {record.id for record in records if parsed[record.study_id or ""].target}
+        reason = "not in R2Gen's annotation, as it has no findings section"
+    return [
+        Exclusion(entry.id, reason, entry.origin) if isinstance(entry, Record) and entry.id not in listed else entry
+        for entry in entries
+    ]
 
 
 def _other_studies(

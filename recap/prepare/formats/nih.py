@@ -31,7 +31,7 @@ _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
 def read(source: Path, options: ReaderOptions) -> Source:
-    path = find_table(source, "data_entry_2017*.csv")
+    path = find_table(source, "data_entry_2017*")
     table = read_table(path, required=_REQUIRED, optional=("View Position",), skip_ragged=True)
     folder = (options.images or path.parent).resolve()
     files = {file.stem: str(file) for file in files_under(folder) if file.suffix.lower() in _IMAGE_SUFFIXES}

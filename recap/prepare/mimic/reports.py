@@ -64,7 +64,7 @@ def read_reports(
             for study_id in study_ids:
                 advance()
                 try:
-                    sections = parse_sections(decode_text(archive.read(study_id)))
+                    sections = parse_sections(decode_text(archive.read(study_id)), "mimic")
                 except KeyError:
                     reports[study_id] = Report(fault=("report missing", f"s{study_id}.txt"))
                 except UnreadableMemberError as error:

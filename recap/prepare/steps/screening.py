@@ -10,8 +10,8 @@ from recap.core.images.loading import MissingImageError, check_image
 from recap.core.studies.corpus import Exclusion
 from recap.core.studies.study import MAX_REPORT_CHARACTERS, StudyImage
 from recap.prepare.records import Record
+from recap.reports.sections import prior_text
 
-_DESCRIPTIONS = ("findings", "impression", "last_paragraph")
 _WORD = re.compile(r"[^\W_]")
 
 
@@ -28,8 +28,7 @@ def report_fault(record: Record) -> Exclusion | None:
 
 def text_as_prior(record: Record) -> str | None:
     """The target if it has one, else another section that describes the image."""
-    texts = (record.report, *(record.sections.get(name, "") for name in _DESCRIPTIONS))
-    text = next(filter(_WORD.search, texts), None)
+    text = next(filter(_WORD.search, (record.report, prior_text(record.sections))), None)
     return text if text and len(text) <= MAX_REPORT_CHARACTERS else None
 
 

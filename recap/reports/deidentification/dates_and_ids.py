@@ -31,6 +31,9 @@ _DATE = re.compile(
 )
 _TWO_DIGIT_YEAR = re.compile(rf"(?=\d){_START}({_DAY})([-/.])({_DAY})\2(\d\d){_END}", re.IGNORECASE)
 _COUNTED = re.compile(r"\b(?:ribs?|levels?|vertebrae|images?|series)\W{0,3}$", re.IGNORECASE)
+_RIBS = re.compile(r"\b(?:ribs?|interspaces?|fractures?)\b", re.IGNORECASE)
+_LEADS_TO_DATE = re.compile(r"\b(?:on|since|from|dated|to|with|(?:study|exam|film|radiograph)\s+of)\s+$", re.IGNORECASE)
+_BARE_YEAR = re.compile(rf"{_START}(?:19[2-9]\d|20[0-4]\d)(?:[-/](?:{_YEAR}|\d\d))?{_END}(?!\s?[x×])", re.IGNORECASE)
 # These are dates only after a word that leads to one.
 _AFTER_PREPOSITION = re.compile(
     rf"""\b(?P<lead>(?:in|since|from|of|dated|until|to|with)\s+)
@@ -76,11 +79,15 @@ def tag_dates_and_ids(text: str, ids: Iterable[str]) -> str:
         text = _TOKEN.sub(lambda token: NUMBER if token[0].casefold() in known else token[0], text)
     text = _TWO_DIGIT_YEAR.sub(_tag_unless_counting, _DATE.sub(DATE, text))
     text = _AFTER_PREPOSITION.sub(lambda found: (found["lead"] or found["other"]) + DATE, text)
-    return _IDENTIFIER.sub(NUMBER, _TIME.sub(DATE, text))
+    return _BARE_YEAR.sub(DATE, _IDENTIFIER.sub(NUMBER, _TIME.sub(DATE, text)))
 
 
 def _tag_unless_counting(found: re.Match[str]) -> str:
     """Ribs 8/9/10 are no date."""
-    before, after = found.string[max(0, found.start() - 12) : found.start()], found.string[found.end() :][:5]
-    counting = _COUNTED.search(before) or after.lower().startswith(" rib")
-    return found[0] if counting and int(found[1]) < int(found[3]) < int(found[4]) else DATE
+    before = found.string[max(0, found.start() - 40) : found.start()].rpartition(". ")[2]
+    after = found.string[found.end() : found.end() + 25].partition(". ")[0]
+    first, second, third = int(found[1]), int(found[3]), int(found[4])
+    named = _COUNTED.search(before) or after.lower().startswith(" rib")
+    neighbours = second - first == third - second == 1 and third <= 12 and _RIBS.search(f"{before} {after}")
+    counting = (named and first < second < third) or (neighbours and not _LEADS_TO_DATE.search(before))
+    return found[0] if counting else DATE

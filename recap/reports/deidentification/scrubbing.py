@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from itertools import chain, repeat
 from typing import TypeVar
 
-from recap.core.tabular.cells import with_plain_newlines
 from recap.reports.deidentification.dates_and_ids import tag_dates_and_ids
 from recap.reports.deidentification.identifiers import Identifiers
+from recap.reports.deidentification.initials import without_initials
 from recap.reports.deidentification.names import name_words, spellings_in, tag_cued_names, tag_known_names
 from recap.reports.deidentification.redaction import redact
 from recap.reports.deidentification.words import PATIENT, STAFF, TAG, WORD, is_allowlisted, word_key
+from recap.reports.markup import holds_html, without_layout_codes
 
 Key = TypeVar("Key")
 _Tagged = tuple[str, Mapping[str, list[str]]]  # The tagged text, and the names that cues gave away, by their tag.
@@ -59,7 +60,7 @@ def _staff_words(tagged: Sequence[_Tagged], listed: Set[str]) -> set[str]:
 
 
 def _tag_by_pattern(text: str, known: Identifiers) -> _Tagged:
-    return tag_cued_names(tag_dates_and_ids(_normalise(text), known.ids))
+    return tag_cued_names(tag_dates_and_ids(without_initials(_normalise(text)), known.ids))
 
 
 def _tag_by_name_and_redact(text: str, first_pass: _Tagged, known: Identifiers, staff: Set[str]) -> str:
@@ -76,9 +77,10 @@ def _tag_by_name_and_redact(text: str, first_pass: _Tagged, known: Identifiers, 
         words = [word for key in filter(keys.__contains__, spellings) for word in spellings[key]]
         tagged = tag_known_names(tagged, words, tag, capitalised_only=inferred)
     scrubbed = redact(tagged)
-    return text if scrubbed == _normalise(text) else scrubbed
+    unchanged = scrubbed == _normalise(text) and not holds_html(text)
+    return text if unchanged else scrubbed.strip()
 
 
 def _normalise(text: str) -> str:
-    text = unicodedata.normalize("NFC", text)  # An accent of its own would end a word.
-    return with_plain_newlines(TAG.sub("", text)).replace("\xa0", " ")
+    # An accent of its own would end a word.
+    return TAG.sub("", unicodedata.normalize("NFC", without_layout_codes(text)))

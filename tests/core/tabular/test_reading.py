@@ -115,7 +115,7 @@ def test_ragged_rows_can_be_left_to_the_caller(read):
         ("id,report,x,x\n1,a,b,c\n", "more than one column 'x'"),
         ("id;text\n1;a\n", "no column 'report'. Line 1 has 'id', 'text'"),
         ("id,report\n1.23E+11,a\n", "line 2: a spreadsheet has rounded the id"),
-        (b"PK\x03\x04xl/workbook", "Save the sheet as CSV"),
+        (b"PK\x03\x04xl/workbook", "Save the sheet as .xlsx or CSV"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "binary file"),
         (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "incomplete gzip"),
         ("\n \n", "is empty"),

@@ -41,7 +41,7 @@ def review(cli, tmp_path):
 
     studies = [study(name, reference, prior_id=prior) for name, (_, reference, prior) in PLANTED.items()]
     studies.append(study("earlier", f"Earlier. {MARKUP}", prior_only=True))
-    save_corpus(Corpus(studies=studies, provenance=Provenance(format="csv", labels="rules-v1")), tmp_path / "corpus")
+    save_corpus(Corpus(studies=studies, provenance=Provenance(format="csv", labels="rules-v2")), tmp_path / "corpus")
     write_predictions(tmp_path / "drafts.csv", [Prediction(name, texts[0]) for name, texts in PLANTED.items()])
 
     def run(*options):

@@ -1,6 +1,7 @@
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from recap.core.errors import RecapError
@@ -110,3 +111,24 @@ def test_kaggles_uids_as_a_spreadsheet_leaves_them(tmp_path):
     table.write_text(text + "1.05E+02,invented,Clear.,Normal.")
     with pytest.raises(RecapError, match="line 5: a spreadsheet has rounded the uid"):
         prepare_corpus("iu-kaggle", tmp_path, ReaderOptions())
+
+
+@pytest.mark.parametrize("layout", [lambda number: "PNG/PNG", lambda number: f"png_chunk_{number % 5}/PNG"])
+def test_chexpert_plus_as_its_zips_unpack_and_with_its_invented_dates(tmp_path, layout):
+    source = write_download("chexpert-plus", tmp_path)
+    plain = prepare_corpus("chexpert-plus", source, ReaderOptions())
+    table = next(tmp_path.rglob("df_chexpert_plus*.csv"))
+    for number, image in enumerate(sorted(tmp_path.rglob("*.png"))):
+        moved = table.parent.joinpath(layout(number), *image.parts[-4:])
+        moved.parent.mkdir(parents=True, exist_ok=True)
+        image.rename(moved)
+    rows = pd.read_csv(table, dtype=str, na_filter=False)
+    assert rows["path_to_image"].str.rpartition("/")[0].duplicated().any()
+    rows["section_findings"] = [
+        text.strip() and f"Dated 3/{n % 28 + 1}/2004. {text}" for n, text in enumerate(rows["section_findings"])
+    ]
+    rows.to_csv(table, index=False)
+    shipped = prepare_corpus("chexpert-plus", source, ReaderOptions())
+    assert [(s.id, s.prior_id, len(s.images)) for s in shipped.studies] == [
+        (s.id, s.prior_id, len(s.images)) for s in plain.studies
+    ]

@@ -121,3 +121,12 @@ def test_ms_cxr_t_refuses_backward_pairs_and_unknown_values(download, ms_cxr_t, 
     corpus = prepare("ms-cxr-t", tmp_path / "pairs.csv", images=download.release)
     assert {"prior is a later study", "bad row"} <= {fault.reason for fault in corpus.exclusions}
     assert corpus.content_hash == ms_cxr_t.content_hash
+
+
+def test_abn_keeps_only_what_r2gen_has(download, abn, tmp_path):
+    (tmp_path / "cluster_annotation.json").write_text(download.write_abn().read_text())
+    missing, *listed = sorted(targets(abn))
+    (tmp_path / "annotation.json").write_text(json.dumps({"train": [{"id": image} for image in listed]}))
+    corpus = prepare("mimic-abn", tmp_path, images=download.release)
+    assert sorted(targets(corpus)) == listed
+    assert (missing, "not in R2Gen's annotation") in [(fault.id, fault.reason) for fault in corpus.exclusions]

@@ -171,3 +171,23 @@ def test_no_known_name_id_or_tag_survives(words):
     scrubbed = scrub_report(" ".join(words), ALPHA)
     assert not re.search("phantom|alpha|0042517|2020", scrubbed, re.IGNORECASE)
     assert set(scrubbed).isdisjoint(set(TAGS) - set("".join(words)))
+
+
+@pytest.mark.parametrize(
+    ("report", "expected"),
+    [
+        ("<p>No effusion.</p><p>Signed by <b>Dr Mock</b></p>", "No effusion."),
+        ("A nodule of <5 mm &amp; a scar.", "A nodule of <5 mm & a scar."),
+        ("No effusion.\nJQ/mk", "No effusion."),
+        ("No effusion. JQ:xk", "No effusion."),
+        ("No effusion.\nTypist: MK", "No effusion."),
+        ("No effusion.\nPA/LAT", "No effusion.\nPA/LAT"),
+        ("Sternotomy 2009.", "Sternotomy."),
+        ("About 2000 ml of fluid.", "About 2000 ml of fluid."),
+        ("Fractures of ribs 9-10-11.", "Fractures of ribs 9-10-11."),
+        ("Left rib fractures, 9-10-11.", "Left rib fractures, 9-10-11."),
+        ("Rib fractures seen on 9-10-11.", "Rib fractures seen."),
+    ],
+)
+def test_markup_initials_years_and_ribs(report, expected):
+    assert scrub_report(report) == expected

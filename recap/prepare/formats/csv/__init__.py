@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
@@ -22,7 +23,8 @@ from recap.prepare.steps.columns import is_personal
 from recap.prepare.steps.labels.findings import chexpert_labels, find_label_columns, labels_in
 from recap.reports.deidentification.identifiers import Identifiers, IdentifyingColumns
 from recap.reports.deidentification.scrubbing import SCRUBBED, scrub_reports
-from recap.reports.sections import MAIN_SECTIONS, parse_sections, target_of
+from recap.reports.markup import plain_text
+from recap.reports.sections import has_section_headers, parse_sections, target_of
 
 ACCEPTS = frozenset({"images", "columns", "sections", "unit", "date_order"})
 
@@ -30,12 +32,10 @@ _REQUIRED = ("id", "patient_id", "image")
 _OPTIONAL = ("report", "date", "time", "order", "view", "split", *FINDINGS)
 _REPORT_HEADER = re.compile("report|text|findings$|impression|narrative|caption")
 _LEAST_WORDS_OF_PROSE = 5
-# Other capitals before a colon, such as LUNGS:, may as well head a paragraph of bare findings.
-_REPORT_PARTS = frozenset({*MAIN_SECTIONS, "indication", "history", "comparison", "technique", "examination"})
 
 
 def read(source: Path, options: ReaderOptions) -> Source:
-    path = find_table(source, "*.[ct]sv")
+    path = find_table(source, "*")
     table = read_table(path, required=_REQUIRED, optional=_OPTIONAL, columns=options.columns, skip_ragged=True)
     folder, names = (options.images or path.parent).resolve(), options.sections or ("findings",)
     has_reports = any(not is_blank(row.get("report")) for row in table.rows)
@@ -53,6 +53,8 @@ def read(source: Path, options: ReaderOptions) -> Source:
             split, labels = _split(row), labels_in(row.cells, label_columns)
             if is_blank(row["id"]):
                 raise ValueError("it has no id")
+            if not is_blank(row.get("report")) and (row["id"], row["report"]) not in scrubbed:
+                raise ValueError("its report is RTF that is damaged or cut short")
         except ValueError as error:
             yield Exclusion(row["id"] or origin, "bad row", f"{origin}: {error}")
             return
@@ -60,8 +62,8 @@ def read(source: Path, options: ReaderOptions) -> Source:
         text = scrubbed.get((row["id"], row.get("report")), "")
         if by_order and order is None and not is_blank(row.get("order")):
             yield Exclusion(row["id"], "order unreadable (study kept without it)", origin)
-        sections = _sections(text)
-        has_headers[sections is not None] += bool(text)
+        sections, headed = _sections(text)
+        has_headers[headed] += bool(text)
         image = StudyImage(image_path(folder, row["image"]), parse_view(row.get("view")))
         yield Record(
             id=row["id"],
@@ -69,8 +71,8 @@ def read(source: Path, options: ReaderOptions) -> Source:
             patient_id=None if is_blank(row["patient_id"]) else row["patient_id"],
             split=split,
             images=() if is_blank(row["image"]) else (image,),
-            report=text if sections is None else target_of(sections, names),
-            sections=sections or {},
+            report=target_of(sections, names if headed else ("findings",), addendum=True),
+            sections=sections if headed else {},
             time=times.get(row.line),
             order=order,
             finding_labels=labels,
@@ -118,16 +120,17 @@ def _scrub(table: Table) -> dict[tuple[str, str], str]:
     known: dict[str, Identifiers] = defaultdict(Identifiers)
     for row in table.rows:
         known[row["id"]] |= columns.read(row.cells) | Identifiers(ids=(row["id"], row["patient_id"]))
-    reports = {(row["id"], row["report"]) for row in table.rows if not is_blank(row.get("report"))}
-    return scrub_reports({(study, text): (text, known[study]) for study, text in reports})
+    reports = {}
+    for study, text in {(row["id"], row["report"]) for row in table.rows if not is_blank(row.get("report"))}:
+        with suppress(ValueError):  # The caller reports it.
+            reports[study, text] = (plain_text([text]), known[study])
+    return scrub_reports(reports)
 
 
 @lru_cache(maxsize=16)
-def _sections(report: str) -> Mapping[str, str] | None:
-    """None for a report without headers."""
-    sections = parse_sections(report)
-    only_headers = bool(report) and not sections
-    return sections if only_headers or not _REPORT_PARTS.isdisjoint(sections) else None
+def _sections(report: str) -> tuple[Mapping[str, str], bool]:
+    """And whether the report has headers."""
+    return parse_sections(report), has_section_headers(report)
 
 
 def _split(row: Row) -> str | None:

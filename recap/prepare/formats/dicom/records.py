@@ -22,7 +22,7 @@ from recap.prepare.records import Person, Record
 from recap.prepare.rows import samples_of
 from recap.reports.deidentification.identifiers import Identifiers
 from recap.reports.deidentification.scrubbing import SCRUBBED, scrub_reports
-from recap.reports.sections import sections_of, target_with_addendum
+from recap.reports.sections import parse_sections, target_of
 
 _REPORTS_A_PROCESS = 1500  # Fewer would not repay its start.
 _REPORTS_A_TASK = 256
@@ -124,7 +124,7 @@ def _patient_id(case: _ReportedStudy) -> str | None:
 
 
 def _entries(case: _ReportedStudy, text: str, options: ReaderOptions) -> Iterator[Record | Exclusion]:
-    header, sections = case.images[0], sections_of(text)
+    header, sections = case.images[0], parse_sections(text)
     splits = [version.split for version in case.versions if version.split]
     if misleading := text_fault(text, sections, shared=case.shared):
         sections = {}  # Without a text it is no prior either.
@@ -137,7 +137,7 @@ def _entries(case: _ReportedStudy, text: str, options: ReaderOptions) -> Iterato
         patient_id=_patient_id(case),
         split=max(splits, key=SPLITS.index, default=None),
         images=tuple(StudyImage(image.path, image.view) for image in case.images),
-        report=target_with_addendum(sections, options.sections or ("findings",)),
+        report=target_of(sections, options.sections or ("findings",), addendum=True),
         sections=sections,
         time=header.time or None,
         extra={"sex": header.patient.sex, "age": _age(header), "device": header.device, "site": header.site},

@@ -8,6 +8,7 @@ from recap.core.errors import RecapError
 from recap.core.files import read_text
 from recap.core.studies.corpus import Exclusion
 from recap.core.tabular.cells import with_plain_newlines
+from recap.core.tabular.reading import TABLE_NAME
 from recap.dicom.header import Header
 from recap.dicom.kinds import Kind
 from recap.dicom.reports import read_report_text
@@ -18,7 +19,6 @@ from recap.reports.markup import plain_text
 from recap.reports.sections import with_plain_headers
 
 _MAX_BYTES = 1 << 24  # RTF may hold a letterhead's picture.
-_TABLE = re.compile(r".*\.[ct]sv(?:\.gz)?", re.IGNORECASE)
 _TEXT = re.compile(
     r"(?P<key>.+?)(?:[_. -](?P<status>[a-z]{4,})(?:[_ -]?(?P<number>\d+))?)?\.(?:txt|rtf)", re.IGNORECASE
 )
@@ -27,13 +27,13 @@ _UID = re.compile(r"\d+(?:\.\d+){3,}")
 
 def is_report_file(header: Header) -> bool:
     name = Path(header.path).name
-    return header.kind is Kind.REPORT if header.is_dicom else bool(_TABLE.fullmatch(name) or _TEXT.fullmatch(name))
+    return header.kind is Kind.REPORT if header.is_dicom else bool(TABLE_NAME.fullmatch(name) or _TEXT.fullmatch(name))
 
 
 def read_report_files(headers: Iterable[Header], options: ReaderOptions) -> Iterator[Version | Exclusion]:
     for header in headers:
         path = Path(header.path)
-        if not header.is_dicom and _TABLE.fullmatch(path.name):
+        if not header.is_dicom and TABLE_NAME.fullmatch(path.name):
             yield from read_report_table(path, options)
             continue
         try:

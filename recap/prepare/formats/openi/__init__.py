@@ -14,7 +14,7 @@ from recap.prepare.formats.openi.archives import files_in
 from recap.prepare.options import ReaderOptions
 from recap.prepare.records import Record, Source
 from recap.prepare.rows import samples_of
-from recap.reports.sections import target_of
+from recap.reports.sections import target_of, without_placeholders
 
 ACCEPTS = frozenset({"images", "sections", "unit"})
 
@@ -102,7 +102,7 @@ def _record(
     if not study_id:
         return Exclusion(name, "bad XML", "it has no uId")
     texts = {part.get("Label", "").lower(): "".join(part.itertext()).strip() for part in root.iter("AbstractText")}
-    sections = {label: text for label, text in texts.items() if text}
+    sections = without_placeholders({label: text for label, text in texts.items() if text})
     stems = [element.get("id", "") for element in root.iter("parentImage")]
     listed = tuple(
         StudyImage(files.get(key, f"{images}/{Path(stem).name}.png"), views.get(key, View.UNKNOWN))

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from recap.prepare.formats.dicom.versions import Status, Version, final_text, parse_status, stated_status
 from recap.reports.markup import plain_text
-from recap.reports.sections import sections_of, with_plain_headers
+from recap.reports.sections import parse_sections
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def test_escaping_is_undone(text):
     ],
 )
 def test_headers_in_any_form_give_the_same_sections(report):
-    sections = sections_of(with_plain_headers(report))
+    sections = parse_sections(report)
     assert (sections["findings"], sections["impression"]) == ("No effusion.", "Normal.")
 
 
@@ -68,7 +68,7 @@ def test_headers_in_any_form_give_the_same_sections(report):
     ],
 )
 def test_missing_headers_and_addenda(report, expected):
-    assert sections_of(with_plain_headers(report)) == expected
+    assert parse_sections(report) == expected
 
 
 @pytest.mark.parametrize(
