@@ -52,9 +52,8 @@ class Baseline:
         generator.encoder.backbone = type(ours)(ours.config).to(device_of(ours)).train(ours.training)
         generator.encoder.backbone.load_state_dict(ours.state_dict())
         for module in generator.modules():
-            for stock in (nn.Linear, nn.Dropout):
-                if isinstance(module, stock):
-                    module.__class__ = stock
+            if isinstance(module, nn.Linear):
+                module.__class__ = nn.Linear
 
     def _heads(self, states: Tensor) -> Tensor:
         return states.unflatten(-1, (self.settings.stage2.heads, -1)).transpose(1, 2).contiguous()

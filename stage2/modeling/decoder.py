@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from recap.core.settings.schema import Stage2Settings
-from recap.core.training.kernels import Dropout, Linear
+from recap.core.training.kernels import Linear
 from stage2.modeling.encoders import EncoderOutput
 from stage2.modeling.layers import Attention, FeedForward, KeyValues, Positions
 
@@ -62,7 +62,7 @@ class PriorBranch(nn.Module):
         self.attention = Attention(settings)
         self.norm = nn.LayerNorm(settings.width)
         self.gate = Linear(settings.width, 1)
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, states: Tensor, prior: KeyValues) -> tuple[Tensor, Tensor]:
         """h_t and α, from `states` h̃^c_t."""
@@ -83,7 +83,7 @@ class DecoderLayer(nn.Module):
         self.current_norm = nn.LayerNorm(settings.width)
         self.prior_branch = PriorBranch(settings) if reads_prior else None
         self.feed_forward = FeedForward(settings)
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
 
     def forward(
         self, states: Tensor, own: KeyValues, current: KeyValues, prior: KeyValues | None, follow_ups: Tensor

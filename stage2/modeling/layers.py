@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from recap.core.settings.schema import Stage2Settings
-from recap.core.training.kernels import Dropout, Linear, attend
+from recap.core.training.kernels import Linear, attend
 
 _POSITION_OFFSET = 2  # BART leaves the first two rows of its position table unused.
 
@@ -58,7 +58,7 @@ class FeedForward(nn.Module):
         self.expand = Linear(settings.width, settings.feed_forward_width)
         self.contract = Linear(settings.feed_forward_width, settings.width)
         self.norm = nn.LayerNorm(settings.width)
-        self.inner_dropout, self.dropout = Dropout(settings.inner_dropout), Dropout(settings.dropout)
+        self.inner_dropout, self.dropout = nn.Dropout(settings.inner_dropout), nn.Dropout(settings.dropout)
 
     def forward(self, states: Tensor) -> Tensor:
         return self.norm(states + self.dropout(self.contract(self.inner_dropout(self.expand(states).relu()))))
@@ -71,7 +71,7 @@ class Positions(nn.Module):
         super().__init__()
         self.table = nn.Embedding(settings.positions + _POSITION_OFFSET, settings.width)
         self.norm = nn.LayerNorm(settings.width)
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, inputs: Tensor, start: int = 0) -> Tensor:
         first = start + _POSITION_OFFSET
@@ -86,7 +86,7 @@ class EncoderLayer(nn.Module):
         self.self_attention = Attention(settings)
         self.self_norm = nn.LayerNorm(settings.width)
         self.feed_forward = FeedForward(settings)
-        self.dropout = Dropout(settings.dropout)
+        self.dropout = nn.Dropout(settings.dropout)
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         attended = self.self_attention(states, self.self_attention.project_kv(states, mask))

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from graph_builder.graph import WORD_RELATIONS
 from recap.core.settings.schema import Stage2Settings
 from recap.core.text.vocabulary import PAD_ID
-from recap.core.training.kernels import dot_products, linear
+from recap.core.training.kernels import linear
 from stage2.data.graph_batch import GraphBatch
 from stage2.modeling.rgcn import relation_products
 
@@ -76,11 +76,11 @@ class ProgressionReasoner(nn.Module):
         )
 
     def forward(self, states: Tensor, keys: GraphKeys) -> GraphDistribution:
-        edge_scores = dot_products(states, keys.edge_keys)
+        edge_scores = states @ keys.edge_keys.mT
         # ps_t(e) = 1/|N_e| Σ tanh(h_t · W_r [h_o; h_e]), over the edges (o, r) that end in e
         from_edges = edge_scores.tanh() @ keys.averaging
         # p̂s_t(e) = γ · ps_t(e) + tanh(h_t · W_s h_e)
-        scores = self.neighbour_weight * from_edges.float() + dot_products(states, keys.word_keys).tanh()
+        scores = self.neighbour_weight * from_edges.float() + (states @ keys.word_keys.mT).tanh()
         scores = scores.masked_fill((keys.tokens == PAD_ID)[:, None], IMPOSSIBLE)
         # g_t = σ(W_g h_t), and p_G = Softmax(p̂s_t)
         gate_logits = self.gate(states)[..., 0].float().masked_fill(~keys.gate_open[:, None], IMPOSSIBLE)

@@ -1,6 +1,12 @@
-"""Linear layers, attention and dropout that take the quickest route on a CPU, and torch's usual one elsewhere.
+"""The only hand-written kernels. Each serves one kind of CPU; everywhere else these calls are torch's own.
 
-Shapes: B batch, H heads, T queries, S keys. docs/performance.md has the measurements behind each choice.
+    fp32 on AMD with AVX-512  Products go through oneDNN, which is twice as fast there as torch's default, MKL.
+    bfloat16                  Attention is unfused, since the fused kernel's gradient is 3 to 8 times slower.
+    Both, at inference        Weights are cast and packed for oneDNN once, and not at every token.
+
+oneDNN's operators are private to torch. The public route, `Tensor.to_mkldnn`, copies every input and output.
+
+Shapes: B batch, H heads, T queries, S keys.
 """
 
 import math
@@ -16,8 +22,7 @@ from torch.nn import functional
 # oneDNN compiles a kernel for each new shape, which a product with fewer multiplications does not repay.
 _WORTH_ONEDNN = 2**24
 _WORTH_PACKING = 2**17  # Weights.
-_SHORT_SEQUENCE = 128
-_FEW_QUERIES = 8
+_UNFUSED = torch.bfloat16
 
 
 @cache
@@ -28,10 +33,10 @@ def has_onednn() -> bool:
 
 @cache
 def prefers_onednn() -> bool:
-    """torch sends fp32 products to Intel's MKL, which runs at half of oneDNN's speed on AMD's processors."""
+    """For fp32. On an AMD processor without AVX-512, MKL is the faster."""
     details = Path("/proc/cpuinfo")
     amd = details.exists() and "AuthenticAMD" in details.read_text()
-    return amd and has_onednn()
+    return amd and torch.backends.cpu.get_cpu_capability() == "AVX512" and has_onednn()
 
 
 def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
@@ -104,30 +109,6 @@ def use_quick_linears(model: nn.Module) -> None:
             module.__class__ = Linear
 
 
-def dropout(inputs: Tensor, rate: float) -> Tensor:
-    if not rate:
-        return inputs
-    if not inputs.is_cpu:
-        return functional.dropout(inputs, rate)
-    # torch draws a whole random number per element. Sixteen bits are plenty, so one draw can serve four.
-    draws = torch.empty(math.ceil(inputs.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
-    kept = draws.view(torch.int16)[: inputs.numel()].view(inputs.shape) >= int(rate * 2**16) - 2**15
-    return inputs * kept * (1 / (1 - rate))
-
-
-class Dropout(nn.Dropout):
-    """nn.Dropout with fewer random draws on a CPU."""
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return dropout(inputs, self.p if self.training else 0.0)
-
-
-def dot_products(queries: Tensor, keys: Tensor) -> Tensor:
-    """`queries @ keys.mT`. For the few queries of a search step, MKL is a third quicker with the keys on the left."""
-    plain_fp32 = keys.is_cpu and keys.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    return (keys @ queries.mT).mT if plain_fp32 and queries.shape[-2] <= _FEW_QUERIES else queries @ keys.mT
-
-
 def attend(
     queries: Tensor,
     keys: Tensor,
@@ -138,13 +119,11 @@ def attend(
     causal: bool = False,
 ) -> Tensor:
     """Scaled dot-product attention, [B, H, T, ·]. In `mask`, True means that the key may be attended to."""
-    # On a CPU the fused kernel wins only in fp32 on long sequences; its bfloat16 gradient is several times slower.
-    long = queries.dtype == torch.float32 and queries.shape[-2] > _SHORT_SEQUENCE and not dropout_rate
-    if long or not queries.is_cpu:
+    if not (queries.is_cpu and queries.dtype == _UNFUSED):
         return functional.scaled_dot_product_attention(queries, keys, values, mask, dropout_rate, causal)
-    scores = dot_products(queries * queries.shape[-1] ** -0.5, keys)
+    scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
     if causal:
         mask = torch.ones(scores.shape[-2:], dtype=torch.bool).tril()
     if mask is not None:
         scores += torch.where(mask, 0.0, -math.inf).to(scores.dtype)
-    return dropout(scores.softmax(dim=-1), dropout_rate) @ values
+    return functional.dropout(scores.softmax(dim=-1), dropout_rate) @ values

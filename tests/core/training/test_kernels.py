@@ -21,20 +21,14 @@ def test_linear_equals_torchs(monkeypatch):
 
 
 @pytest.mark.parametrize("causal", [False, True])
-def test_attention_equals_torchs(causal):
+def test_attention_equals_torchs(monkeypatch, causal):
     torch.manual_seed(0)
     inputs = [torch.randn(2, 3, 5, 4, requires_grad=True) for _ in range(3)]
     mask = None if causal else (torch.arange(5) < torch.tensor([[3], [5]]))[:, None, None]
-    ours = values_and_gradients(lambda *qkv: kernels.attend(*qkv, mask, causal=causal), *inputs)
     theirs = values_and_gradients(lambda *qkv: functional.scaled_dot_product_attention(*qkv, mask, 0, causal), *inputs)
+    monkeypatch.setattr(kernels, "_UNFUSED", torch.float32)  # In bfloat16, rounding would hide a small error.
+    ours = values_and_gradients(lambda *qkv: kernels.attend(*qkv, mask, causal=causal), *inputs)
     torch.testing.assert_close(ours, theirs)
-
-
-def test_dropout_drops_its_rate_and_keeps_the_mean():
-    torch.manual_seed(0)
-    dropped = kernels.dropout(torch.ones(333, 301), 0.25)
-    assert (dropped == 0).float().mean() == pytest.approx(0.25, abs=0.005)
-    assert dropped.mean() == pytest.approx(1, abs=0.01)
 
 
 @pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-5), (True, 5e-2)])
