@@ -113,7 +113,7 @@ def _unwrapped(text: str) -> str:
     is_list = not any(line.endswith(".") for line in lines[:-1]) and all(line[:1].isupper() for line in lines if line)
     is_list = is_list and not text.isupper()
     joined = []
-    for line, following in pairwise([*lines, None]):
-        ends = following is not None and (not following or is_list or _NEW_ITEM.match(following))
+    for line, following in pairwise(lines):
+        ends = not following or is_list or _NEW_ITEM.match(following)
         joined.append(f"{line}." if ends and line[-1:].isalnum() else line)
-    return " ".join(filter(None, joined))
+    return " ".join(filter(None, [*joined, lines[-1]]))
