@@ -121,7 +121,7 @@ def download(
 
     refusal = None
     try:  # The hub's errors share no base class with those of its HTTP client.
-        _probe(repository, files[0], revision)
+        revision = _commit(repository, files[0], revision)
     except Exception as error:
         refusal = error
     try:
@@ -144,11 +144,13 @@ def download(
 
 
 @cache
-def _probe(repository: str, name: str, revision: str | None) -> None:
-    """One request with a time limit. Without a network, a download would retry each file for long."""
-    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+def _commit(repository: str, name: str, revision: str | None) -> str:
+    """The commit from which the file `name` is served. A mirror's API may name another, which it does not hold."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_download, hf_hub_url
 
+    # One request with a time limit. Without a network, a download would retry for long.
     get_hf_file_metadata(hf_hub_url(repository, name, revision=revision))
+    return Path(hf_hub_download(repository, name, revision=revision)).parent.name
 
 
 @contextmanager

@@ -27,7 +27,7 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(state.cache.parent))
     monkeypatch.setattr(sys, "prefix", str(tmp_path / "environment"))
     yield state
-    pretrained._probe.cache_clear()
+    pretrained._commit.cache_clear()
 
 
 @pytest.fixture
@@ -36,10 +36,11 @@ def served(hub, tmp_path, monkeypatch):
     hub.reachable, files = True, ["config.json", "model.safetensors", "pytorch_model.bin", "onnx/model.safetensors"]
 
     def download(repository, *, allow_patterns, ignore_patterns, local_files_only, revision):
-        assert not local_files_only
+        assert (local_files_only, revision) == (False, "served-commit")
         wanted = filter_repo_objects(files, allow_patterns=allow_patterns, ignore_patterns=ignore_patterns)
         return write(tmp_path / repository, **dict.fromkeys(wanted, ""))
 
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name, revision: f"served-commit/{name}")
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     return files
 

@@ -17,6 +17,7 @@ def asked(tmp_path, monkeypatch):
         requests.add((repository, revision))
         if repository == "lab/absent":
             raise ConnectionError
+        return revision
 
     def download(repository, *, revision, local_files_only, **_):
         requests.add((repository, revision))
@@ -25,7 +26,7 @@ def asked(tmp_path, monkeypatch):
         return snapshot
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("recap.core.pretrained._probe", probe)
+    monkeypatch.setattr("recap.core.pretrained._commit", probe)
     monkeypatch.setattr("huggingface_hub.snapshot_download", download)
     return requests
 

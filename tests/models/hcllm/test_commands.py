@@ -100,7 +100,7 @@ def test_a_hub_model_is_pinned_to_its_commit(stand_ins, tmp_path, monkeypatch):
     def download(name, revision, **_):
         return shutil.copytree(stand_ins / "llama", tmp_path / (revision or "latest-commit"))
 
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda _: None)
+    monkeypatch.setattr("recap.core.pretrained._commit", lambda _, __, revision: revision)
     monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
     assert fetch("hf://invented/model")[0] == PinnedModel("invented/model", "latest-commit")
     pinned = PinnedModel("invented/model", "older-commit")
