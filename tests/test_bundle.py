@@ -40,7 +40,7 @@ def world(tmp_path, monkeypatch):
 
     monkeypatch.setattr("recap.bundle.subprocess", SimpleNamespace(run=pip))
     monkeypatch.setattr("huggingface_hub.snapshot_download", lambda name, **_: snapshot)
-    monkeypatch.setattr("recap.core.pretrained._probe", lambda *_: None)
+    monkeypatch.setattr("recap.core.pretrained._commit", lambda *_: None)
     monkeypatch.chdir(checkout)
     monkeypatch.setattr(sys, "prefix", str(checkout / ".venv"))
     bundle = tmp_path / "Ann's drive"

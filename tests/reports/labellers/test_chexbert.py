@@ -118,7 +118,7 @@ def test_a_checkpoint_that_is_cut_short_is_refused(tmp_path, length):
 def test_the_hub_is_asked_for_the_published_file(tmp_path, monkeypatch):
     served = {("StanfordAIMI/RRG_scorers", "chexbert.pth"): write_checkpoint(tmp_path).parent}
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *file: None)
-    monkeypatch.setattr("recap.core.pretrained._probe", lambda *_: None)
+    monkeypatch.setattr("recap.core.pretrained._commit", lambda *_: None)
     monkeypatch.setattr(
         "huggingface_hub.snapshot_download", lambda name, *, allow_patterns, **_: served[name, *allow_patterns]
     )
