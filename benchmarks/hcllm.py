@@ -1,8 +1,8 @@
-"""Keeps HC-LLM's figures in benchmarks/results/hcllm, and writes the tables of docs/hcllm.md from those files.
+"""Keeps HC-LLM's figures in benchmarks/results/hcllm, and prints tables from those files.
 
 python -m benchmarks.hcllm compare NAME RECAP_RUN HCLLM_RUN   # two finished runs on one corpus
 python -m benchmarks.hcllm variants RUN/tables                # from `recap tables` with an HC-LLM preset
-python -m benchmarks.hcllm page                               # the page alone
+python -m benchmarks.hcllm page                               # the tables alone
 """
 
 import resource
@@ -16,7 +16,7 @@ from typing import Any
 import typer
 
 from recap.core.console import run_command
-from recap.core.files import read_json, read_text, write_json, write_text
+from recap.core.files import read_json, write_json
 from recap.core.studies.store import load_corpus
 from recap.experiments.runs.folder import TRAININGS, RunFolder
 from recap.experiments.tables.comparing import compare as compare_runs
@@ -26,9 +26,7 @@ from recap.experiments.tables.results import Results
 from recap.experiments.tables.table import Line, ResultsTable
 
 RESULTS = Path(__file__).resolve().parent / "results" / "hcllm"
-PAGE = RESULTS.parents[2] / "docs" / "hcllm.md"
 
-_MARKER = "<!-- benchmarks/hcllm.py writes all that follows, from benchmarks/results/hcllm. -->"
 _SCORES = {"bleu_4": "B-4", "rouge_l": "R-L", "ce_macro_f1": "Macro F1", "ce_micro_f1": "Micro F1"}
 _COSTS = {"parameters": "Parameters", "seconds": "Seconds a report", "memory": "Memory"}
 _TIMED_STUDIES = 5
@@ -108,7 +106,7 @@ def page() -> None:
         tables = (table for table in all_tables(Results.load(path)) if isinstance(table, ResultsTable))
         shown = (table for table in tables if table.name in ("inputs", "constraints", "history"))
         parts += [markdown(table, level=3, signed=False) for table in shown]
-    write_text(PAGE, "\n".join([f"{read_text(PAGE).partition(_MARKER)[0]}{_MARKER}\n", *parts]))
+    print("\n".join(parts))
 
 
 if __name__ == "__main__":
