@@ -21,13 +21,14 @@ _COMPARATIVE = re.compile(
     rf"|larger|bigger|greater|worse|denser|more(?: {_DEGREE})?)\b"
 )
 _LOOKS_BACK = re.compile(
-    rf"\b(?:{_EARLIER}|previously|before|since|now|today|interval|yesterday|compar\w+|has become)\b"
+    rf"\b(?:{_EARLIER}|previously|before|since|now|today|interval|yesterday|ago|it was|compar\w+|has become)\b"
 )
 _BETWEEN_SIDES = re.compile(
     r",? (?:(?:on|at|in) the (?:left|right)\b|than (?:(?:that )?(?:on|at|in) )?(?:the )?(?:left|right)\b)"
 )
 _NOT_TIME = re.compile(
     r" than (?:\d|expected|usual|normal)| (?:seen|appreciated|visuali[sz]ed|demonstrated|assessed|evaluated)\b"
+    r"|(?: \w+)? (?:on|in) (?:the )?(?:[ei][xn]s?pirat\w+|lateral|frontal|decubitus|lordotic|oblique)\b"
 )
 _PAST = re.compile(r"\b(?:was|were|had been|appeared|looked|seemed)(?: \w+){0,2} $")
 _SHOWED = re.compile(
@@ -37,6 +38,11 @@ _SHOWED = re.compile(
 _SAID_OF_THEN = re.compile(rf"(?:(?! than\b| compared\b| since\b).){{0,50}}?\b{_THEN}")
 _SEEN = r"(?:seen|present|visible|evident|identified|apparent|demonstrated|noted|there)"
 _ABSENT_THEN = re.compile(rf"\b(?:not (?:\w+ly )?{_SEEN}|absent) {_THEN}|\bnot previously {_SEEN}")
+_SEEN_THEN_ONLY = re.compile(
+    rf"(?P<subject>\b(?:previously|earlier|prior|previous|{_SEEN} (?:on|in) {_PRIOR_STUDY})\b.{{3,80}}?) "
+    rf"(?:(?:is|are) (?:now )?not|cannot be|can no longer be)(?: \w+ly| now)? (?:{_SEEN}|visuali[sz]ed|appreciated)\b"
+    rf"(?! {_THEN})"
+)
 _SUPERSEDED = re.compile(
     rf"^(?P<subject>.{{3,60}}?) (?:was|were|appeared|seemed|looked) .{{0,60}}?(?:{_STUDY}|previously|yesterday)\W+"
     r"(?:but|however)\W+(?P<now>(?P<verb>(?:now )?(?:is|are|has|have|appears?)\b)?.*)"
@@ -45,7 +51,8 @@ _SUPERSEDED = re.compile(
 _GRADES = {"trace": 1, "tiny": 1, "minimal": 1, "small": 2, "mild": 2, "moderate": 3, "large": 4, "severe": 4}
 _NUMBER = r"\d{1,3}(?:\.\d{1,2})?"
 _QUANTITY = re.compile(
-    rf"(?<![\w.])(?P<number>{_NUMBER})(?:(?: ?[cm]m)? ?(?:x|by) ?{_NUMBER})*(?: ?(?P<unit>[cm]m\b|%)|(?= to \d))"
+    rf"(?<![\w.])(?P<number>{_NUMBER})(?:(?: ?[cm]m)? ?(?:x|by) ?{_NUMBER})*"
+    r"(?: ?(?P<unit>[cm]m\b|%)|(?= to \d)|(?<=\b0\.\d\d)(?!\d))"  # The last is a cardiothoracic ratio.
     rf"|\b(?P<grade>{'|'.join(_GRADES)})\b"
 )
 _OLD_BEFORE = re.compile(
@@ -59,6 +66,7 @@ _SAME_WITHIN = 0.1  # A smaller difference is within the error of measuring on a
 def resolve_comparatives(sentence: str) -> str:
     """The sentence, in lower case, with each comparative said of the current study against the prior, or dropped."""
     sentence = _ABSENT_THEN.sub("new since the prior study", sentence)
+    sentence = _SEEN_THEN_ONLY.sub(r"\g<subject> is no longer seen", sentence)
     if superseded := _SUPERSEDED.match(sentence):
         subject, now = superseded["subject"], superseded["now"]
         if superseded["verb"]:

@@ -25,7 +25,25 @@ _PARAPHRASES = [
     (re.compile(pattern), plain)
     for pattern, plain in (
         (r"\bgone (?=from|up|down)", "changed "),
+        # Double negation.
+        (r"\b(?:is|are|seems?|appears?) not (?:un(?:likely)|im(?:possible|probable))\b", "is possible"),
+        (r"\b(?:no|without(?: a)?|beyond|little) (?:doubt|question)(?: that| about| as to| of)?\b", "but"),
+        (
+            r"(?:\bcannot|can['’]t|\bnot) (?:be )?(?:said|considered|called|declared|regarded)(?: to be| as)?"
+            rf"(?: {_WHOLLY})? (?:free|clear) of\b",
+            " possible",
+        ),
+        (rf"\bnot(?: {_WHOLLY})? (?:free|clear) of\b", "with"),
         # Forms and shorthand.
+        (r"(?<=[a-z]) ?[(\[](?:-|−|neg|-ve)[)\]](?= ?(?:[,;/|]|$)| [a-z ]{3,25}[(\[])", " absent but"),
+        (r"(?<=[a-z]) ?[(\[](?:\++|pos|\+ve)[)\]]", " present but"),
+        (r"(?<=[a-z]) ?[(\[]?(?:\+/-|±)[)\]]?$", " suspected"),
+        (r"\+/-|±", "with possible"),
+        (r": ?(?:is )?(?:indeterminate|equivocal|uncertain|doubtful)\b", " suspected"),
+        (r"\bd/ ?c(?:['’]?e?d)\b", "removed"),
+        (r"\bd/ ?c of\b", "removal of"),
+        (r"\b(?:d/ ?dx?|ddx)\b", "with differential"),
+        (r"(?<=[a-z]) ?#(?! ?\d)|^#(?= ?[a-z])", " fracture "),
         (r"(?<!comparison)(?<!comparisons)" + _ANSWER.format(r"no?|nil|neg(?:ative)?|none|-?ve|absent"), " absent but"),
         (_ANSWER.format(r"yes|y|pos(?:itive)?|\+ve|present"), " present but"),
         (_ANSWER.format(r"possibl[ey]|probabl[ey]|maybe|equivocal|query|uncertain|indeterminate|\?"), " suspected but"),
@@ -69,10 +87,11 @@ _PARAPHRASES = [
 ]
 # Every paraphrase needs one of these. Most sentences have none.
 _TRIGGER = re.compile(
-    r"[:?=/]|-ve|\(-\)|- |resol|clear(?:ed|ing|ance|s)|(?:to|not|ly) clear|disappear|go(?:ne| away)"
+    r"[:?=/#±(\[]|-ve|- |ddx|not (?:un|im)|doubt|question|free of|clear of|resol"
+    r"|clear(?:ed|ing|ance|s)|(?:to|not|ly) clear|disappear|go(?:ne| away)"
     r"|remov| out|discontinued|improve|expand|respond|regress|reduction|progression|worsening|persist"
 )
-_IS_GONE = re.compile(rf"(?P<verb>\b(?:has|have|had|was|were|is|are)(?: \w+){{0,2}} )?\b(?P<word>{_GONE})")
+_IS_GONE = re.compile(rf"(?P<verb>\b(?:has|have|having|had|was|were|is|are)(?: \w+){{0,2}} )?\b(?P<word>{_GONE})")
 _IS_BACK = re.compile(
     r"\b(?:re-?(?:accumulated|appeared|developed|inserted|placed|sited|formed)"
     r"|recurred|returned|(?:is|are|come)(?: now)? back)\b"

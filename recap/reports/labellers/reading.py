@@ -66,7 +66,8 @@ def read_sentence(sentence: str) -> Reading:
         if entity.label is None:
             continue
         progression = _progression(entity, cites_prior) if entity.modifiers else None
-        if measured and entity.label != NEGATIVE and entity.term.finding not in (None, SUPPORT_DEVICES):
+        measurable = entity.term.organ or entity.term.finding not in (None, SUPPORT_DEVICES)
+        if measured and entity.label != NEGATIVE and measurable:
             progression, measured = progression or measured, None
         if progression:
             progressions.append(progression)
