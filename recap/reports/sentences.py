@@ -6,7 +6,7 @@ _BOUNDARY = re.compile(
     r"""(?<=[a-z]\?) \s (?! (?:no|nil|none|neg|negative|absent|yes|possibly|(?:not[ ])?(?:present|seen)) (?:[.,;\n]|$) )
     | [.!;\n](?:
         (?<=\.) (?!\d) (?<!\bvs\.) (?<!\bdr\.) (?<!\bapprox\.) (?<!\b[ap]\.m\.) (?<!\be\.g\.) (?<!\bi\.e\.)
-            (?<!\bneg\.(?=[ ]for)) (?<!\b(?:pulm|poss|prob|susp|prev|resp|incl)\.) (?<!\b[lr]t\.)
+            (?<!\bneg\.(?=[ ]for)) (?<!\b(?:pulm|poss|prob|susp|prev|resp|incl)\.) (?<!\b(?:[lr]t|sl)\.) (?<!\bv\.) (?<!\.(?=,))
             (?!(?<=\b[aeip]\.)[egm]\.)
       | (?<=[a-z]{2}\.) (?=\d)
       | (?<=[!;])

@@ -30,6 +30,16 @@ _NOT_TIME = re.compile(
     r" than (?:\d|expected|usual|normal)| (?:seen|appreciated|visuali[sz]ed|demonstrated|assessed|evaluated)\b"
     r"|(?: \w+)? (?:on|in) (?:the )?(?:[ei][xn]s?pirat\w+|lateral|frontal|decubitus|lordotic|oblique)\b"
 )
+_THAN = re.compile(r"(?:(?! but\b| and\b|,).){0,70}? than\b(?P<standard>[^,]*)")
+_DAY = re.compile(r"\b(?:\w+day|admission|presentation|(?:pre|post)-?op\w*|(?:19|20)\d\d|they were)(?:\b|['’]s)")
+_ELSEWHERE = re.compile(
+    r"\b(?:upper|lower|left|right|other|opposite|contralateral|adjacent|surrounding|elsewhere|zones?|lobes?|ap[ei]\w+"
+    r"|bases?|views?|projection|lateral|frontal|pa|ap|expected|usual|\w+(?:rally|iorly))\b"
+)
+_ALIKE_SIDES = re.compile(
+    r"\b(?:similar|the same|identical)(?=(?: in \w+)? (?:bilaterally|(?:on|in) (?:both|the two)))"
+)
+_AS_MUCH = re.compile(rf"(?<!not )\bas {_DEGREE} as(?= (?:it was|they were|ever|{_THEN}))")
 _PAST = re.compile(r"\b(?:was|were|had been|appeared|looked|seemed)(?: \w+){0,2} $")
 _SHOWED = re.compile(
     rf"^\W*{_PRIOR_STUDY}.{{0,30}} (?:show|demonstrat|reveal|had)\w*(?: \w+){{0,2}} $"
@@ -37,7 +47,10 @@ _SHOWED = re.compile(
 )
 _SAID_OF_THEN = re.compile(rf"(?:(?! than\b| compared\b| since\b).){{0,50}}?\b{_THEN}")
 _SEEN = r"(?:seen|present|visible|evident|identified|apparent|demonstrated|noted|there)"
-_ABSENT_THEN = re.compile(rf"\b(?:not (?:\w+ly )?{_SEEN}|absent) {_THEN}|\bnot previously {_SEEN}")
+_ABSENT_THEN = re.compile(
+    rf"\b(?:not (?:\w+ly )?{_SEEN}|absent) {_THEN}|\bnot previously {_SEEN}"
+    rf"|\bwhere(?:as)? {_PRIOR_STUDY} (?:was|showed) (?:clear|normal|none)\b.*"
+)
 _SEEN_THEN_ONLY = re.compile(
     rf"(?P<subject>\b(?:previously|earlier|prior|previous|{_SEEN} (?:on|in) {_PRIOR_STUDY})\b.{{3,80}}?) "
     rf"(?:(?:is|are) (?:now )?not|cannot be|can no longer be)(?: \w+ly| now)? (?:{_SEEN}|visuali[sz]ed|appreciated)\b"
@@ -49,6 +62,7 @@ _SUPERSEDED = re.compile(
 )
 
 _GRADES = {"trace": 1, "tiny": 1, "minimal": 1, "small": 2, "mild": 2, "moderate": 3, "large": 4, "severe": 4}
+_GRADES |= {"marked": 4, "florid": 4, "massive": 5}
 _NUMBER = r"\d{1,3}(?:\.\d{1,2})?"
 _QUANTITY = re.compile(
     rf"(?<![\w.])(?P<number>{_NUMBER})(?:(?: ?[cm]m)? ?(?:x|by) ?{_NUMBER})*"
@@ -67,6 +81,7 @@ def resolve_comparatives(sentence: str) -> str:
     """The sentence, in lower case, with each comparative said of the current study against the prior, or dropped."""
     sentence = _ABSENT_THEN.sub("new since the prior study", sentence)
     sentence = _SEEN_THEN_ONLY.sub(r"\g<subject> is no longer seen", sentence)
+    sentence = _ALIKE_SIDES.sub("", _AS_MUCH.sub("unchanged", sentence))
     if superseded := _SUPERSEDED.match(sentence):
         subject, now = superseded["subject"], superseded["now"]
         if superseded["verb"]:
@@ -80,6 +95,14 @@ def _restated(found: re.Match[str]) -> str:
     sentence, before, after = found.string, found.string[: found.start()][-120:], found.string[found.end() :][:120]
     if _SHOWED.search(before) or (_PAST.search(before) and _SAID_OF_THEN.match(after)):
         return "worsened" if found["less"] else "improved"
+    if re.search(r"\b(?:no|nor|neither|or) $", before):
+        return found[0]
+    if (than := _THAN.match(after)) and not _BETWEEN_SIDES.match(after):
+        is_time = _LOOKS_BACK.search(than["standard"]) or _DAY.search(than["standard"])
+        if is_time and found[0] in ("more", "less", "greater"):
+            return "improved" if found["less"] else "worsened"
+        if not is_time and _ELSEWHERE.search(than["standard"]):
+            return ""
     if found[0] in ("more", "less", "greater") or found[0].startswith("not"):
         return "improved" if found[0].startswith("not") and _LOOKS_BACK.search(sentence) else found[0]
     if _NOT_TIME.match(after) or (before.endswith("the ") and not _LOOKS_BACK.search(sentence)):

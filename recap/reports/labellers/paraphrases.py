@@ -18,7 +18,9 @@ _QUALIFIERS = (
 _ADVISED = (
     r"(?:is|are|would be|may be|should be) (?:\w+ly )?"
     r"(?:advised|recommended|suggested|planned|needed|indicated|considered|required|warranted|expected|pending)"
+    r"|(?:should|must|needs to|is to) be (?:confirmed|documented|ensured|verified|checked)"
 )
+_MISHAP = r"(?:complications?|kink(?:s|ing)?|migration|malposition(?:ing)?|displacement|dislodge?ment|discontinuity)"
 _ANSWER = r"\b ?[:?=-]+ ?(?:{})(?= ?(?:[,;/|]|$)| [a-z ]{{3,25}}[:?])"
 
 _PARAPHRASES = [
@@ -34,7 +36,22 @@ _PARAPHRASES = [
             " possible",
         ),
         (rf"\bnot(?: {_WHOLLY})? (?:free|clear) of\b", "with"),
+        (r"\b(may|might) or (?:may|might) not\b", r"\1"),
+        (
+            r"\b(?:near|nearly|almost|virtually|sub)[- ]?(?:complete|total|full)\b(?= (?:interval )?(?:re[sga]|evac))",
+            "partial",
+        ),
+        # A denial of something else than the finding.
+        (
+            rf"\b(?:no|without) {_QUALIFIERS}{_MISHAP}(?: or \w+)?(?: (?:is|are) \w+)? (?:of|from|related to|in)\b",
+            "but there is",
+        ),
+        (r"\b(?:cause|a?etiology|significance|nature) of (.{3,60}?) is (?:not \w+|uncertain|unclear)", r"\1"),
+        (r"^.{0,80}\b(?:of|for) (.{3,40}?),? (?:of|for) which there is no\b.*", r"no \1"),
         # Forms and shorthand.
+        (r"(?<=[a-z]{3}) ?/ ?(?=[a-z][a-z /]{2,40}[:?])", " and "),
+        (r", (?:maybe|perhaps|possibly|probably|query)$", " suspected"),
+        (r": ?(?:none|nil|nothing) (?:to report|of note|seen|evident|identified|detected)\b", " absent but"),
         (r"(?<=[a-z]) ?[(\[](?:-|−|neg|-ve)[)\]](?= ?(?:[,;/|]|$)| [a-z ]{3,25}[(\[])", " absent but"),
         (r"(?<=[a-z]) ?[(\[](?:\++|pos|\+ve)[)\]]", " present but"),
         (r"(?<=[a-z]) ?[(\[]?(?:\+/-|±)[)\]]?$", " suspected"),
@@ -44,9 +61,17 @@ _PARAPHRASES = [
         (r"\bd/ ?c of\b", "removal of"),
         (r"\b(?:d/ ?dx?|ddx)\b", "with differential"),
         (r"(?<=[a-z]) ?#(?! ?\d)|^#(?= ?[a-z])", " fracture "),
-        (r"(?<!comparison)(?<!comparisons)" + _ANSWER.format(r"no?|nil|neg(?:ative)?|none|-?ve|absent"), " absent but"),
-        (_ANSWER.format(r"yes|y|pos(?:itive)?|\+ve|present"), " present but"),
-        (_ANSWER.format(r"possibl[ey]|probabl[ey]|maybe|equivocal|query|uncertain|indeterminate|\?"), " suspected but"),
+        (
+            r"(?<!comparison)(?<!comparisons)" + _ANSWER.format(r"no?|nil|neg(?:ative)?|none|-?ve|absent|false"),
+            " absent but",
+        ),
+        (_ANSWER.format(r"yes|y|true|pos(?:itive)?|\+ve|present"), " present but"),
+        (
+            _ANSWER.format(
+                r"possibl[ey]|probabl[ey]|maybe|equivocal|query|uncertain|unsure|cannot say|indeterminate|\?"
+            ),
+            " suspected but",
+        ),
         (r"(?<![\w)])\(?\?+\)? ?(?=[a-z])", " possible "),
         (r" ?\(?\?+\)?$", " suspected"),
         (r"\bw/ ?o(?:ut)?\b", "without"),
@@ -58,6 +83,11 @@ _PARAPHRASES = [
         (rf"(?:\bnot|n['’]t|\bfail\w* to|\byet to)(?: yet)? {_WHOLLY} (?:{_GONE}|{_RESOLVE})\b", " improved"),
         (rf"(?:\bnot|n['’]t|\bnever)(?: as)?(?: yet)?(?: been)? {_GONE}\b", " persists"),
         (rf"\b(?:fail\w* to|yet to|slow to|(?:did|does|do) not)(?: be)? (?:{_GONE}|{_RESOLVE})\b", "persists"),
+        (
+            rf"\b{_RESOLUTION} of (.{{3,80}}?) (?:has|is|was) not(?: yet)? (?:occurred|seen|evident|achieved)",
+            r"\1 persists",
+        ),
+        (r"\bno (?:signs?|evidence) of (th(?:e|is) .{3,60}?) (?:resolving|clearing|improving)\b", r"\1 persists"),
         (r"\b(?:un|non-? ?)resolv(?:ed|ing)\b", "persistent"),
         (
             rf"\b(?:no|without|lack of|absence of|failure of|non) {_QUALIFIERS}"
@@ -76,10 +106,10 @@ _PARAPHRASES = [
             r"(?: \w+){0,2}? removal(?: of)?\b",
             "but there is",
         ),
-        (rf"\b(?:removal|{_RESOLUTION})(?: of)?\b(?=.{{0,80}}\b{_ADVISED})", ""),
+        (rf"\b(?:removal|{_RESOLUTION})(?: of)?\b(?=.{{0,80}}\b(?:{_ADVISED}))", ""),
         (r"\b(?:requir|need|warrant)\w* removal\b", "is present"),
         (
-            rf"\b(?:if|until|once|unless|ensure|confirm|check|whether)(?: that)? (th(?:e|is|ese) .{{3,80}}?) "
+            rf"\b(?:if|until|once|unless|ensure|make sure|confirm|verify|check|whether)(?: that)? (th(?:e|is|ese) .{{3,80}}?) "
             rf"(?:(?:has|have|is|are)(?: been)?(?: {_WHOLLY})? {_GONE}|{_RESOLVE}s?|persists?)\b",
             r"but there is \1",
         ),
@@ -87,11 +117,16 @@ _PARAPHRASES = [
 ]
 # Every paraphrase needs one of these. Most sentences have none.
 _TRIGGER = re.compile(
-    r"[:?=/#±(\[]|-ve|- |ddx|not (?:un|im)|doubt|question|free of|clear of|resol"
+    r"[:?=/#±(\[]|-ve|- |ddx|not (?:un|im)| or m|doubt|question|free of|clear of|which|, [mpq]"
+    rf"|{_MISHAP}|(?:cause|logy|significance|nature) of|resol"
     r"|clear(?:ed|ing|ance|s)|(?:to|not|ly) clear|disappear|go(?:ne| away)"
-    r"|remov| out|discontinued|improve|expand|respond|regress|reduction|progression|worsening|persist"
+    r"|remov| out|discontinued|improv|expand|re(?:ab)?sorp|evac|respond|regress|reduction|progression|worsening|persist"
 )
 _IS_GONE = re.compile(rf"(?P<verb>\b(?:has|have|having|had|was|were|is|are)(?: \w+){{0,2}} )?\b(?P<word>{_GONE})")
+_RESOLVED_THEN = re.compile(
+    rf"\b(?:that|which) had(?: \w+ly)? {_GONE}\b(?=(?: \w+){{0,4}}$)"
+    rf"|\b(?:reported|thought|said|described|believed) (?:as|to have(?: been)?|to be) {_GONE}\b"
+)
 _IS_BACK = re.compile(
     r"\b(?:re-?(?:accumulated|appeared|developed|inserted|placed|sited|formed)"
     r"|recurred|returned|(?:is|are|come)(?: now)? back)\b"
@@ -109,6 +144,7 @@ def paraphrase(sentence: str) -> str:
 
 def _without_reversed_resolution(sentence: str) -> str:
     """In "the effusion had resolved, and has now recurred", only the recurrence still holds."""
+    sentence = _RESOLVED_THEN.sub("", sentence)
     back = _IS_BACK.search(sentence)
     if back is None or re.search(r"\b(?:not|never|no|nor)\b", sentence[max(0, back.start() - 20) : back.start()]):
         return sentence

@@ -19,7 +19,9 @@ _MEASURED = frozenset(
 )
 _MIDLINE = frozenset({"Cardiomegaly", "Enlarged Cardiomediastinum"})
 _SEVERITIES: tuple[Severity, ...] = ("severe", "moderate", "mild")
-_PRONOUN = re.compile(r"(?:(?:this|it|these|they)(?= (?:has|have|is|are|was|were|measures?|now)\b)|(?=none\b))", re.I)
+_PRONOUN = re.compile(
+    r"(?:(?:this|it|these|they)(?= (?:has|have|is|are|was|were|measures?|now)\b)|(?=none\b|trend\b))", re.I
+)
 _OPPOSITE = {Progression.BETTER: Progression.WORSE, Progression.WORSE: Progression.BETTER}
 
 
@@ -133,7 +135,7 @@ def _organ_label(entity: Entity, progression: Progression | None) -> int | None:
 def _progression(entity: Entity, cites_prior: bool) -> Progression | None:
     modifiers = entity.modifiers
     if entity.label == NEGATIVE:  # "No new opacity" is not worse, but "the opacity has resolved" is better.
-        modifiers = [term for term in modifiers if term.cue or term.change == Progression.STABLE]
+        modifiers = [term for term in modifiers if term.cue or term.size or term.change == Progression.STABLE]
     changes = [term.change for term in modifiers if term.change]
     stated = next((change for change in changes if change != Progression.STABLE), None)
     moved = stated or _change_of_amount(entity, modifiers, cites_prior, stable=bool(changes))

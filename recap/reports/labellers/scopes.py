@@ -27,7 +27,7 @@ class Entity:
 
 
 def resolve_scopes(terms: Sequence[Term]) -> list[Entity]:
-    phrases = chunk_phrases(terms)
+    phrases = chunk_phrases(_with_elided_finding(terms))
     entities: list[Entity] = []
     listed: list[Entity] = []  # The entities of the list that is being read.
     assertion: Assertion = POSITIVE
@@ -47,11 +47,29 @@ def resolve_scopes(terms: Sequence[Term]) -> list[Entity]:
         listed = [*listed[-_LONGEST_LIST:], entity]
         if phrase.tail:
             shares_tail = connective in ("and", "or") or phrase.entity.organ or phrase.entity.other == "anatomy"
-            _read_tail(phrase.tail, listed if shares_tail else [entity])
+            _read_tail(phrase.tail, listed if shares_tail else _compound(listed, phrase))
         if index:
             _relate(entities[-1], entity, connective, listed=len(listed) > 1)
         entities.append(entity)
     return entities
+
+
+def _compound(listed: Sequence[Entity], phrase: Phrase) -> Sequence[Entity]:
+    """The last entity, and the one before if the two words name one thing, as "PICC line" does."""
+    finding = phrase.entity.finding
+    return listed[-2:] if finding and not phrase.head and listed[-2:][0].term.finding == finding else listed[-1:]
+
+
+def _with_elided_finding(terms: Sequence[Term]) -> Sequence[Term]:
+    """In "the right effusion has resolved, but the left persists", the left is an effusion too."""
+    stop = max((index for index, term in enumerate(terms) if term.grammar == "stop"), default=0)
+    finding = next((term for term in reversed(terms[:stop]) if term.finding), None)
+    clause = terms[stop + 1 :]
+    if finding is None or any(term.names or term.cue for term in clause) or not any(term.side for term in clause):
+        return terms
+    if not any(term.change or term.severity or term.time == "again" for term in clause):
+        return terms
+    return [*terms[: stop + 1], finding, *clause]
 
 
 def _connective(phrase: Phrase) -> str:
