@@ -6,8 +6,8 @@ _BOUNDARY = re.compile(
     r"""(?<=[a-z]\?) \s (?! (?:no|nil|none|neg|negative|absent|yes|possibly|(?:not[ ])?(?:present|seen)) (?:[.,;\n]|$) )
     | [.!;\n](?:
         (?<=\.) (?!\d) (?<!\bvs\.) (?<!\bdr\.) (?<!\bapprox\.) (?<!\b[ap]\.m\.) (?<!\be\.g\.) (?<!\bi\.e\.)
-            (?<!\bneg\.(?=[ ]for)) (?<!\b(?:pulm|poss|prob|susp|prev|resp|incl)\.) (?<!\b(?:[lr]t|sl)\.) (?<!\bv\.) (?<!\.(?=,))
-            (?!(?<=\b[aeip]\.)[egm]\.)
+            (?<!\bneg\.(?=[ ]for)) (?<!\b(?:pulm|poss|prob|susp|prev|resp|incl)\.) (?<!\b(?:[lr]t|sl)\.)
+            (?<!\bv\.) (?<!\.(?=,)) (?!(?<=\b[aeip]\.)[egm]\.)
       | (?<=[a-z]{2}\.) (?=\d)
       | (?<=[!;])
       | (?<=\n) [ \t\r]{0,20} (?: \n | [-*•][ ] | (?=\d{1,2}[.)][ ]) | (?=[a-z][a-z /]{2,30}:) )

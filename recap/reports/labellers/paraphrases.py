@@ -109,7 +109,8 @@ _PARAPHRASES = [
         (rf"\b(?:removal|{_RESOLUTION})(?: of)?\b(?=.{{0,80}}\b(?:{_ADVISED}))", ""),
         (r"\b(?:requir|need|warrant)\w* removal\b", "is present"),
         (
-            rf"\b(?:if|until|once|unless|ensure|make sure|confirm|verify|check|whether)(?: that)? (th(?:e|is|ese) .{{3,80}}?) "
+            r"\b(?:if|until|once|unless|ensure|make sure|confirm|verify|check|whether)(?: that)? "
+            r"(th(?:e|is|ese) .{3,80}?) "
             rf"(?:(?:has|have|is|are)(?: been)?(?: {_WHOLLY})? {_GONE}|{_RESOLVE}s?|persists?)\b",
             r"but there is \1",
         ),
