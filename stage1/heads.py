@@ -37,9 +37,9 @@ class StudyFeatures:
 class HeadLogits:
     """Stage 1's outputs for a batch."""
 
-    detection: Tensor  # [B, 13]: will the report mention the finding?
-    classification: Tensor  # [B, 14]: if so, as present?
-    progression: Tensor  # [F, 3]
+    detection: Tensor  # [B, 13]. p_d is its sigmoid: will the report mention the finding?
+    classification: Tensor  # [B, 14]. p_c is its sigmoid: if so, as present?
+    progression: Tensor  # [F, 3]. p(p_j) is its sigmoid.
     change: Tensor  # [F, 13, 4], of each finding; [F, 0, 4] without that head.
     side: Tensor  # [B, 14, 3], or [B, 0, 3] without a locator; NaN for a finding whose side was not learnt.
     log_map: Tensor  # [B, 14, patches], or [B, 0, 0].
@@ -167,7 +167,10 @@ def _present(logits: Tensor) -> Tensor:
 
 
 def loss_sums(logits: HeadLogits, targets: HeadTargets, *, detection_weight: float) -> dict[str, Tensor]:
-    """L_d, L_c and L_p before division. Only mentioned findings are classified."""
+    """L_d, L_c and L_p before division by `loss_denominators`, after which their sum is L_S1.
+
+    Only mentioned findings are classified.
+    """
     mentioned = targets.mentioned[:, :DETECTED]
     weights = 1 + (detection_weight - 1) * mentioned
     sums = {

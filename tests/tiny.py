@@ -32,7 +32,10 @@ def tiny_settings(*overrides):
 
 
 def set_options(*overrides):
-    return [word for override in [*TINY, *overrides] for word in ("--set", override)]
+    """The size of the encoder from scratch is left out beside another encoder, where it would be refused."""
+    is_named = any(override.startswith("encoder.name=") for override in overrides)
+    tiny = [each for each in TINY if not (is_named and each.startswith("encoder.scratch."))]
+    return [word for override in [*tiny, *overrides] for word in ("--set", override)]
 
 
 def tiny_options(*overrides):

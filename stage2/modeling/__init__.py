@@ -1,4 +1,4 @@
-"""The paper's equations for Stage 2 (Section 3.3), and nothing else.
+"""The paper's equations for Stage 2 (Section 3.3).
 
     encoders.py   h^c = Encoder_o([X^c; [F*V]; O^c]) and h^p = Encoder_p([X^p; Y^p])
     decoder.py    h_t = α · h̃^p_t + (1 − α) · h̃^c_t

@@ -116,7 +116,7 @@ def test_a_model_without_stage_1_is_silent_on_what_it_never_saw(pipeline, pair, 
     monkeypatch.setattr(model, "predictor", None)
     monkeypatch.setattr(model.generator.vocabulary, "decode", lambda _: "no effusion or pneumonia .")
     monkeypatch.setattr(
-        model.generator, "candidates", lambda cases, *_, **__: [[model.generator._decode(cases[0], [])]]
+        model.generator, "candidates", lambda cases, *_, **__: [[model.generator._post_edit(cases[0], [])]]
     )
     draft = Pipeline(model).report(pair[0].image)
     assert (draft.report, draft.observations) == ("No effusion.", ()) and "Pneumonia" in draft.not_assessed

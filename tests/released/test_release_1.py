@@ -85,7 +85,8 @@ def test_the_run_gives_the_same_figures_and_a_review(cli, released):
         return {(name.strip(" *"), *re.findall(r"\d*\.\d+", cells)) for name, cells in found}
 
     table = cli("table", released / "run")
-    assert table.status == 0 and rows(table.out) >= rows((released / "table.md").read_text()) != set()
+    stored = (released / "table.md").read_text().replace("RECAP", "RECAP+")  # The run has our additions.
+    assert table.status == 0 and rows(table.out) >= rows(stored) != set()
     assert cli("review", released / "run", "--out", released / "review").status == 0
 
 

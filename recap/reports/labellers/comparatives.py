@@ -13,7 +13,7 @@ _PRIOR_STUDY = (
 )
 _THEN = (
     rf"(?:(?:on|in|at) {_PRIOR_STUDY}|previously|before|earlier|yesterday"
-    r"|(?:on|at) (?:admission|presentation)|last \w+|\w+ \w+ ago)"
+    r"|(?:on|at) (?:admission|presentation)|last \w+|\w+ \w+ ago|in (?:[a-z]+ )?(?:19|20)\d\d)"
 )
 _DEGREE = r"(?:prominent|pronounced|conspicuous|severe|extensive|dense|confluent|marked|evident|apparent|obvious|large)"
 _COMPARATIVE = re.compile(
@@ -56,6 +56,7 @@ _SEEN_THEN_ONLY = re.compile(
     rf"(?:(?:is|are) (?:now )?not|cannot be|can no longer be)(?: \w+ly| now)? (?:{_SEEN}|visuali[sz]ed|appreciated)\b"
     rf"(?! {_THEN})"
 )
+_NOW_ONLY = re.compile(r"\b(?:previously|formerly)\b.{3,80}?\bnow (?:only|just|merely)\b")
 _SUPERSEDED = re.compile(
     rf"^(?P<subject>.{{3,60}}?) (?:was|were|appeared|seemed|looked) .{{0,60}}?(?:{_STUDY}|previously|yesterday)\W+"
     r"(?:but|however)\W+(?P<now>(?P<verb>(?:now )?(?:is|are|has|have|appears?)\b)?.*)"
@@ -82,6 +83,8 @@ def resolve_comparatives(sentence: str) -> str:
     sentence = _ABSENT_THEN.sub("new since the prior study", sentence)
     sentence = _SEEN_THEN_ONLY.sub(r"\g<subject> is no longer seen", sentence)
     sentence = _ALIKE_SIDES.sub("", _AS_MUCH.sub("unchanged", sentence))
+    if (only := _NOW_ONLY.search(sentence)) and not _QUANTITY.search(only[0]):
+        sentence = f"{sentence[: only.end()]} improved{sentence[only.end() :]}"
     if superseded := _SUPERSEDED.match(sentence):
         subject, now = superseded["subject"], superseded["now"]
         if superseded["verb"]:

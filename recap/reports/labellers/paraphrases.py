@@ -21,6 +21,7 @@ _ADVISED = (
     r"|(?:should|must|needs to|is to) be (?:confirmed|documented|ensured|verified|checked)"
 )
 _MISHAP = r"(?:complications?|kink(?:s|ing)?|migration|malposition(?:ing)?|displacement|dislodge?ment|discontinuity)"
+_MIMIC = r"(?:skin ?folds?|art[ei]fact\w*|(?:nipple|composite|summation) shadows?|fat pad)"
 _ANSWER = r"\b ?[:?=-]+ ?(?:{})(?= ?(?:[,;/|]|$)| [a-z ]{{3,25}}[:?])"
 
 _PARAPHRASES = [
@@ -48,6 +49,19 @@ _PARAPHRASES = [
         ),
         (r"\b(?:cause|a?etiology|significance|nature) of (.{3,60}?) is (?:not \w+|uncertain|unclear)", r"\1"),
         (r"^.{0,80}\b(?:of|for) (.{3,40}?),? (?:of|for) which there is no\b.*", r"no \1"),
+        # A mimic, and a device that is only advised.
+        (
+            r"^.{0,30}?\b(?:apparent|suspected|questioned|possible|seeming) (.{3,60}?) "
+            rf"(?:is|was|represents|prove[sd] to be)(?: \w+){{0,5}}? {_MIMIC}\b.*",
+            r"no \1",
+        ),
+        (rf"\b{_MIMIC}\b.{{0,40}}?\b(?:mimic|simulat|masquerad)\w*(?: as)?", "no"),
+        (rf"\b(?:placement|insertion) of(?: [\w-]+){{1,5}}? (?:{_ADVISED}|(?:should|could|may) be considered)", ""),
+        (
+            r"\b(?:recommend|consider|suggest|advise)(?: [\w-]+){0,3}? (?:tube|drain|catheter|line) "
+            r"(?:placement|insertion)\b",
+            "",
+        ),
         # Forms and shorthand.
         (r"(?<=[a-z]{3}) ?/ ?(?=[a-z][a-z /]{2,40}[:?])", " and "),
         (r", (?:maybe|perhaps|possibly|probably|query)$", " suspected"),
@@ -87,6 +101,11 @@ _PARAPHRASES = [
             rf"\b{_RESOLUTION} of (.{{3,80}}?) (?:has|is|was) not(?: yet)? (?:occurred|seen|evident|achieved)",
             r"\1 persists",
         ),
+        (
+            rf"\b{_RESOLUTION} of (.{{3,80}}?) (?:is|was|has been|remains)(?: only| still| as yet)? "
+            r"(?:incomplete|partial|not(?: yet)? (?:complete|total))\b",
+            r"\1 has improved",
+        ),
         (r"\bno (?:signs?|evidence) of (th(?:e|is) .{3,60}?) (?:resolving|clearing|improving)\b", r"\1 persists"),
         (r"\b(?:un|non-? ?)resolv(?:ed|ing)\b", "persistent"),
         (
@@ -119,7 +138,7 @@ _PARAPHRASES = [
 # Every paraphrase needs one of these. Most sentences have none.
 _TRIGGER = re.compile(
     r"[:?=/#±(\[]|-ve|- |ddx|not (?:un|im)| or m|doubt|question|free of|clear of|which|, [mpq]"
-    rf"|{_MISHAP}|(?:cause|logy|significance|nature) of|resol"
+    rf"|{_MIMIC}|placement|insertion|{_MISHAP}|(?:cause|logy|significance|nature) of|resol"
     r"|clear(?:ed|ing|ance|s)|(?:to|not|ly) clear|disappear|go(?:ne| away)"
     r"|remov| out|discontinued|improv|expand|re(?:ab)?sorp|evac|respond|regress|reduction|progression|worsening|persist"
 )
@@ -132,6 +151,7 @@ _IS_BACK = re.compile(
     r"\b(?:re-?(?:accumulated|appeared|developed|inserted|placed|sited|formed)"
     r"|recurred|returned|(?:is|are|come)(?: now)? back)\b"
 )
+_SAME_SUBJECT = re.compile(r"\b(?:but|and|then)(?: (?:it|has|have|now|since|then|subsequently))* $")
 
 
 def paraphrase(sentence: str) -> str:
@@ -152,6 +172,7 @@ def _without_reversed_resolution(sentence: str) -> str:
     gone = next(reversed(list(_IS_GONE.finditer(sentence, 0, back.start()))), None)
     if gone is None:
         return sentence
-    if not is_clinical(sentence[gone.end() : back.start()]):
+    between = sentence[gone.end() : back.start()]
+    if not is_clinical(between) or _SAME_SUBJECT.search(between):
         return f"{sentence[: gone.start()]} has {sentence[back.start() :]}"
     return sentence if gone["verb"] else sentence[: gone.start()] + sentence[gone.end() :]

@@ -7,6 +7,7 @@ import torch
 from recap import Pipeline
 from recap.core.studies.store import load_corpus, save_corpus
 from recap.models.recap_model import RecapModel
+from stage1 import side_training
 from stage1.image_sources import LiveImages
 from stage2.data.cases import gold_case
 from tests.tiny import tiny_options
@@ -31,7 +32,8 @@ def other_site(phantom_corpus, tmp_path_factory):
 
 
 @torch.no_grad()
-def test_words_and_nodes_keep_their_weights_by_name(cli, tiny_run, other_site, tmp_path):
+def test_words_and_nodes_keep_their_weights_by_name(cli, tiny_run, other_site, tmp_path, monkeypatch):
+    monkeypatch.setattr(side_training, "_TRAINING", side_training._TRAINING.model_copy(update={"learning_rate": 1e-12}))
     options = [word for each in STILL for word in ("--set", each)]
     for command in ("stage1", "stage2"):
         with torch.enable_grad():
@@ -51,8 +53,6 @@ def test_words_and_nodes_keep_their_weights_by_name(cli, tiny_run, other_site, t
     words = [new.generator.vocabulary.ids[token] for token in old.generator.vocabulary.tokens]
     torch.testing.assert_close(after.vocabulary_logits[..., words], before.vocabulary_logits, atol=1e-4, rtol=1e-4)
     kept, earlier = (each.predictor.state_dict() for each in (new, old))
-    for name in dict(new.predictor.heads.locator.named_parameters("heads.locator")):  # They have their own rate.
-        torch.testing.assert_close(kept.pop(name), earlier.pop(name), atol=0.02, rtol=0)
     torch.testing.assert_close(kept, earlier)
     assert new.predictor.thresholds != old.predictor.thresholds
     assert "Fine-tuned from" in (tmp_path / "model" / "README.md").read_text()

@@ -63,7 +63,8 @@ def test_the_reports_code_has_loincs_own_name():
 
 
 def test_text_stays_text():
-    report = written(bare_draft(report=f"{MARKUP}\x00"), request(image(header(PatientName="<b>模型</b>"))))
+    named = header(SpecificCharacterSet="ISO_IR 192", PatientName="<b>模型</b>")
+    report = written(bare_draft(report=f"{MARKUP}\x00"), request(image(named)))
     narrative = ElementTree.fromstring(report["text"]["div"])
     assert narrative[0].text == MARKUP and not any(len(paragraph) for paragraph in narrative)
     assert report["contained"][0]["name"] == [{"family": "<b>模型</b>"}]

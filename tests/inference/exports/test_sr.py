@@ -103,7 +103,9 @@ def test_an_unread_prior_is_not_referred_to(written):
     ],
 )
 def test_a_messy_attribute_is_mended_or_left_empty(written, keyword, found, kept):
-    report, dump, _ = written(bare_draft(), request(image(header(**{keyword: found}))))
+    report, dump, _ = written(
+        bare_draft(), request(image(header(SpecificCharacterSet="ISO_IR 192", **{keyword: found})))
+    )
     assert str(report.get(keyword)) == kept
     assert (f"where they are invalid: {keyword}." in dump) == (not kept)
 

@@ -150,9 +150,9 @@ def test_a_dated_prior_that_may_not_be_earlier_is_left_out(tmp_path, clock, kept
         assert ["may not be before" in warning for warning in request.warnings] == [True] * (not kept)
 
 
-def test_a_full_report_is_read_from_its_findings_on(current):
+def test_a_full_report_is_read_by_its_findings_as_in_training(current):
     text = "PHANTOM^A\r\nINDICATION: Pneumonia?\r\nFindings: No edema.\r\nLUNGS: Clear.\r\nIMPRESSION: Normal."
-    assert read_request([current], prior_text=text).priors[0].report == "No edema. LUNGS: Clear. Normal."
+    assert read_request([current], prior_text=text).priors[0].report == "No edema. LUNGS: Clear."
     assert read_request([current], prior_text="No edema.\nStable.").priors[0].report == "No edema.\nStable."
 
 

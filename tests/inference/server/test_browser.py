@@ -1,3 +1,4 @@
+import html
 import json
 import shutil
 import threading
@@ -56,7 +57,7 @@ def wait_until(condition):
 
 def test_a_visit(page, address, service, pairs, tmp_path):
     study, prior = pairs[0]
-    current, report = Path(study.image).read_bytes(), f"{prior.report} {MARKUP}"
+    current, report = Path(study.image).read_bytes(), f"{prior.report} {html.escape(MARKUP)}"
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     page.goto(address)
@@ -79,7 +80,7 @@ def test_a_visit(page, address, service, pairs, tmp_path):
     draft_button.click()
     history = {"prior_image": prior.image, "prior_report": report}
     first = service.pipeline.report(study.image, **history)
-    expect(frame.locator(".prior-report")).to_have_text(report)
+    expect(frame.locator(".prior-report")).to_have_text(f"{prior.report} {MARKUP}")  # Entities are read.
     expect(frame.locator("#report")).to_have_text(first.report)
     expect(frame.locator("script")).to_have_count(0)
     expect(frame.locator(".notice")).to_have_css("font-weight", "600")  # The page's policy admits its own style.

@@ -18,6 +18,15 @@ def read(text, finding):
 @pytest.mark.parametrize(
     ("text", "finding", "label", "change"),
     [
+        ("The mass measures 21 mm (21 mm in March 2020).", "Lung Lesion", 1, "stable"),
+        ("The effusion cleared after catheter drainage and has since reaccumulated.", EFFUSION, 1, "worse"),
+        ("The opacity previously filled the lobe and now only affects its base.", "Lung Opacity", 1, "better"),
+        ("Insertion of an intercostal drain is advised.", DEVICES, None, "none"),
+        ("Consider chest tube placement for this pneumothorax.", "Pneumothorax", 1, "none"),
+        ("The suspected nodule represents a nipple shadow.", "Lung Lesion", 0, "none"),
+        ("A skin fold on the left mimics a pneumothorax.", "Pneumothorax", 0, "none"),
+        ("Left effusion with increased cough.", EFFUSION, 1, "none"),
+        ("Clearing of the edema remains only partial.", "Edema", 1, "better"),
         ("There has been no significant clearing of the edema.", "Edema", 1, "stable"),
         ("The consolidation has failed to resolve.", "Consolidation", 1, "stable"),
         ("The edema hasn't fully cleared.", "Edema", 1, "better"),
