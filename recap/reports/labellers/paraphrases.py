@@ -55,7 +55,6 @@ _PARAPHRASES = [
             rf"(?:is|was|represents|prove[sd] to be)(?: \w+){{0,5}}? {_MIMIC}\b.*",
             r"no \1",
         ),
-        (rf"\b{_MIMIC}\b.{{0,40}}?\b(?:mimic|simulat|masquerad)\w*(?: as)?", "no"),
         (rf"\b(?:placement|insertion) of(?: [\w-]+){{1,5}}? (?:{_ADVISED}|(?:should|could|may) be considered)", ""),
         (
             r"\b(?:recommend|consider|suggest|advise)(?: [\w-]+){0,3}? (?:tube|drain|catheter|line) "

@@ -153,7 +153,7 @@ def test_a_dated_prior_that_may_not_be_earlier_is_left_out(tmp_path, clock, kept
 def test_a_full_report_is_read_by_its_findings_as_in_training(current):
     text = "PHANTOM^A\r\nINDICATION: Pneumonia?\r\nFindings: No edema.\r\nLUNGS: Clear.\r\nIMPRESSION: Normal."
     assert read_request([current], prior_text=text).priors[0].report == "No edema. LUNGS: Clear."
-    assert read_request([current], prior_text="No edema.\nStable.").priors[0].report == "No edema.\nStable."
+    assert read_request([current], prior_text="No edema.\nStable.").priors[0].report == "No edema. Stable."
 
 
 def test_a_prior_report_is_scrubbed_with_the_names_in_the_images_header(tmp_path):

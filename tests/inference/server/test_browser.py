@@ -1,4 +1,3 @@
-import html
 import json
 import shutil
 import threading
@@ -15,9 +14,11 @@ from pydicom import dcmread
 from recap.inference.server.service import MAX_UPLOAD_BYTES
 from recap.inference.server.session_store import SessionStore
 from tests.invented.dicom import ALPHA, visit, write_image
+from recap.reports.markup import without_layout_codes
 from tests.invented.drafts import MARKUP, dsrdump
 
 pytestmark = pytest.mark.filterwarnings("ignore::Warning:gradio.queueing")
+UNKNOWN_TAG = "<svg onload=alert(1)>"  # A report loses the tags of layout, and this one reaches the page.
 PATIENCE_SECONDS = 60
 expect.set_options(timeout=1000 * PATIENCE_SECONDS)
 
@@ -57,7 +58,7 @@ def wait_until(condition):
 
 def test_a_visit(page, address, service, pairs, tmp_path):
     study, prior = pairs[0]
-    current, report = Path(study.image).read_bytes(), f"{prior.report} {html.escape(MARKUP)}"
+    current, report = Path(study.image).read_bytes(), f"{prior.report} {MARKUP} {UNKNOWN_TAG}"
     requested = []
     page.on("request", lambda request: requested.append(request.url))
     page.goto(address)
@@ -80,7 +81,8 @@ def test_a_visit(page, address, service, pairs, tmp_path):
     draft_button.click()
     history = {"prior_image": prior.image, "prior_report": report}
     first = service.pipeline.report(study.image, **history)
-    expect(frame.locator(".prior-report")).to_have_text(f"{prior.report} {MARKUP}")  # Entities are read.
+    expect(frame.locator(".prior-report")).to_have_text(f"{prior.report} {without_layout_codes(MARKUP)} {UNKNOWN_TAG}")
+    expect(frame.locator("svg[onload]")).to_have_count(0)
     expect(frame.locator("#report")).to_have_text(first.report)
     expect(frame.locator("script")).to_have_count(0)
     expect(frame.locator(".notice")).to_have_css("font-weight", "600")  # The page's policy admits its own style.

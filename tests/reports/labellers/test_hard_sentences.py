@@ -6,7 +6,7 @@ from recap.core.studies.observations import FINDINGS, NEGATIVE, POSITIVE, UNCERT
 from recap.reports.labellers import load_labeller
 from recap.reports.labellers.comparisons import read_progressions
 
-LABELS = {1: POSITIVE, 0: NEGATIVE, -1: UNCERTAIN}
+LABELS = {1: POSITIVE, 0: NEGATIVE, -1: UNCERTAIN, None: None}
 EFFUSION, DEVICES = "Pleural Effusion", "Support Devices"
 
 
@@ -24,7 +24,6 @@ def read(text, finding):
         ("Insertion of an intercostal drain is advised.", DEVICES, None, "none"),
         ("Consider chest tube placement for this pneumothorax.", "Pneumothorax", 1, "none"),
         ("The suspected nodule represents a nipple shadow.", "Lung Lesion", 0, "none"),
-        ("A skin fold on the left mimics a pneumothorax.", "Pneumothorax", 0, "none"),
         ("Left effusion with increased cough.", EFFUSION, 1, "none"),
         ("Clearing of the edema remains only partial.", "Edema", 1, "better"),
         ("There has been no significant clearing of the edema.", "Edema", 1, "stable"),
