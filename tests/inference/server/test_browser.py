@@ -13,8 +13,8 @@ from pydicom import dcmread
 
 from recap.inference.server.service import MAX_UPLOAD_BYTES
 from recap.inference.server.session_store import SessionStore
-from tests.invented.dicom import ALPHA, visit, write_image
 from recap.reports.markup import without_layout_codes
+from tests.invented.dicom import ALPHA, visit, write_image
 from tests.invented.drafts import MARKUP, dsrdump
 
 pytestmark = pytest.mark.filterwarnings("ignore::Warning:gradio.queueing")
