@@ -14,14 +14,14 @@ from recap.core.studies.observations import OBSERVATIONS, PROGRESSIONS, Progress
 from recap.core.studies.study import SPLITS
 from recap.experiments.runs.base import BaseRun
 from recap.experiments.runs.folder import RunFolder
-from recap.experiments.runs.hcllm_run import HcllmRun
 from recap.experiments.tables.comparing import compare_folders, record_settings
 from recap.experiments.tables.formats import latex_document, markdown_document, render
 from recap.experiments.tables.layouts import all_tables
+from recap.experiments.tables.plans import plan_of
+from recap.experiments.tables.plans.base import ABLATION_NAMES
 from recap.experiments.tables.results import Results
 from recap.experiments.tables.systems import as_systems, read_folders, read_scored
 from recap.experiments.tables.table import ResultsTable
-from recap.experiments.tables.variants import ABLATION_NAMES, ablation_of, plan_runs, row_name
 
 RESULTS_FILE = "results.json"
 _SUFFIXES = {"md": "md", "latex": "tex", "csv": "csv"}
@@ -31,11 +31,10 @@ def make_tables(
     base: BaseRun[Any], output: Output, *, seeds: int | None, ablations: bool | None, systems: Sequence[Path] = ()
 ) -> Results:
     """Hold the lock of `base`. `systems` are folders from `recap score --out`."""
-    plan = plan_runs(base.settings, base.corpus, seeds=seeds, ablations=ablations)
+    plan = plan_of(base.settings).runs(base.corpus, seeds=seeds, ablations=ablations)
     for system in systems:  # A wrong path should not wait for the end of training.
         read_scored(system)
-    trained = [each for each in plan if each.donor is None or not isinstance(base, HcllmRun)]
-    note(f"The tables need {len(plan)} runs, of which {len(trained)} train.")
+    note(f"The tables need {len(plan)} runs, of which {sum(each.trains for each in plan)} train.")
     base.complete(controls=True)
     as_systems(read_folders([base.folder.path, *systems]))  # Nor should a signature that differs.
     done: dict[AnySettings, RunFolder] = {base.settings: base.folder}
@@ -45,7 +44,7 @@ def make_tables(
         )
         note(f"Run {number} of {len(plan)}: {run.folder.path.name}")
         with run.folder.locked():
-            if each.donor is not None and each in trained:
+            if each.donor is not None and each.trains:
                 run.borrow_stage1(done[each.donor].path)
             elif each.donor is not None:
                 run.borrow_model(done[each.donor])
@@ -57,7 +56,7 @@ def make_tables(
     record_settings(results, folders[0])
     results.observations, results.progressions = _distributions(base.corpus, base.settings.limit)
     curves = {
-        row_name(settings) + ABLATION_NAMES[ablation_of(settings)]: folder
+        plan_of(settings).row_name + ABLATION_NAMES[plan_of(settings).ablation]: folder
         for settings, folder in done.items()
         if settings.seed == base.settings.seed and folder.record("stage2")
     }

@@ -8,9 +8,10 @@ from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.loading import updated
 from recap.core.studies.study import SPLITS
 from recap.experiments.tables import columns
+from recap.experiments.tables.plans import plan_of
+from recap.experiments.tables.plans.hcllm_plan import variants_of
 from recap.experiments.tables.results import CEILING, Figure, Results, Role, Row, Subset
 from recap.experiments.tables.table import Cell, LeftOut, Line, ResultsTable
-from recap.experiments.tables.variants import row_name, variants_of
 from recap.metrics.ratios import RATES
 from recap.metrics.summary import describe_overlap
 
@@ -182,16 +183,20 @@ def _hcllm_tables(results: Results) -> list[ResultsTable | LeftOut]:
     full = updated(HcllmSettings(), results.settings)
     tables: list[ResultsTable | LeftOut] = [main_table(results)]
     for number, (name, title) in enumerate(_HCLLM_TITLES.items(), 1):
-        names = [row_name(each.settings) for each in variants_of(full) if name in each.tables]
-        tables.append(_variants(results, name, f"{title}, after HC-LLM's Table {number}", [*names, row_name(full)]))
+        shown = [*(each.settings for each in variants_of(full) if name in each.tables), full]
+        names = [plan_of(settings).row_name for settings in shown]
+        tables.append(_variants(results, name, f"{title}, after HC-LLM's Table {number}", names))
     tables += [_unmeasured(results, "unmeasured", ("all",)), paired_table(results)]
     return [*tables, paired_table(results, "paired-by-visit", _VISITS)]
 
 
 def all_tables(results: Results) -> list[ResultsTable | LeftOut]:
-    """RECAP's are numbered as in Hou et al. (2023)."""
-    if results.settings.get("kind") == "hcllm":
-        return _hcllm_tables(results)
+    """Those of the model's own paper."""
+    return {"recap": _recap_tables, "hcllm": _hcllm_tables}[results.settings.get("kind", "recap")](results)
+
+
+def _recap_tables(results: Results) -> list[ResultsTable | LeftOut]:
+    """Numbered as in Hou et al. (2023)."""
     paper, method = columns.headings(*columns.NLG, *columns.MACRO), _method(results)
     no_follow_ups = None if results.studies["follow_ups"] else _NO_FOLLOW_UPS
     trained = any(row.role == "ablation" and not row.published for row in results.rows)

@@ -8,13 +8,13 @@ from typing import Any
 
 from recap.core.errors import RecapError
 from recap.core.files import damage_reported, digest, digest_file, read_versioned
-from recap.core.settings.hcllm import HcllmSettings
 from recap.core.settings.loading import AnySettings, as_flat
-from recap.core.settings.schema import Ablation, Settings
+from recap.core.settings.schema import Ablation
 from recap.core.settings.stored import stored_settings, weights_file
 from recap.experiments.runs.folder import CONTROLS, FORMAT_VERSION, HARMLESS_SETTINGS, TRAININGS, RunFolder, ScoreFolder
+from recap.experiments.tables.plans import plan_of
+from recap.experiments.tables.plans.base import ABLATION_NAMES
 from recap.experiments.tables.results import CEILING, Role
-from recap.experiments.tables.variants import ABLATION_NAMES, ablation_of, row_name
 from recap.metrics.signature import require_comparable
 from recap.metrics.statistics import Statistics
 
@@ -112,15 +112,6 @@ def _has_control(run: RunFolder, name: str) -> bool:
     return all(own.get(key, value) == value for key, value in {**drafting, **scoring}.items() if key != "predictions")
 
 
-def _language_model(run: RunFolder, settings: AnySettings) -> str:
-    if not isinstance(settings, HcllmSettings) or (record := run.record("hcllm")) is None:
-        return ""
-    name, count = settings.language_model.name, record.results["language_model_parameters"]
-    size = f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
-    other = "" if name == HcllmSettings().language_model.name else ", and not on its paper's LLaMA-2-7B-chat"
-    return f"HC-LLM runs on {Path(name).name}, of {size} parameters{other}. It has no observations or graph."
-
-
 def _sources(run: RunFolder, settings: AnySettings) -> dict[str, Any]:
     """Such as the data, the model that it started from, and how a borrowed Stage 1 was trained."""
     records = [record for step in TRAININGS if (record := run.record(step)) is not None]
@@ -151,9 +142,9 @@ def _read_run(run: RunFolder) -> Scored:
         {"corpus": corpus_hash, **_sources(run, settings)},
         metrics.get("stage1"),
         {name: Statistics.load(run.control(name).statistics) for name in CONTROLS if _has_control(run, name)},
-        _language_model(run, settings),
+        plan_of(settings).footnote(run),
         metrics.get("seen_in_training", 0),
-        row_name(settings),
+        plan_of(settings).row_name,
         manifest.get("versions", {}),
         manifest.get("hardware", {}),
     )
@@ -198,23 +189,23 @@ def _by_recipe(runs: Sequence[Scored]) -> Iterator[tuple[str, list[Scored]]]:
 
 def _run_systems(runs: Sequence[Scored]) -> Iterator[System]:
     """RECAP's first. A control names its model, unless that is the only RECAP or RECAP+ that has controls."""
-    recap = [each for each in runs if isinstance(each.settings, Settings)]
+    plans = {each.path: plan_of(each.settings) for each in runs if each.settings}
     groups: dict[str, list[Scored]] = defaultdict(list)
-    for each in (*recap, *(each for each in runs if not isinstance(each.settings, Settings))):
+    for each in sorted(runs, key=lambda run: plans[run.path].is_baseline):
         groups[each.label].append(each)
-    with_controls = {each.label for each in recap if each.controls}
+    with_controls = {each.label for each in runs if each.controls and not plans[each.path].is_baseline}
     for label, named in groups.items():
         for suffix, group in _by_recipe(named):
             for ablation, without in ABLATION_NAMES.items():
-                seeds = _by_seed([each for each in group if each.settings and ablation_of(each.settings) is ablation])
-                if not seeds or (settings := seeds[0].settings) is None:
+                seeds = _by_seed([each for each in group if plans[each.path].ablation is ablation])
+                if not seeds:
                     continue
                 yield System(
                     label + without + suffix,
                     "model" if ablation is Ablation.NONE else "ablation",
                     [run.statistics for run in seeds],
-                    alias=ablation.value if isinstance(settings, Settings) else "hcllm" * (label == "HC-LLM"),
-                    uses_prior=(ablation if isinstance(settings, Settings) else settings).uses_prior,
+                    alias=plans[seeds[0].path].alias,
+                    uses_prior=plans[seeds[0].path].uses_prior,
                     stage1=[run.stage1 for run in seeds if run.stage1],
                     language_model=seeds[0].language_model,
                     seen_in_training=seeds[0].seen_in_training,

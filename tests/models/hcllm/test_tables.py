@@ -3,8 +3,8 @@ import shutil
 from recap.core.files import read_json
 from recap.core.settings.stored import read_any_settings
 from recap.experiments.runs.model_controls import shuffled_drafts
+from recap.experiments.tables.plans import plan_of
 from recap.experiments.tables.results import Results
-from recap.experiments.tables.variants import row_name
 from recap.metrics.predictions import read_predictions
 from recap.models.registry import load_model
 
@@ -34,7 +34,7 @@ def test_tables_of_inputs_constraints_and_history(cli, hcllm_run, phantom_corpus
     assert len(set(weights.values())) == 8 and weights[run] == weights[run / "variants" / "no-history-seed0"]
     results = Results.load(run / "tables" / "results.json")
     for path in weights:
-        (row,) = (row for row in results.rows if row.name == row_name(read_any_settings(path / "model")))
+        (row,) = (row for row in results.rows if row.name == plan_of(read_any_settings(path / "model")).row_name)
         assert row.figures["all"]["rouge_l"].value == round(read_json(path / "test" / "metrics.json")["rouge_l"], 6)
     assert not any("Missing controls" in remark for remark in results.remarks)
 

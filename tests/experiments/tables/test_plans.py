@@ -1,7 +1,7 @@
 import pytest
 
 from recap.core.settings.loading import load_settings
-from recap.experiments.tables.variants import row_name
+from recap.experiments.tables.plans import plan_of
 
 
 @pytest.mark.parametrize(
@@ -14,4 +14,4 @@ from recap.experiments.tables.variants import row_name
     ],
 )
 def test_recap_names_the_papers_method_alone(preset, overrides, name):
-    assert row_name(load_settings(preset, overrides)) == name
+    assert plan_of(load_settings(preset, overrides)).row_name == name
