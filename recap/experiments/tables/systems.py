@@ -112,6 +112,10 @@ def _has_control(run: RunFolder, name: str) -> bool:
     return all(own.get(key, value) == value for key, value in {**drafting, **scoring}.items() if key != "predictions")
 
 
+def _trained(run: RunFolder) -> dict[str, Any]:
+    return {key: value for step in TRAININGS if (record := run.record(step)) for key, value in record.results.items()}
+
+
 def _sources(run: RunFolder, settings: AnySettings) -> dict[str, Any]:
     """Such as the data, the model that it started from, and how a borrowed Stage 1 was trained."""
     records = [record for step in TRAININGS if (record := run.record(step)) is not None]
@@ -142,7 +146,7 @@ def _read_run(run: RunFolder) -> Scored:
         {"corpus": corpus_hash, **_sources(run, settings)},
         metrics.get("stage1"),
         {name: Statistics.load(run.control(name).statistics) for name in CONTROLS if _has_control(run, name)},
-        plan_of(settings).footnote(run),
+        plan_of(settings).footnote(_trained(run)),
         metrics.get("seen_in_training", 0),
         plan_of(settings).row_name,
         manifest.get("versions", {}),

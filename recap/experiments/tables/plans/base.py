@@ -1,12 +1,13 @@
 """`Plan`, through which the tables treat every kind of model alike."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from recap.core.settings.loading import AnySettings
 from recap.core.settings.schema import Ablation
 from recap.core.studies.corpus import Corpus
-from recap.experiments.runs.folder import RunFolder
 
 ABLATION_NAMES = {
     Ablation.NONE: "",
@@ -41,6 +42,6 @@ class Plan(ABC):
     def runs(self, corpus: Corpus, *, seeds: int | None, ablations: bool | None) -> list[Variant]:
         """The model itself first, and each run after its donor."""
 
-    def footnote(self, run: RunFolder) -> str:
-        """What a table must say of its language model."""
+    def footnote(self, trained: Mapping[str, Any]) -> str:
+        """What a table must say of its language model. `trained` is what its trainings recorded."""
         return ""

@@ -8,7 +8,6 @@ from recap.core.errors import RecapError
 from recap.core.settings.hcllm import HcllmSettings, HistoryInputs
 from recap.core.settings.loading import updated
 from recap.core.studies.corpus import Corpus
-from recap.experiments.runs.folder import RunFolder
 from recap.experiments.tables.plans.base import Plan, Variant
 
 _CONSTRAINTS = ("similarity", "contrastive", "structural")
@@ -45,10 +44,10 @@ class HcllmPlan(Plan):
             plan += [Variant("full", full), *(variants_of(full) if is_varied else ())]
         return plan
 
-    def footnote(self, run: RunFolder) -> str:
-        if (record := run.record("hcllm")) is None:
+    def footnote(self, trained: Mapping[str, Any]) -> str:
+        if (count := trained.get("language_model_parameters")) is None:
             return ""
-        name, count = self.settings.language_model.name, record.results["language_model_parameters"]
+        name = self.settings.language_model.name
         size = f"{count / 1e9:.1f}B" if count >= 1e9 else f"{count / 1e6:.3g}M"
         other = "" if name == HcllmSettings().language_model.name else ", and not on its paper's LLaMA-2-7B-chat"
         return f"HC-LLM runs on {Path(name).name}, of {size} parameters{other}. It has no observations or graph."
