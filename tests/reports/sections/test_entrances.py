@@ -69,3 +69,8 @@ def test_the_shared_reports(shared, tmp_path):
         for text, labels in zip(texts, load_labeller().label(texts), strict=True):
             present = [name for name, label in zip(FINDINGS[:-1], labels, strict=False) if label == POSITIVE]
             assert (",".join(present) or ("none" if text else "excluded")) in row["present"].split(" or "), row
+
+
+def test_a_terminals_colours_hide_no_header(tmp_path):
+    (texts,) = read_everywhere(["History: Cough.\n\x1b[1mReport:\x1b[0m The lungs are clear."], tmp_path)
+    assert texts == ["The lungs are clear."] * 3
