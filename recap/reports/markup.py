@@ -28,13 +28,13 @@ _HTML = re.compile(
     |!doctype[^<>]*+|!--[^<]*?--|(?P<hidden>style|script|title)\b[^<>]*+>[^<]*+</(?P=hidden))>""",
     re.IGNORECASE | re.VERBOSE,
 )
-_UNPRINTED = re.compile(r"\x00|\x1b\[[0-9;]*m")  # A fixed-width export's padding, and a terminal's colours.
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 _ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#\d{2,5}|#x[0-9a-fA-F]{2,4});")
 
 
 def without_layout_codes(text: str) -> str:
     """With plain line breaks and spaces, and without HTML. `_x000D_` is a carriage return, after a workbook."""
-    text = with_plain_newlines(re.sub("_x000[dD]_", "\r", _UNPRINTED.sub("", text)))
+    text = with_plain_newlines(re.sub("_x000[dD]_", "\r", _TERMINAL_COLOUR.sub("", text)))
     text = _HTML.sub(lambda tag: "\n" if tag["line"] else "\n\n" if tag["block"] else " " * bool(tag["cell"]), text)
     return _ENTITY.sub(lambda entity: html.unescape(entity[0]), text).replace("\xa0", " ")
 
