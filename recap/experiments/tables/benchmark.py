@@ -55,11 +55,11 @@ def make_tables(
     results = compare_folders(folders)
     record_settings(results, folders[0])
     results.observations, results.progressions = _distributions(base.corpus, base.settings.limit)
-    curves = {
-        plan_of(settings).row_name + ABLATION_NAMES[plan_of(settings).ablation]: folder
-        for settings, folder in done.items()
-        if settings.seed == base.settings.seed and folder.record("stage2")
-    }
+    curves = {}
+    for settings, folder in done.items():
+        if settings.seed == base.settings.seed and folder.record("stage2"):
+            own = plan_of(settings)
+            curves[own.row_name + ABLATION_NAMES[own.ablation]] = folder
     _write(output, results, curves)
     return results
 

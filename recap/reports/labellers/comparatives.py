@@ -62,8 +62,19 @@ _SUPERSEDED = re.compile(
     r"(?:but|however)\W+(?P<now>(?P<verb>(?:now )?(?:is|are|has|have|appears?)\b)?.*)"
 )
 
-_GRADES = {"trace": 1, "tiny": 1, "minimal": 1, "small": 2, "mild": 2, "moderate": 3, "large": 4, "severe": 4}
-_GRADES |= {"marked": 4, "florid": 4, "massive": 5}
+_GRADES = {
+    "trace": 1,
+    "tiny": 1,
+    "minimal": 1,
+    "small": 2,
+    "mild": 2,
+    "moderate": 3,
+    "large": 4,
+    "severe": 4,
+    "marked": 4,
+    "florid": 4,
+    "massive": 5,
+}
 _NUMBER = r"\d{1,3}(?:\.\d{1,2})?"
 _QUANTITY = re.compile(
     rf"(?<![\w.])(?P<number>{_NUMBER})(?:(?: ?[cm]m)? ?(?:x|by) ?{_NUMBER})*"
@@ -100,13 +111,14 @@ def _restated(found: re.Match[str]) -> str:
         return "worsened" if found["less"] else "improved"
     if re.search(r"\b(?:no|nor|neither|or) $", before):
         return found[0]
+    is_bare = found[0] in ("more", "less", "greater")
     if (than := _THAN.match(after)) and not _BETWEEN_SIDES.match(after):
         is_time = _LOOKS_BACK.search(than["standard"]) or _DAY.search(than["standard"])
-        if is_time and found[0] in ("more", "less", "greater"):
+        if is_time and is_bare:
             return "improved" if found["less"] else "worsened"
         if not is_time and _ELSEWHERE.search(than["standard"]):
             return ""
-    if found[0] in ("more", "less", "greater") or found[0].startswith("not"):
+    if is_bare or found[0].startswith("not"):
         return "improved" if found[0].startswith("not") and _LOOKS_BACK.search(sentence) else found[0]
     if _NOT_TIME.match(after) or (before.endswith("the ") and not _LOOKS_BACK.search(sentence)):
         return ""
