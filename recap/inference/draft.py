@@ -80,6 +80,7 @@ class Draft:
     warnings: tuple[str, ...] = ()  # What was left out, cut or not achieved. They hold no patient data.
     explanation: Explanation | None = None  # Only on request.
     not_assessed: tuple[str, ...] = ()  # Findings that the model never learnt, and so neither asserts nor denies.
+    edited: bool = False  # Did a person change the text? `raw_report` is still the model's.
 
     def __str__(self) -> str:
         return self.report
