@@ -39,11 +39,11 @@ def _train(folder: Path) -> tuple[int, float, float]:
 
     step, seconds = Trainer.step, []
 
-    def timed(trainer: Trainer, batch: list[int]) -> float:
+    def timed(trainer: Trainer, batch: list[int]) -> dict[str, float]:
         started = time.perf_counter()
-        loss = step(trainer, batch)
+        losses = step(trainer, batch)
         seconds.append(time.perf_counter() - started)
-        return loss
+        return losses
 
     run = RecapRun(folder / "corpus", load_settings("cpu", _OVERRIDES), folder)
     with run.folder.locked():

@@ -15,6 +15,7 @@ from recap.core.settings.schema import (
     Precision,
     Section,
     Share,
+    Tracker,
     TrainingSettings,
 )
 
@@ -134,6 +135,7 @@ class HcllmSettings(Section):
     limit: PositiveInt | None = None
     protocol: str = "full"
     labeller: str = "rules"
+    log_with: Tracker | None = None
     encoder: EncoderSettings = EncoderSettings(name="microsoft/swin-base-patch4-window7-224")
     lora: LoraSettings = LoraSettings()
     projection: ProjectionSettings = ProjectionSettings()

@@ -26,6 +26,7 @@ from recap.core.studies.observations import FINDINGS
 Share = Annotated[float, Field(ge=0, lt=1)]
 CleanerName = Literal["clinical", "mimic", "iu"]
 Precision = Literal["fp32", "fast"]
+Tracker = Literal["tensorboard", "aim", "clearml", "comet_ml", "dvclive", "mlflow", "swanlab", "trackio", "wandb"]
 Augmentation = Literal["none", "shift", "paper"]
 
 SCRATCH = "scratch"
@@ -299,6 +300,8 @@ class Settings(Section):
     """How the test drafts are scored."""
     labeller: str = "rules"
     """What labels them."""
+    log_with: Tracker | None = None
+    """Send training curves to `tensorboard`, or another tracker of Accelerate's."""
     graph: GraphSettings = GraphSettings()
     encoder: EncoderSettings = EncoderSettings()
     stage1: Stage1Settings = Stage1Settings()

@@ -22,8 +22,8 @@ _WEIGHTS_FILES = {"recap": "stage2/network.safetensors", "hcllm": "trained.safet
 # By kind, each setting that is younger than the first release, with the value that gives the behaviour before it came.
 # Stored models, runs and step records that lack the setting get that value, whatever its default is.
 EARLIER_BEHAVIOUR: dict[str, dict[str, Any]] = {
-    "recap": {"stage1.folds": 1, "stage1.chance_test": False, "generation.operating_point": "f1"},
-    "hcllm": {"generation.ban_false_priors": False},
+    "recap": {"stage1.folds": 1, "stage1.chance_test": False, "generation.operating_point": "f1", "log_with": None},
+    "hcllm": {"generation.ban_false_priors": False, "log_with": None},
 }
 
 

@@ -18,6 +18,7 @@ from recap.core.errors import RecapError
 from recap.core.processes import process_count, process_index, wait_for_everyone
 from recap.core.settings.schema import Precision, TrainingSettings
 from recap.core.training.checkpoints import Checkpoints, TrainingState
+from recap.core.training.curves import open_curves
 from recap.core.training.devices import autocast, default_device
 from recap.core.training.schedule import epoch_batches, learning_rate_factor
 from recap.core.training.task import Task
@@ -39,7 +40,7 @@ class Trainer:
         )
         self.parallel_task = self.accelerator.prepare_model(task)
         self.optimizer = _optimizer(task, settings)
-        self.checkpoints = Checkpoints(folder, task, self.optimizer)
+        self.folder, self.checkpoints = folder, Checkpoints(folder, task, self.optimizer)
         self.lengths = task.lengths()
         self.steps_per_epoch = math.ceil(len(self.lengths) / settings.batch_size)
         self.total_steps = settings.max_steps or settings.epochs * self.steps_per_epoch
@@ -53,18 +54,25 @@ class Trainer:
         wait_for_everyone()
         self.task.train()  # A part that was left in eval mode would keep the weights that it packed for inference.
         state, last_saved = self.state, time.monotonic()
-        with progress(self.task.name, self.total_steps, done=state.step) as advance:
+        with (
+            progress(self.task.name, self.total_steps, done=state.step) as advance,
+            open_curves(self.folder, steps_done=state.step) as log,
+        ):
             while state.step < self.total_steps:
                 epoch, done = divmod(state.step, self.steps_per_epoch)
                 batches = epoch_batches(
                     self.lengths, batch_size=self.settings.batch_size, buckets=self.buckets, seed=self.seed, epoch=epoch
                 )
                 for batch in batches[done:][: self.total_steps - state.step]:
-                    loss = self.step(batch)
+                    losses = self.step(batch)
+                    loss = sum(losses.values())
                     advance(status=f"epoch {epoch + 1}, loss {loss:.3f}")
+                    rate = max(group["lr"] for group in self.optimizer.param_groups)
+                    log(state.step, "train", {**losses, "loss": loss, "learning_rate": rate})
                     epoch_ended = state.step % self.steps_per_epoch == 0 or state.step == self.total_steps
                     if epoch_ended:
                         self._end_epoch(epoch)
+                        log(state.step, "val", state.history[-1].get("val", {}))
                     if epoch_ended or time.monotonic() - last_saved >= self.settings.checkpoint_seconds:
                         self.checkpoints.save(state)
                         last_saved = time.monotonic()
@@ -74,7 +82,7 @@ class Trainer:
         self.task.eval()
         return state
 
-    def step(self, batch: list[int]) -> float:
+    def step(self, batch: list[int]) -> dict[str, float]:
         state, settings = self.state, self.settings
         torch.manual_seed(int(np.random.default_rng([self.seed, 1, state.step, process_index()]).integers(2**62)))
         if not self.task.training:
@@ -82,8 +90,7 @@ class Trainer:
         losses = self._backward(batch)
         parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         norm = self.accelerator.clip_grad_norm_(parameters, MAX_GRAD_NORM)
-        loss = sum(losses.values())
-        if not math.isfinite(loss + float(norm)):
+        if not math.isfinite(sum(losses.values()) + float(norm)):
             raise RecapError(
                 f"{self.task.name}: the loss or its gradient is not finite at step {state.step + 1:,}. "
                 "Any earlier checkpoint is intact. Lower the learning rate, or set precision=fp32."
@@ -96,7 +103,7 @@ class Trainer:
         state.step += 1
         for name, value in losses.items():
             state.epoch_losses[name] = state.epoch_losses.get(name, 0.0) + value
-        return loss
+        return losses
 
     def _backward(self, batch: list[int]) -> dict[str, float]:
         """Leave the whole batch's gradient in every process, and return its losses."""

@@ -24,7 +24,7 @@ CONTROLS = ("constant", "nearest", "prior", "shuffled", "oracle", "reference")
 RECAP_CONTROLS = ("nearest", "oracle")  # Stage 1 defines them.
 TRAININGS = ("stage1", "stage2", "hcllm")  # The steps that train.
 # These may change between two attempts at one training, as after running out of memory.
-HARMLESS_SETTINGS = ("checkpoint_seconds", "micro_batch_size")
+HARMLESS_SETTINGS = ("checkpoint_seconds", "micro_batch_size", "log_with")
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,7 @@ class RunFolder:
         self.graph = path / "graph.json"
         self.stage1 = path / "stage1"
         self.model = path / "model"
+        self.curves = path / "curves"
         self.test = path / "test"
         self.scores = ScoreFolder(self.test)
         self.predictions, self.metrics = self.scores.predictions, self.scores.metrics

@@ -15,7 +15,7 @@ from recap.core.outputs import Output
 from recap.core.settings.loading import as_flat, load_settings, parse_overrides, updated
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.store import split_counts
-from recap.experiments.runs.folder import FORMAT_VERSION, RunFolder, StepRecord
+from recap.experiments.runs.folder import FORMAT_VERSION, HARMLESS_SETTINGS, RunFolder, StepRecord
 from recap.experiments.runs.migration import is_legacy
 from recap.experiments.runs.recap_run import RecapRun
 from recap.experiments.runs.reproduce_inputs import ReproductionInputs, check_inputs, ensure_corpus
@@ -35,7 +35,7 @@ _COLUMNS = {
     "ce_macro_f1": "F1",
 }
 # These change no result, or are judged elsewhere.
-_NOT_DEVIATIONS = ("labeller", "precision", "micro_batch_size", "checkpoint_seconds", "generation.batch_size")
+_NOT_DEVIATIONS = ("labeller", "precision", "generation.batch_size", *HARMLESS_SETTINGS)
 
 
 @dataclass(frozen=True, kw_only=True)

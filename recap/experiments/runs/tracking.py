@@ -30,6 +30,7 @@ from recap.core.processes import on_main_process
 from recap.core.settings.loading import KindSettings, as_flat
 from recap.core.settings.stored import EARLIER_BEHAVIOUR, weights_file
 from recap.core.studies.store import cache_folder, load_corpus
+from recap.core.training.curves import CurveDestination, require_tracker, sending_curves
 from recap.experiments.runs import environment, migration
 from recap.experiments.runs.digests import CorpusDigests
 from recap.experiments.runs.folder import (
@@ -75,6 +76,8 @@ class StepTracker(Generic[KindSettings]):
                 raise RecapError(f"{corpus_path} has no {split} studies. Training needs both train and val.")
         self._require_own_kind()
         find_protocol(settings.protocol, self.corpus)  # A misspelling should not wait for the end of training.
+        if settings.log_with:
+            require_tracker(settings.log_with)
         self.labeller = load_labeller(settings.labeller)
         self.digests = CorpusDigests(self.corpus, self.cache)
 
@@ -255,7 +258,9 @@ class StepTracker(Generic[KindSettings]):
                 note(f"{title} runs again: {changes}.")
         self.folder.write_record(step, StepRecord(inputs))
         on_main_process(lambda: self._write_manifest(training=step in TRAININGS))
-        results = {**work(), "seconds": round(time.monotonic() - started, 1)}
+        tracker, checkpoints = self.settings.log_with, self.folder.checkpoints(step).parent
+        with sending_curves(CurveDestination(tracker, self.folder.curves, checkpoints) if tracker else None):
+            results = {**work(), "seconds": round(time.monotonic() - started, 1)}
         self.folder.write_record(step, StepRecord(inputs, True, results))
         self.folder.discard_checkpoints(step)
 

@@ -30,7 +30,7 @@ def test_a_run_leaves_a_model_predictions_and_signed_metrics(tiny_run):
     assert "phantom-v1" in metrics["signature"] and "Pleural Effusion" in metrics["signature"]
     assert metrics["stage1"]["per_finding"].keys() == metrics["per_finding"].keys()
     assert {path.suffix for path in contents(tiny_run / "model")} == {".json", ".safetensors", ".md"}
-    assert not (tiny_run / "checkpoints").exists()
+    assert not (tiny_run / "checkpoints").exists() and not (tiny_run / "curves").exists()
     history = RunFolder(tiny_run).record("stage2").results["history"]
     assert history[-1]["train"]["nll"] < 0.8 * history[0]["train"]["nll"]
 
