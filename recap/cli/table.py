@@ -31,7 +31,7 @@ def table(
     from recap.core.outputs import Output
     from recap.experiments.tables.comparing import compare
     from recap.experiments.tables.formats import render
-    from recap.experiments.tables.layouts import main_table, paired_table
+    from recap.experiments.tables.layouts import details_table, main_table, paired_table
     from recap.experiments.tables.table import ResultsTable
 
     subject = f"table of {sorted({str(run.resolve()) for run in runs})}"
@@ -39,7 +39,7 @@ def table(
     if output is not None:
         output.check()
     results = compare(runs, against=against)
-    shown = (main_table(results, ablations=True), paired_table(results))
+    shown = (main_table(results, ablations=True), details_table(results), paired_table(results))
     text = render([each for each in shown if isinstance(each, ResultsTable)], form.value)
     if output is None:
         print(text, end="")

@@ -69,7 +69,7 @@ class Display:
 
     title: str = ""  # Of its line in the terminal.
     column: str = ""  # Its heading in tables. With one, results.json holds its interval and paired test.
-    tables: tuple[str, ...] = ()  # Of "main", "paired" and "unmeasured". The papers' other tables are fixed.
+    tables: tuple[str, ...] = ()  # Of "main", "paired", "unmeasured" and "details". The others are fixed.
     undefined: str = ""  # Why it can be not available.
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from recap.core.studies.observations import FINDINGS, NEGATIVE, POSITIVE, UNCERTAIN, Labels
 from recap.metrics.protocols import UNKNOWN_MARK, Uncertain
+from recap.reports.details import read_details
 from recap.reports.labellers.comparisons import read_progressions
 from recap.reports.labellers.language import is_english
 from recap.reports.labellers.rules import mentions
@@ -49,6 +50,30 @@ def attribute_counts(draft: str, reference: str) -> list[int]:
         stated = [finding for finding in shared if expected[finding][kind]]
         counts += [sum(drafted[finding][kind] == expected[finding][kind] for finding in stated), len(stated)]
     return counts
+
+
+def coverage_counts(draft: str, reference: str) -> list[int]:
+    """Of the sides that `attribute_counts` asks for, those to which the draft gives any answer; then of severities."""
+    drafted, expected = read_attributes(draft), read_attributes(reference)
+    shared = drafted.keys() & expected.keys()
+    return [sum(bool(drafted[each][kind] and expected[each][kind]) for each in shared) for kind in range(2)]
+
+
+def nature_counts(draft: str, reference: str) -> list[int]:
+    """Of the shared findings to which the reference gives a nature: where the draft agrees, gives any, and all."""
+    drafted, expected = read_details(draft), read_details(reference)
+    asked = [key for finding in read_attributes(draft) if (key := (finding, "nature")) in expected]
+    return [sum(drafted.get(key) == expected[key] for key in asked), sum(key in drafted for key in asked), len(asked)]
+
+
+def detail_counts(draft: str, reference: str) -> list[int]:
+    """The draft's details: those that the reference confirms, those that it contradicts, and all.
+
+    It contradicts one by giving the finding only other details of that kind. "Bilateral" is two details.
+    """
+    drafted, expected = read_details(draft), read_details(reference)
+    verdicts = [value in expected[key] for key in drafted.keys() & expected.keys() for value in drafted[key]]
+    return [verdicts.count(True), verdicts.count(False), sum(map(len, drafted.values()))]
 
 
 def read_attributes(report: str) -> dict[str, tuple[set[str], set[str]]]:

@@ -8,17 +8,19 @@ were saved before a metric was added give it as not available.
 
 import numpy as np
 
+from recap.core.studies.observations import NO_FINDING
 from recap.metrics import clinical
 from recap.metrics.base import Arrays, Display, Metric, Samples, ScoringInput, per_study
 from recap.metrics.nlg import cider, meteor, text
-from recap.metrics.ratios import RATES, rates
+from recap.metrics.ratios import RATES, rates, share
 from recap.reports.labellers.comparisons import makes_comparison
 
 # Those of the CheXpert competition, which many papers report alone.
 FIVE_FINDINGS = ("Cardiomegaly", "Edema", "Consolidation", "Atelectasis", "Pleural Effusion")
 AVERAGES = ("macro", "micro", "example")
 
-_MAIN, _PAIRED, _UNMEASURED = ("main",), ("paired",), ("unmeasured",)
+_MAIN, _PAIRED, _UNMEASURED, _DETAILS = ("main",), ("paired",), ("unmeasured",), ("details",)
+_NONE_GIVEN = "no shared findings that the reference gives a {}"
 
 
 class Bleu(Metric):
@@ -74,11 +76,18 @@ class Cider(Metric):
         return {"cider": samples.mean(samples.arrays["cider"])[:, 0]}
 
 
+def _unread(studies: ScoringInput) -> np.ndarray:
+    """[studies, 2]: whether the labeller cannot read the draft; whether the reference has no labels for that reason."""
+    texts = zip(studies.raw_hypotheses, studies.raw_references, studies.reference_labels, strict=True)
+    return np.array(
+        [[not draft, not reference and labels == clinical.UNLABELLED] for draft, reference, labels in texts], int
+    )
+
+
 class ClinicalEfficacy(Metric):
     """Precision, recall and F1 of the findings (CE), over all of them (`ce`) and over CheXpert's five (`ce5`)."""
 
     # `drafted`, `expected` and `ceiling` have a column for each of the corpus's findings, which `Statistics` checks.
-    # `unread`: whether the labeller cannot read the draft; whether the reference has no labels for that reason.
     widths = {"unread": 2}
     scores = {f"{ce}_{average}_{rate}": Display() for ce in ("ce", "ce5") for average in AVERAGES for rate in RATES} | {
         "ce_macro_precision": Display(column="P", tables=_MAIN),
@@ -91,10 +100,7 @@ class ClinicalEfficacy(Metric):
     }
 
     def extract(self, studies: ScoringInput) -> Arrays:
-        texts = zip(studies.raw_hypotheses, studies.raw_references, studies.reference_labels, strict=True)
-        unread = np.array(
-            [[not draft, not reference and labels == clinical.UNLABELLED] for draft, reference, labels in texts], int
-        )
+        unread = _unread(studies)
         sides = {
             "drafted": studies.hypothesis_labels,
             "expected": studies.reference_labels,
@@ -149,11 +155,9 @@ class AttributeAccuracy(Metric):
 
     widths = {"attributes": 4, "direction": 2}
     scores = {
-        "side_accuracy": Display(
-            "Side", "Side", _PAIRED + _UNMEASURED, "no shared findings that the reference gives a side"
-        ),
+        "side_accuracy": Display("Side", "Side", _PAIRED + _UNMEASURED + _DETAILS, _NONE_GIVEN.format("side")),
         "severity_accuracy": Display(
-            "Severity", "Severity", _PAIRED + _UNMEASURED, "no shared findings that the reference gives a severity"
+            "Severity", "Severity", _PAIRED + _UNMEASURED + _DETAILS, _NONE_GIVEN.format("severity")
         ),
         "direction_accuracy": Display(
             "Direction of change",
@@ -175,6 +179,80 @@ class AttributeAccuracy(Metric):
             "severity_accuracy": samples.accuracy(samples.arrays["attributes"][:, 2:]),
             "direction_accuracy": samples.accuracy(samples.arrays["direction"] * samples.follow_ups),
         }
+
+
+class Details(Metric):
+    """How many details the drafts state, and how many of them are wrong: a draft can be right by saying little."""
+
+    widths = {"attributes": 4, "coverage": 2, "nature": 3, "details": 3}
+    scores = {
+        "nature_accuracy": Display("Nature", "Nature", _DETAILS, _NONE_GIVEN.format("nature")),
+        **{
+            f"{kind}_coverage": Display(
+                f"{kind.title()} stated", f"{kind.title()} stated", _DETAILS, _NONE_GIVEN.format(kind)
+            )
+            for kind in ("side", "severity", "nature")
+        },
+        "details_stated": Display("Details in a draft", "Details", _PAIRED + _UNMEASURED + _DETAILS, "no drafts"),
+        "detail_contradiction_rate": Display(
+            "  contradicted",
+            "Contradicted",
+            _PAIRED + _UNMEASURED + _DETAILS,
+            "no finding has a detail of one kind in both reports",
+        ),
+        "detail_unconfirmed_rate": Display("  unconfirmed", "Unconfirmed", _DETAILS, "no draft states a detail"),
+    }
+
+    def extract(self, studies: ScoringInput) -> Arrays:
+        """`attributes` is AttributeAccuracy's."""
+        measures = {
+            "coverage": clinical.coverage_counts,
+            "nature": clinical.nature_counts,
+            "details": clinical.detail_counts,
+        }
+        return {
+            name: per_study(each, studies.raw_hypotheses, studies.raw_references) for name, each in measures.items()
+        }
+
+    def compute(self, samples: Samples) -> Arrays:
+        _, sides, _, severities = samples.total(samples.arrays["attributes"]).T
+        stated_sides, stated_severities = samples.total(samples.arrays["coverage"]).T
+        right_natures, stated_natures, natures = samples.total(samples.arrays["nature"]).T
+        confirmed, contradicted, stated = samples.total(samples.arrays["details"]).T
+        ratios = {
+            "nature_accuracy": (right_natures, natures),
+            "side_coverage": (stated_sides, sides),
+            "severity_coverage": (stated_severities, severities),
+            "nature_coverage": (stated_natures, natures),
+            "details_stated": (stated, samples.weights.sum(axis=1)),
+            "detail_contradiction_rate": (contradicted, confirmed + contradicted),
+            "detail_unconfirmed_rate": (stated - confirmed, stated),
+        }
+        return {key: share(part, whole, of_nothing=np.nan) for key, (part, whole) in ratios.items()}
+
+
+class Hedging(Metric):
+    """The precision of the findings that drafts affirm, and of those that they call uncertain."""
+
+    widths = {"plain": 2, "hedged": 2}
+    scores = {
+        "plain_precision": Display("Precision when plain", "Plain P", _DETAILS, "no draft affirms a finding"),
+        "hedged_precision": Display("Precision when hedged", "Hedged P", _DETAILS, "no draft hedges a finding"),
+    }
+
+    def extract(self, studies: ScoringInput) -> Arrays:
+        findings = [finding for finding in studies.findings if finding != NO_FINDING]
+        plain = clinical.positives(studies.hypothesis_labels, findings, "negative")
+        hedged = clinical.positives(studies.hypothesis_labels, findings, "positive") - plain
+        expected = clinical.positives(studies.reference_labels, findings, studies.uncertain)
+        labelled = 1 - _unread(studies)[:, 1:]
+        return {
+            name: np.column_stack([(stated * expected).sum(axis=1), stated.sum(axis=1)]) * labelled
+            for name, stated in (("plain", plain), ("hedged", hedged))
+        }
+
+    def compute(self, samples: Samples) -> Arrays:
+        return {f"{name}_precision": samples.accuracy(samples.arrays[name]) for name in self.widths}
 
 
 class FalsePriors(Metric):
@@ -213,6 +291,8 @@ METRICS: list[Metric] = [
     ClinicalEfficacy(),
     TemporalEntityMatching(),
     AttributeAccuracy(),
+    Details(),
+    Hedging(),
     FalsePriors(),
     Repetition(),
 ]

@@ -64,7 +64,7 @@ class Statistics:
         """With each study counted once. None means undefined."""
         return {key: defined(values[0]) for key, values in self.weighted_scores(np.ones((1, len(self)))).items()}
 
-    def counts(self) -> dict[str, int]:
+    def counts(self) -> dict[str, int | None]:
         """What the scores rest on. Counts are not resampled: a resample repeats drafts by its nature."""
         arrays = self.arrays
         first_visits, follow_ups = arrays["visit"].T
@@ -79,6 +79,7 @@ class Statistics:
             "follow_ups": int(follow_ups.sum()),
             "side_support": int(arrays["attributes"][:, 1].sum()),
             "severity_support": int(arrays["attributes"][:, 3].sum()),
+            "nature_support": int(arrays["nature"][:, 2].sum()) if "nature" in arrays else None,
             "direction_support": int(arrays["direction"][:, 1] @ follow_ups),
         }
 

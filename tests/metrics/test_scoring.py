@@ -77,6 +77,34 @@ def test_attributes_worked_on_paper():
     )
     assert (found["side_accuracy"], found["side_support"]) == (2 / 4, 4)
     assert (found["severity_accuracy"], found["severity_support"]) == (pytest.approx(1 / 3), 3)
+    assert (found["side_coverage"], found["severity_coverage"]) == pytest.approx((3 / 4, 2 / 3))
+
+
+def test_details_worked_on_paper():
+    found = figures(
+        ("A 3 cm metastatic left lung mass.", "A 30 mm malignant left lung mass."),  # Two right, one contradicted.
+        ("Small bilateral pleural effusions.", "Left pleural effusion."),  # One right, one contradicted, one unchecked.
+        ("Right pneumothorax. A rib fracture.", "An old rib fracture."),  # One unchecked, and a nature left out.
+        ("A calcified nodule.", "A calcified nodule."),  # One right.
+        ("No large effusion.", "An acute rib fracture."),
+    )
+    assert found["details_stated"] == 8 / 5
+    assert (found["detail_contradiction_rate"], found["detail_unconfirmed_rate"]) == pytest.approx((2 / 6, 4 / 8))
+    assert [found[f"nature_{key}"] for key in ("accuracy", "coverage", "support")] == pytest.approx([1 / 3, 2 / 3, 3])
+    silent = figures(("Pleural effusion.", "Left pleural effusion."))
+    assert [silent[key] for key in ("details_stated", "side_coverage", "detail_contradiction_rate")] == [0, 0, None]
+
+
+def test_plain_and_hedged_precision_worked_on_paper():
+    rows = (
+        ("Edema. Cardiomegaly. Possible pneumothorax.", "Edema. Possible pneumothorax."),
+        ("Atelectasis. Possible pneumonia. Possible edema.", "Atelectasis."),
+        ("The lungs are clear.", "The lungs are clear."),  # No Finding is no statement.
+        ("Edema.", "Kein Nachweis einer Stauung, die Lunge ist frei und das Herz ist nicht vergrößert."),
+    )
+    found = figures(*rows)
+    assert (found["plain_precision"], found["hedged_precision"]) == pytest.approx((2 / 3, 1 / 3))
+    assert figures(*rows, uncertain="negative")["hedged_precision"] == 0
 
 
 def test_direction_and_false_priors_worked_on_paper():

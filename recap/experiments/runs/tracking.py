@@ -19,6 +19,7 @@ from recap.core.extensions import is_extension, source_digest
 from recap.core.files import (
     content_digests,
     damage_reported,
+    digest,
     digest_file,
     files_under,
     read_versioned,
@@ -44,6 +45,7 @@ from recap.experiments.runs.folder import (
 )
 from recap.metrics.nlg.meteor import stop_meteor
 from recap.metrics.protocols import find_protocol
+from recap.metrics.registry import displays
 from recap.metrics.scoring import SCORER_VERSION
 from recap.reports.labellers import load_labeller
 
@@ -157,6 +159,7 @@ class StepTracker(Generic[KindSettings]):
             "Java": bool(shutil.which("java") or (earlier and earlier.inputs.get("Java"))),
             "labeller version": self.labeller.name,
             "scorer version": SCORER_VERSION,
+            "the list of metrics": digest(list(displays())),
             "predictions": digest_file(folder.predictions),
             "corpus": self.corpus.content_hash,
             "the corpus's provenance": self.digests.provenance(),

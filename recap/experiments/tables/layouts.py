@@ -22,6 +22,10 @@ _INPUTS = {True: "Longitudinal", False: "Single", None: None}
 _HCLLM_TITLES = {"inputs": "Inputs", "constraints": "Constraints", "history": "Testing without history"}
 _HCLLM_COLUMNS = columns.headings(*columns.NLG, *columns.PER_EXAMPLE)
 _NO_FOLLOW_UPS = "the test split has no follow-ups"
+_DETAILS = (
+    "Details counts a draft's sides, sizes, numbers, natures, device names and onsets. Contradicted is the share that "
+    "differ, where the reference gives the finding a detail of that kind."
+)
 _ABLATIONS = "w/o OP: the image alone. w/o Obs: no observations or graph. w/o Pro: no prior study. w/o PrR: no graph."
 
 
@@ -129,7 +133,23 @@ def _unmeasured(results: Results, name: str, subsets: Sequence[Subset]) -> Resul
         "Side, severity and direction are accuracies on findings that both reports mention; the last columns count "
         "those cases. False priors and repetition are shares of drafts, and lower is better."
     )
-    return _scores(results, name, title, columns.shown_in("unmeasured") | columns.COUNTS, note, subsets=subsets)
+    keys = columns.shown_in("unmeasured") | columns.COUNTS
+    return _scores(results, name, title, keys, note, _DETAILS * _has_details(results), subsets=subsets)
+
+
+def _has_details(results: Results) -> bool:
+    return any("details_stated" in row.figures.get("all", {}) for row in results.rows)
+
+
+def details_table(results: Results) -> ResultsTable | LeftOut:
+    title = "Details and hedges"
+    if not _has_details(results):
+        return LeftOut("details", title, "an earlier release made these scores")
+    note = (
+        "Side, severity and nature are the share right, or stated at all, of the shared findings to which the "
+        "reference gives one. Unconfirmed details are all that the reference lacks. P is the precision of findings."
+    )
+    return _scores(results, "details", title, columns.shown_in("details"), note, _DETAILS)
 
 
 def _counts(
@@ -186,7 +206,7 @@ def _hcllm_tables(results: Results) -> list[ResultsTable | LeftOut]:
         shown = [*(each.settings for each in variants_of(full) if name in each.tables), full]
         names = [plan_of(settings).row_name for settings in shown]
         tables.append(_variants(results, name, f"{title}, after HC-LLM's Table {number}", names))
-    tables += [_unmeasured(results, "unmeasured", ("all",)), paired_table(results)]
+    tables += [_unmeasured(results, "unmeasured", ("all",)), details_table(results), paired_table(results)]
     return [*tables, paired_table(results, "paired-by-visit", _VISITS)]
 
 
@@ -223,6 +243,7 @@ def _recap_tables(results: Results) -> list[ResultsTable | LeftOut]:
         (_hcllm(results), no_follow_ups),
         (_unmeasured(results, "unmeasured", ("all",)), None),
         (_unmeasured(results, "unmeasured-by-visit", _VISITS), None),
+        (details_table(results), None),
         (paired_table(results), None),
         (paired_table(results, "paired-by-visit", _VISITS), None),
     ]

@@ -28,9 +28,9 @@ def metrics(run):
 
 
 def test_every_table_is_written_and_ablations_borrow_stage1(benchmark, phantom_corpus):
-    names = [*(f"table{number}" for number in (1, 3, 4, 5, 6, 7, 9, 10, 11)), "hcllm", "unmeasured", "paired"]
+    names = [*(f"table{number}" for number in (1, 3, 4, 5, 6, 7, 9, 10, 11)), "hcllm", "unmeasured", "details"]
     written = {path.name for path in (benchmark / "tables").iterdir()}
-    assert {f"{name}.{suffix}" for name in names for suffix in ("md", "tex", "csv")} <= written
+    assert {f"{name}.{suffix}" for name in (*names, "paired") for suffix in ("md", "tex", "csv")} <= written
     assert {"training.png", "findings.png", "ablations.png", "tables.tex"} <= written
     assert contents(benchmark / "variants" / "no_prr-seed0" / "stage1") == contents(benchmark / "stage1")
     assert not list(benchmark.glob("variants/*/controls"))
