@@ -10,6 +10,7 @@ _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _ROUNDED_NUMBER = re.compile(r"\d(?:[.,]\d+)?E\+\d+", re.IGNORECASE)
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_FORMULA = re.compile(r"[=@]|[+-](?![\d.,]*(?:[eE][+-]?\d+)?$)")  # A signed number is harmless.
 _FULL_WIDTH_DIGITS = {0xFF10 + digit: str(digit) for digit in range(10)}
 _BLANKS = frozenset({"", "nan", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n"})
 _SPLITS = {
@@ -71,3 +72,8 @@ def json_id(value: object) -> str:
     """An id that JSON holds as text or as a number; empty for anything else."""
     is_number = isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value)
     return clean_id(str(value)) if is_number or isinstance(value, str) else ""
+
+
+def escape_formula(cell: str) -> str:
+    """A spreadsheet would run a formula, unless an apostrophe stands before it."""
+    return f"'{cell}" if _FORMULA.match(cell) else cell

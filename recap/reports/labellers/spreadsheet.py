@@ -11,7 +11,7 @@ from recap.core.errors import RecapError, some_of
 from recap.core.outputs import Output
 from recap.core.studies.observations import FINDINGS
 from recap.core.studies.study import MAX_REPORT_CHARACTERS
-from recap.core.tabular.cells import name_key
+from recap.core.tabular.cells import escape_formula, name_key
 from recap.core.tabular.reading import read_table
 from recap.reports.labellers import Labeller, label_distinct
 from recap.reports.labellers.language import is_english
@@ -19,7 +19,6 @@ from recap.reports.labellers.language import is_english
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".tsv", ".gz", ".json", ".parquet")
 _WORD = re.compile(r"[^\W_]")
 _NO_TEXT = frozenset({"nan", "na", "none", "null"})  # How programs spell an empty cell, by `name_key`.
-_FORMULA = re.compile(r"[=@]|[+-](?![\d.,]*(?:[eE][+-]?\d+)?$)")  # A signed number is harmless.
 
 
 def add_labels(
@@ -46,9 +45,9 @@ def add_labels(
     with output.file() as scratch, scratch.open("w", encoding="utf-8", newline="") as stream:
         labels = label_distinct(labeller, reports - unreadable)
         writer = csv.writer(stream, lineterminator="\n")
-        writer.writerow([*map(_escape_formula, headers), *FINDINGS])
+        writer.writerow([*map(escape_formula, headers), *FINDINGS])
         for row in table.rows:
-            writer.writerow([*map(_escape_formula, row.cells), *labels.get(row[text_column], [None] * len(FINDINGS))])
+            writer.writerow([*map(escape_formula, row.cells), *labels.get(row[text_column], [None] * len(FINDINGS))])
     return len(table.rows), len(foreign)
 
 
@@ -66,8 +65,3 @@ def _rename_clashing(headers: Sequence[str]) -> list[str]:
     if clashing:
         warn(f"The table already has {some_of(clashing, 3)}. Such columns are kept, with{suffix} after their names.")
     return [header + suffix if header in clashing else header for header in headers]
-
-
-def _escape_formula(cell: str) -> str:
-    """A spreadsheet would run a formula, unless an apostrophe stands before it."""
-    return f"'{cell}" if _FORMULA.match(cell) else cell
