@@ -62,7 +62,7 @@ def coverage_counts(draft: str, reference: str) -> list[int]:
 def nature_counts(draft: str, reference: str) -> list[int]:
     """Of the shared findings to which the reference gives a nature: where the draft agrees, gives any, and all."""
     drafted, expected = read_details(draft), read_details(reference)
-    asked = [key for finding in read_attributes(draft) if (key := (finding, "nature")) in expected]
+    asked = [(finding, kind) for finding, kind in expected if kind == "nature" and finding in read_attributes(draft)]
     return [sum(drafted.get(key) == expected[key] for key in asked), sum(key in drafted for key in asked), len(asked)]
 
 
