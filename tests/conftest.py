@@ -45,6 +45,16 @@ def run_recap(*arguments):
     app(list(map(str, arguments)), standalone_mode=False)
 
 
+def run_recap_twice_at_once(*arguments):
+    """As two processes, under torchrun. Returns what they print."""
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
+    loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+    command = [*launcher, *loopback, "-m", "recap", *map(str, arguments)]
+    both = subprocess.run(command, capture_output=True, text=True, timeout=300)
+    assert both.returncode == 0, both.stderr
+    return both.stdout
+
+
 @pytest.fixture(scope="session")
 def parity_corpus(shared, tmp_path_factory):
     source, folder = shared / "parity", tmp_path_factory.mktemp("parity_corpus")

@@ -21,6 +21,7 @@ from recap.cli.table import table, tables
 from recap.cli.train import demo, run, settings, stage1, stage2
 from recap.core.console import run_command
 from recap.core.errors import RecapError
+from recap.core.memory import keep_freed_memory
 from recap.core.processes import process_count
 
 app = typer.Typer(
@@ -30,7 +31,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-_SHARED_AMONG_PROCESSES = ("stage1", "stage2", "run", "generate")
+_SHARED_AMONG_PROCESSES = ("stage1", "stage2", "run", "reproduce", "generate")
 
 
 def _print_version(asked: bool) -> None:
@@ -76,6 +77,7 @@ app.command()(settings)
 
 
 def main() -> None:
+    keep_freed_memory()
     mask = os.umask(0o077)  # Also what libraries write for us, such as locks and plots, is for its owner alone.
     try:
         run_command(lambda: app(prog_name="recap"))

@@ -85,8 +85,13 @@ def on_main_process(work: Callable[[], Result]) -> Result:
     return gather([work()] if is_main_process() else [])[0]
 
 
+def own_share(items: Sequence[Item]) -> Sequence[Item]:
+    """This process's part, when they are dealt out in turn."""
+    return items[process_index() :: process_count()]
+
+
 def map_batches(work: Callable[[Sequence[Item]], Result], items: Sequence[Item], size: int) -> list[Result]:
     """`work` on each batch, by exactly one process. The batches are those that one process would form."""
-    starts = range(0, len(items), size)[process_index() :: process_count()]
+    starts = own_share(range(0, len(items), size))
     results = gather([(start, work(items[start : start + size])) for start in starts])
     return [result for _, result in sorted(results, key=lambda pair: pair[0])]

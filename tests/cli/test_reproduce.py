@@ -6,6 +6,7 @@ import pytest
 from recap.core.studies.store import load_corpus
 from recap.experiments.runs.reproduce import validation_perplexity
 from recap.models.importing.original import import_original
+from tests.conftest import run_recap_twice_at_once
 from tests.invented.chexbert import write_checkpoint
 from tests.invented.mimic import write_download
 
@@ -99,13 +100,15 @@ def test_a_checkpoint_is_imported_and_scored(cli, command, shared, tmp_path):
     assert "Drafting: already done" in cli(*arguments).err
 
 
-def test_the_abn_preset_reads_mimic_abn(cli, command, download, tmp_path):
+def test_the_abn_preset_reads_mimic_abn_and_two_processes_share_the_run(command, download, tmp_path):
     settings = [f"--set={key}={value}" for key, value in {**SMALL, "encoder.name": "scratch"}.items()]
     sources = [download.write_abn(), *command[2:], "--radgraph", download.write_radgraph()]
-    outcome = cli("reproduce", *sources, "--preset", "paper-mimic-abn", "--out", tmp_path / "run", *settings)
-    assert outcome.status == 0, outcome.err
+    printed = run_recap_twice_at_once(
+        "reproduce", *sources, "--preset", "paper-mimic-abn", "--out", tmp_path / "run", *settings
+    )
     assert load_corpus(tmp_path / "run/corpus").provenance.format == "mimic-abn"
-    assert "RECAP (published)     0.321" in outcome.out
+    assert "RECAP (published)     0.321" in printed
+    assert (tmp_path / "run/test/reproduction.txt").read_text() == printed
 
 
 def test_a_shifted_vocabulary_raises_perplexity(shared, parity_corpus, tmp_path):

@@ -8,8 +8,9 @@ content and a checksum of the row. A row counts only if it matches its line. Bot
 import mmap
 import os
 import re
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -20,6 +21,7 @@ from xxhash import xxh3_64_hexdigest
 from recap.core.console import note, progress
 from recap.core.errors import RecapError
 from recap.core.files import atomic_file, content_digests, digest, make_folder, remove
+from recap.core.processes import is_main_process, map_batches, on_main_process, process_count, wait_for_everyone
 
 FORMAT_VERSION = 2
 _FOLDER = re.compile(r".+-v(?P<version>\d+)-[0-9a-f]{16}(?:-(?P<row_bytes>\d+))?")
@@ -122,10 +124,41 @@ def prune_caches(cache_folder: Path, keep_paths: Iterable[str | Path]) -> None:
                 store.keep_only(wanted)
 
 
+def _fill(
+    store: _Store, keys: Sequence[bytes], rows_of: Callable[[Sequence[bytes]], list[tuple[bytes, bytes]]], title: str
+) -> tuple[dict[bytes, int], int]:
+    """Compute the rows that the store lacks. Returns where each key's row lies, and how many rows there are."""
+
+    def survey() -> tuple[dict[bytes, int], int]:
+        lines = store.lines()
+        intact = store.intact_rows(lines, set(keys))
+        if damaged := {line[:_KEY_LENGTH] for line in lines}.intersection(keys) - intact.keys():
+            note(f"{store.rows} is damaged: computing {len(damaged):,} of its rows again.")
+        return intact, len(lines)
+
+    def computed() -> Iterator[tuple[bytes, bytes]]:
+        span = _BATCH_SIZE * process_count()
+        with progress(title, len(missing)) as advance:
+            for start in range(0, len(missing), span):
+                for batch in map_batches(rows_of, missing[start : start + span], _BATCH_SIZE):
+                    yield from batch
+                    advance(len(batch))
+
+    row_of, count = on_main_process(survey)
+    missing = [key for key in keys if key not in row_of]
+    if is_main_process():
+        store.append(computed())
+    else:
+        deque(computed(), maxlen=0)
+    wait_for_everyone()
+    return row_of | {key: position for position, key in enumerate(missing, count)}, count + len(missing)
+
+
 class ImageCache:
     """An on-disk cache of pixels or features, keyed by each image's content.
 
     `compute` gives a row of `shape` for each path. `recipe` holds all else that the rows depend on.
+    Several processes open a cache together: they share the computing, and the first writes what one alone would.
     """
 
     def __init__(
@@ -140,39 +173,33 @@ class ImageCache:
         compute: Callable[[Sequence[str]], np.ndarray],
     ) -> None:
         paths = list(paths)
-        key_of = dict(zip(paths, _keys(root, paths), strict=True))
+        key_of = dict(zip(paths, on_main_process(lambda: _keys(root, paths)), strict=True))
         path_of = {key: path for path, key in key_of.items()}
         if b"" in path_of:
             raise RecapError(
                 f"{path_of[b'']} is missing or cannot be read. Restore the image, or run `recap prepare` again."
             )
 
-        def computed(keys: Sequence[bytes]) -> Iterator[tuple[bytes, bytes]]:
-            with progress(f"Image {kind}", len(keys)) as advance:
-                for start in range(0, len(keys), _BATCH_SIZE):
-                    batch = keys[start : start + _BATCH_SIZE]
-                    rows = compute([path_of[key] for key in batch]).astype(dtype, copy=False)
-                    yield from zip(batch, (row.tobytes() for row in rows.reshape(len(batch), *shape)), strict=True)
-                    advance(len(batch))
-
-        _usable_stores(root)
         row_bytes = int(np.prod(shape)) * np.dtype(dtype).itemsize
         identity = digest([recipe, shape, np.dtype(dtype).str])
         store = _Store(root / f"{kind}-v{FORMAT_VERSION}-{identity}-{row_bytes}", row_bytes)
-        make_folder(store.folder)
+
+        def rows_of(keys: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
+            rows = compute([path_of[key] for key in keys]).astype(dtype, copy=False).reshape(len(keys), *shape)
+            return [(key, row.tobytes()) for key, row in zip(keys, rows, strict=True)]
+
         self._rows, self._mapping = np.empty((0, *shape), dtype), None
-        with store.lock:
-            lines = store.lines()
-            row_of = store.intact_rows(lines, set(path_of))
-            missing = [key for key in path_of if key not in row_of]
-            if damaged := {line[:_KEY_LENGTH] for line in lines}.intersection(missing):
-                note(f"{store.rows} is damaged: computing {len(damaged):,} of its rows again.")
-            store.append(computed(missing))
-            row_of.update({key: position for position, key in enumerate(missing, len(lines))})
-            if count := len(lines) + len(missing):
+        with ExitStack() as held:
+            if is_main_process():
+                _usable_stores(root)
+                make_folder(store.folder)
+                held.enter_context(store.lock)
+            row_of, count = _fill(store, list(path_of), rows_of, f"Image {kind}")
+            if count:
                 with store.rows.open("rb") as stored:
                     self._mapping = mmap.mmap(stored.fileno(), count * row_bytes, access=mmap.ACCESS_READ)
                 self._rows = np.frombuffer(self._mapping, dtype).reshape(count, *shape)
+            wait_for_everyone()  # No pruning may replace the file before all have mapped it.
         self._row_of = {path: row_of[key] for path, key in key_of.items()}
 
     def read(self, paths: Iterable[str]) -> np.ndarray:

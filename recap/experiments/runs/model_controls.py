@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from recap.core.console import progress
+from recap.core.processes import gather, map_batches, own_share, process_count
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from recap.core.training.devices import autocast, device_of
@@ -35,15 +36,17 @@ def nearest_reports(model: RecapModel, corpus: Corpus, studies: Sequence[Study],
             summary = images([study.image for study in batch]).summary
         return functional.normalize(summary.float(), dim=1)
 
-    queries = torch.cat([embeddings(studies[start : start + size]) for start in range(0, len(studies), size)])
+    queries = torch.cat(map_batches(lambda batch: embeddings(batch).cpu(), studies, size)).to(device_of(encoder))
     best, chosen = queries.new_full((len(studies),), -torch.inf), queries.new_zeros(len(studies), dtype=torch.long)
     with progress("Nearest images", len(training)) as advance:
-        for start in range(0, len(training), size):
+        for start in own_share(range(0, len(training), size)):
             batch = training[start : start + size]
             similarity, row = (queries @ embeddings(batch).T).max(dim=1)
             chosen, best = torch.where(similarity > best, start + row, chosen), torch.maximum(similarity, best)
-            advance(len(batch))
-    return [training[row].report for row in chosen.tolist()]
+            advance(len(batch) * process_count())
+    # Of equals the first, whichever process found it.
+    found = gather([list(zip((-best).tolist(), chosen.tolist(), strict=True))])
+    return [training[min(nearest)[1]].report for nearest in zip(*found, strict=True)]
 
 
 def shuffled_cases(corpus: Corpus, studies: Sequence[Study], seed: int) -> list[Case]:

@@ -12,6 +12,7 @@ from recap.core.console import note
 from recap.core.errors import RecapError
 from recap.core.files import write_versioned
 from recap.core.outputs import Output
+from recap.core.processes import on_main_process
 from recap.core.settings.loading import as_flat, load_settings, parse_overrides, updated
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.store import split_counts
@@ -75,13 +76,22 @@ def reproduce(
     settings = updated(load_settings(preset, overrides), {"labeller": inputs.labeller})
     folder = RunFolder(out)
     outputs = [Output(folder.test / f"reproduction.{kind}", "reproduction", overwrite) for kind in ("json", "txt")]
-    for output in outputs:
-        if is_legacy(folder.record("score")):
-            output.adopt()
-        output.check()
-    check_inputs(inputs, settings)
+
+    def check() -> None:
+        for output in outputs:
+            if is_legacy(folder.record("score")):
+                output.adopt()
+            output.check()
+        check_inputs(inputs, settings)
+
+    def write() -> None:
+        with outputs[0].file() as scratch:
+            write_versioned(scratch, asdict(result), version=FORMAT_VERSION)
+        outputs[1].write_text(text + "\n")
+
+    on_main_process(check)
     with folder.locked():
-        ensure_corpus(inputs, corpus, redo=redo, overwrite=overwrite)
+        on_main_process(lambda: ensure_corpus(inputs, corpus, redo=redo, overwrite=overwrite))
         if inputs.checkpoint is None:
             run, perplexity = RecapRun(corpus, settings, out, redo=redo, overwrite=overwrite), None
         else:
@@ -96,9 +106,7 @@ def reproduce(
             deviations=list(_deviations(inputs, run, metrics)),
         )
         text = f"{describe_run(metrics)}\n\n{result.as_text()}"
-        with outputs[0].file() as scratch:
-            write_versioned(scratch, asdict(result), version=FORMAT_VERSION)
-        outputs[1].write_text(text + "\n")
+        on_main_process(write)
     return text
 
 
@@ -118,7 +126,7 @@ class _ImportedRun(RecapRun):
         model = import_original(checkpoint, reports, overrides)
         self.settings = updated(model.settings, {"labeller": self.settings.labeller})
         folder.write_record("import", StepRecord({}))
-        save_model(model.save, self.trained_output(folder.model))
+        on_main_process(lambda: save_model(model.save, self.trained_output(folder.model)))
         folder.write_record("import", StepRecord({}, True))
         model.generator.to(default_device())
         perplexity = validation_perplexity(model, self.corpus)

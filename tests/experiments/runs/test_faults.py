@@ -2,6 +2,7 @@
 
 import errno
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from safetensors.torch import load_file
 from recap.core.studies.store import load_corpus
 from recap.core.training.loop import Trainer
 from recap.metrics.predictions import read_predictions
+from tests.conftest import run_recap_twice_at_once
 from tests.tiny import tiny_options
 
 EVERY_STEP = ["stage1.checkpoint_seconds=0", "stage2.checkpoint_seconds=0"]
@@ -65,30 +67,22 @@ def test_two_processes_give_the_weights_and_drafts_of_one(cli, phantom_corpus, t
         "stage2.micro_batch_size=2",
         "generation.batch_size=4",
     ]
-    command = [
-        "run",
-        phantom_corpus,
-        *tiny_options(*small, "stage2.tune_encoder=true", "stage2.epochs=10", "stage2.validate_every=5"),
+    options = tiny_options(*small, "stage2.tune_encoder=true", "stage2.epochs=10", "stage2.validate_every=5")
+    corpora = [
+        shutil.copytree(phantom_corpus, tmp_path / name, ignore=shutil.ignore_patterns("cache")) for name in "12"
     ]
-    assert cli(*command, "--out", tmp_path / "one").status == 0
-    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", "2"]
-    loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-    both = subprocess.run(
-        [*launcher, *loopback, "-m", "recap", *command, "--out", tmp_path / "two"],
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert both.returncode == 0, both.stderr
-    assert both.stdout.count("BLEU-4") == 1
+    assert cli("run", corpora[0], *options, "--out", tmp_path / "one").status == 0
+    assert run_recap_twice_at_once("run", corpora[1], *options, "--out", tmp_path / "two").count("BLEU-4") == 1
 
+    alone, shared = ({path.name: path.read_bytes() for path in each.glob("cache/pixels-*/*")} for each in corpora)
+    assert alone == shared and alone["keys.txt"].count(b"\n") > 32  # More than a batch for each.
     one, two = weights(tmp_path / "one"), weights(tmp_path / "two")
     for tensors in (*one.values(), *two.values()):
         # No output depends on a key's bias, so its gradient is pure rounding, which Adam scales up to whole steps.
         for name in [name for name in tensors if name.endswith("key.bias")]:
             del tensors[name]
     torch.testing.assert_close(two, one, rtol=0, atol=2e-4)
-    for folder in ("test", "controls/oracle", "controls/shuffled"):
+    for folder in ("test", "controls/oracle", "controls/shuffled", "controls/nearest"):
         drafts = read_predictions(tmp_path / "two" / folder / "predictions.csv")
         assert drafts == read_predictions(tmp_path / "one" / folder / "predictions.csv")
         assert [draft.id for draft in drafts] == [study.id for study in load_corpus(phantom_corpus).split("test")[:13]]
