@@ -54,6 +54,8 @@ class Baseline:
         for module in generator.modules():
             if isinstance(module, nn.Linear):
                 module.__class__ = nn.Linear
+            elif isinstance(module, nn.Dropout):
+                module.__class__ = nn.Dropout
 
     def _heads(self, states: Tensor) -> Tensor:
         return states.unflatten(-1, (self.settings.stage2.heads, -1)).transpose(1, 2).contiguous()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from benchmarks.baseline import Baseline
 from benchmarks.workload import DRAFT_TOKENS, Workload, make_workload
+from recap.core.memory import keep_freed_memory
 from recap.core.settings.loading import load_settings
 from recap.core.training.devices import autocast, default_device
 from recap.core.training.loop import MAX_GRAD_NORM, Trainer
@@ -65,11 +66,12 @@ def make_job(
             return generator.write(cases, LiveImages(generator.encoder))
 
     if contender != "baseline":
+        keep_freed_memory()  # As every command does.
         if job == "generate":
             return generate
         unused = Path(tempfile.gettempdir())  # Steps alone write nothing.
         trainer = Trainer(WorkloadTask(workload), settings.stage2, folder=unused, seed=0, precision=settings.precision)
-        return lambda: trainer.step(list(range(len(cases))))
+        return lambda: sum(trainer.step(list(range(len(cases)))).values())
 
     baseline = Baseline(generator)
     if job == "generate":

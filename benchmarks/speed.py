@@ -58,8 +58,12 @@ def _gflop() -> float:
     def attention(queries: torch.Size, keys: torch.Size, *_: Any, **__: Any) -> int:
         return 4 * queries.numel() * keys[-2]
 
+    def weighted_rows(table: torch.Size, members: torch.Size, *_: Any, **__: Any) -> int:
+        return 2 * members.numel() * table[1]
+
     aten = torch.ops.aten
     known = {
+        aten._embedding_bag_forward_only: weighted_rows,
         aten._scaled_dot_product_flash_attention_for_cpu: attention,
         aten._scaled_dot_product_flash_attention_for_cpu_backward: lambda _, *rest, **__: 2 * attention(*rest),
     }

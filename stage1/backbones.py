@@ -12,7 +12,7 @@ from recap.core.errors import RecapError, some_of
 from recap.core.files import read_json
 from recap.core.pretrained import locate_pretrained, quiet
 from recap.core.settings.schema import EncoderSettings
-from recap.core.training.kernels import attend, use_quick_linears
+from recap.core.training.kernels import as_factor, attend, use_quick_linears
 
 # transformers' models are untyped for mypy; they are torch modules with a `config`.
 Backbone = Any
@@ -87,6 +87,11 @@ def _attention(
     return attend(queries, keys, values, dropout_rate=options.get("dropout", 0.0)).transpose(1, 2).contiguous(), None
 
 
+class _CastingNorm(torch.nn.LayerNorm):
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return as_factor(super().forward(inputs))
+
+
 def use_quick_kernels(model: Backbone) -> None:
     from transformers import AttentionInterface
 
@@ -94,6 +99,9 @@ def use_quick_kernels(model: Backbone) -> None:
     if is_plain_vit(model):
         AttentionInterface.register("recap", _attention)
         model.config._attn_implementation = "recap"
+        for block in blocks_of(model):  # A block's norms feed linear layers alone.
+            for norm in (each for each in block.children() if type(each) is torch.nn.LayerNorm):
+                norm.__class__ = _CastingNorm
 
 
 def save_backbone(model: Backbone, folder: Path) -> None:

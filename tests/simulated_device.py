@@ -7,8 +7,12 @@
 It raises DeviceError on tensors of two devices in one operation, on NumPy's view of a tensor off the CPU, on float64,
 and on adaptive pooling to a size that does not divide. It watches the thread that entered it, and the forward pass:
 autograd keeps each gradient on its tensor's device by itself.
+
+`waits()` lists the operations at which CUDA would make the host wait: reading a value, a result whose shape depends on
+values, and a copy to the device, an index included, that does not say `non_blocking`.
 """
 
+import sys
 from contextlib import contextmanager
 
 import pytest
@@ -24,6 +28,9 @@ _ACROSS_DEVICES = {"copy_", "expand_as", "view_as", "reshape_as", "_has_compatib
 # Elsewhere a CPU tensor without dimensions passes for a number.
 _WITHOUT_SCALARS = {"stack", "hstack", "vstack"}
 _INDEXING = {"__getitem__", "__setitem__"}
+_READING = {"item", "tolist", "cpu", "equal", "allclose", "__bool__", "__int__", "__float__", "__index__", "__format__"}
+_SHAPED_BY_VALUES = {"nonzero", "argwhere", "unique", "unique_consecutive", "masked_select", "bincount", "isin"}
+_listening = []
 
 
 class DeviceError(BaseException):
@@ -103,11 +110,51 @@ def _check(name, args, kwargs, tensors):
             raise DeviceError(f"{name} got tensors on two devices: one of shape {tuple(tensor.shape)} is on the CPU.")
 
 
+def _is_waiting_index(index):
+    if isinstance(index, Tensor):
+        return index.dtype == torch.bool if is_on_device(index) else index.ndim > 0
+    return isinstance(index, list) and len(index) > 0
+
+
+def _waits(name, args, kwargs):
+    first_is_there = bool(args) and isinstance(args[0], Tensor) and is_on_device(args[0])
+    if name in ("to", "type_as", "copy_"):
+        if name != "to" or (args[1:] and isinstance(args[1], Tensor)):
+            crosses = isinstance(args[1], Tensor) and first_is_there != is_on_device(args[1])
+        else:
+            device = torch._C._nn._parse_to(*args[1:], **{key: kwargs[key] for key in kwargs.keys() - {"copy"}})[0]
+            crosses = device is not None and first_is_there != _is_device(device)
+        return crosses and args[0].numel() > 0 and not kwargs.get("non_blocking")
+    if name in ("tensor", "as_tensor"):
+        return _is_device(kwargs.get("device")) and not first_is_there
+    if name in _INDEXING:
+        copied = [value for value in _tensors(args[2:]) if value.ndim and not is_on_device(value)]
+        index = args[1] if isinstance(args[1], tuple) else (args[1],)
+        return first_is_there and (bool(copied) or any(map(_is_waiting_index, index)))
+    if name == "repeat_interleave":
+        return any(map(is_on_device, _tensors(args[1:]))) and "output_size" not in kwargs
+    return first_is_there and (
+        name in _READING | _SHAPED_BY_VALUES | {"new_tensor"} or (name, len(args)) == ("where", 1)
+    )
+
+
+@contextmanager
+def waits():
+    """Gives a list, which grows by the name and the caller of each such operation."""
+    _listening.append(found := [])
+    try:
+        yield found
+    finally:
+        _listening.pop()
+
+
 class _SimulatedDevice(TorchFunctionMode):
     def __torch_function__(self, function, types, args=(), kwargs=None):
         name, kwargs = function.__name__, kwargs or {}
         if name == "__get__":
             return _attribute(function, args[0])
+        if _listening and _waits(name, args, kwargs):
+            _listening[-1].append(f"{name} in {sys._getframe(1).f_code.co_qualname}")
         if name in ("to", "type_as"):
             return _to(*args, **kwargs)
         if name == "cpu":

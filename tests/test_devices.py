@@ -8,17 +8,21 @@ import pytest
 import torch
 
 from recap import Pipeline, Prior
+from recap.core.settings.loading import updated
 from recap.core.studies.store import load_corpus
 from recap.core.training.devices import default_device
 from recap.metrics import scoring
 from recap.metrics.nlg.meteor import MeteorUnavailable
 from recap.phantom.archive import IMAGES, REPORTS
 from stage1 import encoder
+from stage1.image_sources import LiveImages
+from stage2.data.cases import gold_case
 from stage2.decoding.beam_search import beam_search
+from stage2.decoding.logits_processors import LogitsProcessorList
 from stage2.decoding.sampling import sample
 from stage2.training import train_stage2
 from tests.conftest import run_recap
-from tests.simulated_device import DeviceError, is_on_device, on_simulated_device, simulated_device  # noqa: F401
+from tests.simulated_device import DeviceError, is_on_device, on_simulated_device, simulated_device, waits  # noqa: F401
 from tests.tiny import tiny_options
 
 QUICK = ("limit=8", "max_length=8", "stage1.epochs=1", "stage2.epochs=1", "encoder.token_grid=3")
@@ -92,6 +96,29 @@ def test_a_draft_on_the_device_is_the_one_on_the_cpu(tiny_run, follow_up):
     assert [each.status for each in draft.observations] == [each.status for each in expected.observations]
 
 
+@pytest.mark.parametrize("search", ["beam search", "sampling"])
+def test_a_decoding_step_waits_only_for_the_test_of_the_end(search, tiny_run, phantom_corpus, monkeypatch):
+    corpus, step, steps = load_corpus(phantom_corpus), LogitsProcessorList.__call__, []
+    cases = [gold_case(corpus, study) for study in corpus.split("test")[:8]]
+
+    def counted(processors, tokens, log_probs):
+        steps.append((len(found), len(tokens)))
+        return step(processors, tokens, log_probs)
+
+    monkeypatch.setattr(LogitsProcessorList, "__call__", counted)
+    with on_simulated_device(), torch.no_grad():
+        generator = Pipeline.from_pretrained(tiny_run)._model.generator
+        start = generator.prepare_search(cases, LiveImages(generator.encoder), strength=0.5)(False)
+        with waits() as found:
+            if search == "sampling":
+                sample(*start, count=2, seed=0, max_length=40)
+            else:
+                beam_search(*start, updated(generator.settings, {"generation.beams": 2}).generation, max_length=40)
+    before, batch_sizes = zip(*steps, strict=True)
+    assert before == tuple(range(len(steps))), found
+    assert len(set(batch_sizes)) > 1 and len(found) <= len(steps) + 2  # And the drafts and their scores, at the end.
+
+
 def plant(monkeypatch, function, sound, faulty):
     """Changes a piece of the function's source, for one test."""
     function = inspect.unwrap(function)
@@ -104,9 +131,9 @@ def plant(monkeypatch, function, sound, faulty):
 @pytest.mark.parametrize(
     ("function", "sound", "faulty", "message"),
     [
-        (sample, ".log().to(device)", ".log()", "two devices"),
-        (beam_search, ".nonzero().tolist()", ".nonzero().numpy()", "NumPy"),
-        (beam_search, "ranked[row, rank].item()", "ranked.double()[row, rank].item()", "float64"),
+        (sample, ".log(), device)", ".log(), 'cpu')", "two devices"),
+        (beam_search, ".cpu().nonzero()", ".numpy().nonzero()", "NumPy"),
+        (beam_search, "ranked[row, rank]", "ranked.double()[row, rank]", "float64"),
     ],
     ids=["noise left behind", "numpy", "float64"],
 )
@@ -155,3 +182,20 @@ def test_the_rules_are_those_of_torch(code, allowed, simulated_device):  # noqa:
     with nullcontext() if allowed else pytest.raises(DeviceError):
         exec(code, names)
     assert is_on_device(names["there"]) and not is_on_device(names["here"])
+
+
+@pytest.mark.parametrize(
+    ("code", "count"),
+    [
+        ("there[0].item(), bool(there[0]), float(there[0]), there.tolist(), there.cpu()", 5),
+        ("there.nonzero(), there[there > 0], there.unique()", 3),
+        ("there[[0]], there[here.long()], here.to(there), torch.tensor([1], device=there.device)", 4),
+        ("there.copy_(here); there[:] = here", 2),
+        ("there[0], there[there.long()], there.sum(), here.tolist(), here.to(there.device, non_blocking=True)", 0),
+    ],
+)
+def test_the_waits_are_those_of_cuda(code, count, simulated_device):  # noqa: F811
+    names = {"torch": torch, "here": torch.ones(2), "there": torch.ones(2, device=simulated_device)}
+    with waits() as found:
+        exec(code, names)
+    assert len(found) == count

@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from recap.core.text.vocabulary import START_ID
+from recap.core.training.devices import as_index
 from stage2.modeling.layers import KeyValues
 from stage2.modeling.network import EncodedStudies, ReportNetwork
 
@@ -47,11 +48,12 @@ class KVCache:
         self.layers[layer] = keys, values
         return KeyValues(keys[:, :, :read], values[:, :, :read], self.ancestry[:, None, :, :read])
 
-    def reorder(self, studies: Tensor | None, parents: Tensor) -> None:
+    def reorder(self, studies: list[int] | None, parents: Tensor) -> None:
         """Keep `studies` (None for all), whose next beams continue `parents` [B, K]."""
         if studies is not None:
-            self.ancestry = self.ancestry[studies]
-            self.layers = {depth: (keys[studies], values[studies]) for depth, (keys, values) in self.layers.items()}
+            index = as_index(studies, parents.device)
+            self.ancestry = self.ancestry[index]
+            self.layers = {depth: (keys[index], values[index]) for depth, (keys, values) in self.layers.items()}
         self.ancestry = self.ancestry.take_along_dim(parents[..., None], dim=1)
 
 
@@ -70,7 +72,7 @@ class CachedDecoder:
         self.cache.advance()
         return self.network.decode(self.encoded, tokens[..., -1], self.cache).log_probs()
 
-    def reorder(self, studies: Tensor | None, parents: Tensor) -> None:
+    def reorder(self, studies: list[int] | None, parents: Tensor) -> None:
         if studies is not None:
             self.encoded = self.encoded.select(studies)
         self.cache.reorder(studies, parents)

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from recap.core.studies.observations import NO_FINDING, Observation
 from recap.core.text.vocabulary import END_ID, PAD_ID, SPECIAL_TOKENS, UNKNOWN_ID
+from recap.core.training.devices import as_index
 from stage2.data.cases import Case
 from stage2.decoding.kv_cache import CachedDecoder
 
@@ -27,7 +28,7 @@ class LogitsProcessor:
         """`tokens` is [B, K, L]. `log_probs` is [B, K, V], and may be changed in place."""
         raise NotImplementedError
 
-    def reorder(self, studies: Tensor | None, parents: Tensor) -> None:
+    def reorder(self, studies: list[int] | None, parents: Tensor) -> None:
         """Go on with these `studies` (None for all), whose next beams continue `parents` [B, K]."""
 
 
@@ -39,7 +40,7 @@ class LogitsProcessorList(list[LogitsProcessor], LogitsProcessor):
             log_probs = processor(tokens, log_probs)
         return log_probs
 
-    def reorder(self, studies: Tensor | None, parents: Tensor) -> None:
+    def reorder(self, studies: list[int] | None, parents: Tensor) -> None:
         for processor in self:
             processor.reorder(studies, parents)
 
@@ -59,7 +60,7 @@ class ClassifierFreeGuidance(LogitsProcessor):
         plausible = log_probs >= log_probs.amax(dim=-1, keepdim=True) + _PLAUSIBLE
         return (log_probs + self.strength * gain.where(plausible, gain.clamp_max(0))).log_softmax(dim=-1)
 
-    def reorder(self, studies: Tensor | None, parents: Tensor) -> None:
+    def reorder(self, studies: list[int] | None, parents: Tensor) -> None:
         self.negative.reorder(studies, parents)
 
 
@@ -72,9 +73,9 @@ class SuppressTokens(LogitsProcessor):
     def __call__(self, tokens: Tensor, log_probs: Tensor) -> Tensor:
         return log_probs.masked_fill_(self.banned[:, None], -math.inf)
 
-    def reorder(self, studies: Tensor | None, parents: Tensor) -> None:
+    def reorder(self, studies: list[int] | None, parents: Tensor) -> None:
         if studies is not None:
-            self.banned = self.banned[studies]
+            self.banned = self.banned[as_index(studies, parents.device)]
 
 
 @dataclass

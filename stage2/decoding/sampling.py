@@ -10,6 +10,7 @@ import math
 import torch
 
 from recap.core.text.vocabulary import END_ID
+from recap.core.training.devices import as_index, read_rows, to_device
 from stage2.decoding.kv_cache import CachedDecoder
 from stage2.decoding.logits_processors import LogitsProcessor
 
@@ -27,6 +28,7 @@ def sample(
     tokens = decoder.start_tokens
     unfinished, device = list(range(len(tokens))), tokens.device
     samples: list[list[list[int]]] = [[] for _ in unfinished]
+    owners, ended_ids = [], []
     rng = torch.Generator().manual_seed(seed)
     running = torch.ones(len(unfinished), count, dtype=torch.bool, device=device)
 
@@ -34,7 +36,7 @@ def sample(
         log_probs = processors(tokens, decoder.step(tokens))
         likely, words = log_probs.topk(min(log_probs.shape[-1], round(math.exp(-_LOG_EPSILON))))
         running &= likely.logsumexp(dim=-1) > _DERAILED
-        gumbel = -torch.empty(count, log_probs.shape[-1]).exponential_(generator=rng).log().to(device)
+        gumbel = to_device(-torch.empty(count, log_probs.shape[-1]).exponential_(generator=rng).log(), device)
         words = words.expand(-1, count, -1)
         noisy = likely + gumbel.expand(len(words), -1, -1).gather(-1, words)  # The Gumbel-max trick.
         choice = noisy.masked_fill(likely < likely[..., :1].clamp_max(_LOG_EPSILON), -math.inf).argmax(
@@ -45,13 +47,19 @@ def sample(
         tokens = torch.cat([tokens.expand(-1, count, -1), words], dim=-1)
 
         ended = running & (words[..., 0] == END_ID)
-        for row, column in ended.nonzero().tolist():
-            samples[unfinished[row]].append(tokens[row, column, 1:].tolist())
         running &= ~ended
-        kept = running.any(dim=1).nonzero()[:, 0]
-        if not len(kept):
+        has_ended, is_running = torch.stack([ended, running]).cpu()  # The step's one wait for the device.
+        for row, column in has_ended.nonzero().tolist():
+            owners.append(unfinished[row])
+            ended_ids.append(tokens[row, column, 1:])
+        if not (kept := is_running.any(dim=1).nonzero()[:, 0].tolist()):
             break
+        if shrinks := len(kept) < len(unfinished):
+            index = as_index(kept, device)
+            tokens, running, parents = tokens[index], running[index], parents[index]
+            unfinished = [unfinished[row] for row in kept]
         for stateful in (decoder, processors):
-            stateful.reorder(kept if len(kept) < len(unfinished) else None, parents[kept])
-        tokens, running, unfinished = tokens[kept], running[kept], [unfinished[row] for row in kept.tolist()]
+            stateful.reorder(kept if shrinks else None, parents)
+    for study, ids in zip(owners, read_rows(ended_ids), strict=True):
+        samples[study].append(ids)
     return samples

@@ -14,7 +14,8 @@ import torch
 from torch import Tensor, nn
 
 from recap.core.settings.schema import Stage2Settings
-from recap.core.training.kernels import Linear
+from recap.core.training.devices import as_index
+from recap.core.training.kernels import Dropout, Linear, as_factor
 from stage2.modeling.encoders import EncoderOutput
 from stage2.modeling.layers import Attention, FeedForward, KeyValues, Positions
 
@@ -35,14 +36,20 @@ class CrossAttentionKV:
     current: Sequence[KeyValues]  # Of B studies.
     prior: Sequence[KeyValues]  # Of F follow-ups; empty if there are none.
     follow_ups: Tensor  # [F], their positions among the B.
+    follow_up_rows: Sequence[int]  # The same, where reading them does not wait for the device.
 
-    def select(self, studies: Tensor) -> "CrossAttentionKV":
+    def select(self, studies: list[int]) -> "CrossAttentionKV":
         """`studies` holds ascending positions."""
-        kept = torch.isin(self.follow_ups, studies).nonzero()[:, 0]
+        kept = {place: studies.index(row) for place, row in enumerate(self.follow_up_rows) if row in studies}
+        rows = list(kept.values())
+        of_studies, of_priors, follow_ups = (
+            as_index(each, self.follow_ups.device) for each in (studies, [*kept], rows)
+        )
         return CrossAttentionKV(
-            [kv.select(studies) for kv in self.current],
-            [kv.select(kept) for kv in self.prior] if len(kept) else [],
-            torch.searchsorted(studies, self.follow_ups[kept]),
+            [kv.select(of_studies) for kv in self.current],
+            [kv.select(of_priors) for kv in self.prior] if kept else [],
+            follow_ups,
+            rows,
         )
 
 
@@ -62,7 +69,7 @@ class PriorBranch(nn.Module):
         self.attention = Attention(settings)
         self.norm = nn.LayerNorm(settings.width)
         self.gate = Linear(settings.width, 1)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, states: Tensor, prior: KeyValues) -> tuple[Tensor, Tensor]:
         """h_t and α, from `states` h̃^c_t."""
@@ -83,7 +90,7 @@ class DecoderLayer(nn.Module):
         self.current_norm = nn.LayerNorm(settings.width)
         self.prior_branch = PriorBranch(settings) if reads_prior else None
         self.feed_forward = FeedForward(settings)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(
         self, states: Tensor, own: KeyValues, current: KeyValues, prior: KeyValues | None, follow_ups: Tensor
@@ -110,12 +117,20 @@ class GatedDecoder(nn.Module):
             DecoderLayer(settings, reads_prior=reads_prior) for _ in range(settings.decoder_layers)
         )
 
-    def project_kv(self, current: EncoderOutput, prior: EncoderOutput | None, follow_ups: Tensor) -> CrossAttentionKV:
+    def project_kv(
+        self, current: EncoderOutput, prior: EncoderOutput | None, follow_ups: list[int]
+    ) -> CrossAttentionKV:
         layers = cast(Sequence[DecoderLayer], self.layers)
         branches = [layer.prior_branch for layer in layers if layer.prior_branch is not None]
+
+        def project(attentions: Sequence[Attention], record: EncoderOutput) -> list[KeyValues]:
+            states = as_factor(record.states)
+            return [attention.project_kv(states, record.mask, reused=True) for attention in attentions]
+
         return CrossAttentionKV(
-            [layer.current_attention.project_kv(current.states, current.mask) for layer in layers],
-            [] if prior is None else [branch.attention.project_kv(prior.states, prior.mask) for branch in branches],
+            project([layer.current_attention for layer in layers], current),
+            [] if prior is None else project([branch.attention for branch in branches], prior),
+            as_index(follow_ups, current.states.device),
             follow_ups,
         )
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from recap.core.settings.schema import Stage2Settings
-from recap.core.training.kernels import Linear, attend
+from recap.core.training.kernels import Dropout, Linear, additive, as_factor, attend, for_search
 
 _POSITION_OFFSET = 2  # BART leaves the first two rows of its position table unused.
 
@@ -19,7 +19,7 @@ class KeyValues:
 
     keys: Tensor  # [B, H, S, D / H]
     values: Tensor  # [B, H, S, D / H]
-    mask: Tensor | None = None  # [B, 1, 1 or T, S]
+    mask: Tensor | None = None  # [B, 1, 1 or T, S], or what it adds to the scores.
 
     def select(self, rows: Tensor) -> "KeyValues":
         return KeyValues(self.keys[rows], self.values[rows], None if self.mask is None else self.mask[rows])
@@ -39,10 +39,15 @@ class Attention(nn.Module):
     def _split_heads(self, states: Tensor) -> Tensor:
         return states.unflatten(-1, (self.heads, -1)).transpose(1, 2)
 
-    def project_kv(self, states: Tensor, mask: Tensor | None = None) -> KeyValues:
-        """`states` is [B, S, D] and `mask` is [B, S]."""
-        keys, values = (self._split_heads(project(states)).contiguous() for project in (self.key, self.value))
-        return KeyValues(keys, values, None if mask is None else mask[:, None, None])
+    def project_kv(self, states: Tensor, mask: Tensor | None = None, *, reused: bool = False) -> KeyValues:
+        """`states` is [B, S, D] and `mask` is [B, S]. `reused` keys are read at every step of a search."""
+        states = as_factor(states)
+        keys, values = self._split_heads(self.key(states)), self._split_heads(self.value(states))
+        return KeyValues(
+            for_search(keys) if reused else keys.contiguous(),
+            values.contiguous(),
+            None if mask is None else additive(mask[:, None, None], keys.dtype),
+        )
 
     def forward(self, states: Tensor, kv: KeyValues, *, causal: bool = False) -> Tensor:
         queries, rate = self._split_heads(self.query(states)), self.dropout if self.training else 0.0
@@ -58,7 +63,7 @@ class FeedForward(nn.Module):
         self.expand = Linear(settings.width, settings.feed_forward_width)
         self.contract = Linear(settings.feed_forward_width, settings.width)
         self.norm = nn.LayerNorm(settings.width)
-        self.inner_dropout, self.dropout = nn.Dropout(settings.inner_dropout), nn.Dropout(settings.dropout)
+        self.inner_dropout, self.dropout = Dropout(settings.inner_dropout), Dropout(settings.dropout)
 
     def forward(self, states: Tensor) -> Tensor:
         return self.norm(states + self.dropout(self.contract(self.inner_dropout(self.expand(states).relu()))))
@@ -71,7 +76,7 @@ class Positions(nn.Module):
         super().__init__()
         self.table = nn.Embedding(settings.positions + _POSITION_OFFSET, settings.width)
         self.norm = nn.LayerNorm(settings.width)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, inputs: Tensor, start: int = 0) -> Tensor:
         first = start + _POSITION_OFFSET
@@ -86,8 +91,9 @@ class EncoderLayer(nn.Module):
         self.self_attention = Attention(settings)
         self.self_norm = nn.LayerNorm(settings.width)
         self.feed_forward = FeedForward(settings)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        attended = self.self_attention(states, self.self_attention.project_kv(states, mask))
+        inputs = as_factor(states)
+        attended = self.self_attention(inputs, self.self_attention.project_kv(inputs, mask))
         return self.feed_forward(self.self_norm(states + self.dropout(attended)))

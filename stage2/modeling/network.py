@@ -33,7 +33,7 @@ class EncodedStudies:
     # For training alone: the current image's state [B, D], and those of the latest prior's image and report [F, 2, D].
     summaries: tuple[Tensor, ...] = ()
 
-    def select(self, studies: Tensor) -> "EncodedStudies":
+    def select(self, studies: list[int]) -> "EncodedStudies":
         return EncodedStudies(self.decoder.select(studies), self.graph and self.graph.select(studies))
 
 
@@ -117,7 +117,7 @@ class ReportNetwork(Packing):
             graph = self.reasoner.project_kv(self.graph_encoder(inputs.graph), inputs.graph)
         starts = current.states[:0, :2] if prior is None else prior.states[:, [0, frontal.shape[1]]]
         return EncodedStudies(
-            self.decoder.project_kv(current, prior, inputs.follow_ups), graph, (current.states[:, 0], starts)
+            self.decoder.project_kv(current, prior, inputs.follow_ups.tolist()), graph, (current.states[:, 0], starts)
         )
 
     def forward(self, encoded: EncodedStudies, targets: Tensor) -> Mixture:

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from graph_builder.graph import WORD_RELATIONS
 from recap.core.settings.schema import Stage2Settings
 from recap.core.text.vocabulary import PAD_ID
-from recap.core.training.kernels import linear
+from recap.core.training.devices import as_index
+from recap.core.training.kernels import for_search, linear, product
 from stage2.data.graph_batch import GraphBatch
 from stage2.modeling.rgcn import relation_products
 
@@ -32,8 +33,9 @@ class GraphKeys:
     tokens: Tensor  # [B, C]
     gate_open: Tensor  # [B]
 
-    def select(self, studies: Tensor) -> "GraphKeys":
-        return GraphKeys(*(getattr(self, field.name)[studies] for field in fields(self)))
+    def select(self, studies: list[int]) -> "GraphKeys":
+        index = as_index(studies, self.tokens.device)
+        return GraphKeys(*(getattr(self, field.name)[index] for field in fields(self)))
 
 
 @dataclass(frozen=True)
@@ -68,19 +70,19 @@ class ProgressionReasoner(nn.Module):
         padded = keys.new_zeros(studies * edges, keys.shape[1]).index_copy(0, graph.edge_slots, keys)
         word_keys = linear(nodes.index_select(0, graph.candidate_nodes.flatten()), self.self_weight.T)
         return GraphKeys(
-            edge_keys=padded.unflatten(0, (studies, edges)),
-            word_keys=word_keys.unflatten(0, (studies, candidates)),
+            edge_keys=for_search(padded.unflatten(0, (studies, edges))),
+            word_keys=for_search(word_keys.unflatten(0, (studies, candidates))),
             averaging=graph.averaging.to(keys.dtype),
             tokens=graph.candidate_tokens,
             gate_open=graph.gate_open,
         )
 
     def forward(self, states: Tensor, keys: GraphKeys) -> GraphDistribution:
-        edge_scores = states @ keys.edge_keys.mT
+        edge_scores = product(states, keys.edge_keys.mT)
         # ps_t(e) = 1/|N_e| Σ tanh(h_t · W_r [h_o; h_e]), over the edges (o, r) that end in e
-        from_edges = edge_scores.tanh() @ keys.averaging
+        from_edges = product(edge_scores.tanh(), keys.averaging)
         # p̂s_t(e) = γ · ps_t(e) + tanh(h_t · W_s h_e)
-        scores = self.neighbour_weight * from_edges.float() + (states @ keys.word_keys.mT).tanh()
+        scores = self.neighbour_weight * from_edges.float() + product(states, keys.word_keys.mT).tanh()
         scores = scores.masked_fill((keys.tokens == PAD_ID)[:, None], IMPOSSIBLE)
         # g_t = σ(W_g h_t), and p_G = Softmax(p̂s_t)
         gate_logits = self.gate(states)[..., 0].float().masked_fill(~keys.gate_open[:, None], IMPOSSIBLE)

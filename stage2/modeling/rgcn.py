@@ -9,7 +9,7 @@ from torch_geometric.nn import MessagePassing
 
 from graph_builder.graph import Relation
 from recap.core.settings.schema import Stage2Settings
-from recap.core.training.kernels import Linear, linear
+from recap.core.training.kernels import Dropout, Linear, linear
 from stage2.data.graph_batch import GraphBatch, RelationPairs
 
 
@@ -30,7 +30,7 @@ class RelationalLayer(MessagePassing):
         super().__init__(aggr="mean")
         self.relation_weights = nn.Parameter(torch.zeros(len(Relation), settings.width, settings.width))  # [in, out]
         self.self_loop = Linear(settings.width, settings.width, bias=False)
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(self, states: Tensor, graph: GraphBatch) -> Tensor:
         messages = relation_products(states, self.relation_weights, graph.senders).float()

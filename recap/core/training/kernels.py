@@ -1,8 +1,10 @@
-"""The only hand-written kernels. Each serves one kind of CPU; everywhere else these calls are torch's own.
+"""The only hand-written kernels. Each serves some CPUs; everywhere else these calls are torch's own.
 
     fp32 on AMD with AVX-512  Products go through oneDNN, which is twice as fast there as torch's default, MKL.
     bfloat16                  Attention is unfused, since the fused kernel's gradient is 3 to 8 times slower.
     Both, at inference        Weights are cast and packed for oneDNN once, and not at every token.
+    Any, in a search          A few beams read keys and values where they lie; a matrix product would copy them first.
+    Any, in training          Large dropout masks are drawn 64 bits at a time.
 
 oneDNN's operators are private to torch. The public route, `Tensor.to_mkldnn`, copies every input and output.
 
@@ -10,11 +12,12 @@ Shapes: B batch, H heads, T queries, S keys.
 """
 
 import math
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, Self
 from weakref import WeakKeyDictionary
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -22,6 +25,8 @@ from torch.nn import functional
 # oneDNN compiles a kernel for each new shape, which a product with fewer multiplications does not repay.
 _WORTH_ONEDNN = 2**24
 _WORTH_PACKING = 2**17  # Weights.
+_WORTH_OWN_MASK = 2**19  # Activations.
+_FEW_ROWS = 8
 _UNFUSED = torch.bfloat16
 
 
@@ -40,7 +45,7 @@ def prefers_onednn() -> bool:
 
 
 def _onednn(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "none")
+    return torch.ops.mkldnn._linear_pointwise.default(inputs, weight, bias, "none", [], "none")
 
 
 class _OneDnnLinear(torch.autograd.Function):
@@ -54,36 +59,48 @@ class _OneDnnLinear(torch.autograd.Function):
         inputs, weight = ctx.saved_tensors
         rows = gradient.reshape(-1, len(weight))
         for_inputs, for_weight, for_bias = ctx.needs_input_grad
+        multiply = _onednn if weight.dtype == torch.float32 else functional.linear
         return (
             _onednn(gradient, weight.T) if for_inputs else None,
-            _onednn(rows.T, inputs.reshape(len(rows), -1).T) if for_weight else None,
+            multiply(rows.T, inputs.reshape(len(rows), -1).T) if for_weight else None,
             rows.sum(dim=0) if for_bias else None,
         )
 
 
+def as_factor(tensor: Tensor) -> Tensor:
+    """In the type that a CPU's autocast would give it. Cast once, a tensor can serve several products."""
+    return tensor.bfloat16() if tensor.is_cpu and torch.is_autocast_enabled("cpu") else tensor
+
+
+def _onednn_type(inputs: Tensor) -> torch.dtype | None:
+    """None where torch's own route is the quicker."""
+    if not inputs.is_cpu:
+        return None
+    if torch.is_autocast_enabled("cpu"):
+        return torch.bfloat16 if has_onednn() else None
+    return torch.float32 if inputs.dtype == torch.float32 and prefers_onednn() else None
+
+
 def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    plain_fp32 = (
-        inputs.is_cpu and inputs.dtype == weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-    )
-    if plain_fp32 and inputs.numel() * len(weight) >= _WORTH_ONEDNN and prefers_onednn():
-        return _OneDnnLinear.apply(inputs, weight, bias)
+    if inputs.numel() * len(weight) >= _WORTH_ONEDNN and (dtype := _onednn_type(inputs)):
+        return _OneDnnLinear.apply(inputs.to(dtype), weight.to(dtype), None if bias is None else bias.to(dtype))
     return functional.linear(inputs, weight, bias)
 
 
 # Kept outside the modules, since oneDNN's tensors can be neither copied nor saved.
-_packed: WeakKeyDictionary[nn.Module, tuple[object, Tensor]] = WeakKeyDictionary()
+_packed: WeakKeyDictionary[nn.Module, tuple[object, Tensor, Tensor | None]] = WeakKeyDictionary()
 
 
 def frozen_linear(owner: nn.Module, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`linear`, but at inference with `weight` converted and laid out for oneDNN once, and not at every call."""
-    dtype = torch.bfloat16 if torch.is_autocast_enabled("cpu") else inputs.dtype
-    suits = inputs.is_cpu and (has_onednn() if dtype == torch.bfloat16 else dtype == torch.float32 and prefers_onednn())
-    if owner.training or torch.is_grad_enabled() or not suits or weight.numel() < _WORTH_PACKING or not inputs.numel():
+    dtype = None if owner.training or torch.is_grad_enabled() else _onednn_type(inputs)
+    if dtype is None or weight.numel() < _WORTH_PACKING or not inputs.numel():
         return linear(inputs, weight, bias)
-    state = (weight.data_ptr(), weight._version, dtype)
+    state = (dtype, weight.data_ptr(), weight._version, None if bias is None else (bias.data_ptr(), bias._version))
     if (found := _packed.get(owner)) is None or found[0] != state:
-        found = _packed[owner] = (state, torch.ops.mkldnn._reorder_linear_weight(weight.detach().to(dtype)))
-    return _onednn(inputs.to(dtype), found[1], None if bias is None else bias.to(dtype))
+        packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().to(dtype))
+        found = _packed[owner] = (state, packed, None if bias is None else bias.detach().to(dtype))
+    return _onednn(inputs.to(dtype), found[1], found[2])
 
 
 class Packing(nn.Module):
@@ -109,6 +126,56 @@ def use_quick_linears(model: nn.Module) -> None:
             module.__class__ = Linear
 
 
+def dropout(inputs: Tensor, rate: float) -> Tensor:
+    """It follows torch's seed. In a large mask `rate` is rounded to a multiple of 1 / 65,536."""
+    if not rate:
+        return inputs
+    if not inputs.is_cpu or inputs.numel() < _WORTH_OWN_MASK or rate == 1:
+        return functional.dropout(inputs, rate)
+    bits = np.random.SFC64(int(torch.randint(2**62, ()))).random_raw(math.ceil(inputs.numel() / 4))
+    draws = torch.from_numpy(bits.view(np.int16)[: inputs.numel()]).view(inputs.shape)
+    kept = torch.ge(draws, math.floor((rate - 0.5) * 2**16), out=inputs.new_empty(inputs.shape))
+    return inputs * kept.div_(1 - rate)
+
+
+class Dropout(nn.Dropout):
+    """nn.Dropout by the quickest route."""
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return dropout(inputs, self.p if self.training else 0.0)
+
+
+def for_search(keys: Tensor) -> Tensor:
+    """The same [..., S, ·], laid out so that `product(queries, keys.mT)` is quick at every step of a search."""
+    return keys.mT.contiguous().mT if keys.is_cpu and not torch.is_grad_enabled() else keys.contiguous()
+
+
+@lru_cache(16)
+def _bags(matrices: int, rows: int, inner: int) -> tuple[Tensor, Tensor]:
+    """For each row of each left matrix, all rows of its right matrix; and where each such bag starts."""
+    members = torch.arange(matrices * inner, dtype=torch.int32).view(matrices, 1, inner).expand(-1, rows, -1)
+    return members.flatten(), torch.arange(0, members.numel() + 1, inner, dtype=torch.int32)
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """`left @ right`, of two stacks of matrices. For a few rows, each is a weighted sum of the rows of `right`."""
+    rows, (inner, columns) = left.shape[-2], right.shape[-2:]
+    if rows > _FEW_ROWS or torch.is_grad_enabled() or not (right.is_cpu and right.is_contiguous()):
+        return left @ right
+    table = right.view(-1, columns)
+    members, starts = _bags(len(table) // inner, rows, inner)
+    weights = left.to(right.dtype).flatten()
+    sums = functional.embedding_bag(
+        members, table, starts, mode="sum", per_sample_weights=weights, include_last_offset=True
+    )
+    return sums.view(*left.shape[:-1], columns)
+
+
+def additive(mask: Tensor, dtype: torch.dtype) -> Tensor:
+    """What a mask adds to attention's scores. Attention takes it in either form."""
+    return torch.where(mask, 0.0, -math.inf).to(dtype) if mask.dtype == torch.bool else mask
+
+
 def attend(
     queries: Tensor,
     keys: Tensor,
@@ -119,11 +186,13 @@ def attend(
     causal: bool = False,
 ) -> Tensor:
     """Scaled dot-product attention, [B, H, T, ·]. In `mask`, True means that the key may be attended to."""
-    if not (queries.is_cpu and queries.dtype == _UNFUSED):
+    is_for_search = keys.stride(-1) != 1
+    if not (queries.is_cpu and (queries.dtype == _UNFUSED or is_for_search)):
         return functional.scaled_dot_product_attention(queries, keys, values, mask, dropout_rate, causal)
-    scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
+    # The product would gather a head's keys too, but transposed, which is slower.
+    scores = product(queries * queries.shape[-1] ** -0.5, (keys if is_for_search else keys.contiguous()).mT)
     if causal:
         mask = torch.ones(scores.shape[-2:], dtype=torch.bool).tril()
     if mask is not None:
-        scores += torch.where(mask, 0.0, -math.inf).to(scores.dtype)
-    return functional.dropout(scores.softmax(dim=-1), dropout_rate) @ values
+        scores += additive(mask, scores.dtype)
+    return product(dropout(scores.softmax(dim=-1), dropout_rate), values)

@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional
 
 from recap.core.training import kernels
-from recap.core.training.devices import autocast
+from recap.core.training.devices import autocast, default_device
 
 
 def values_and_gradients(function, *inputs):
@@ -11,12 +11,14 @@ def values_and_gradients(function, *inputs):
     return [output, *torch.autograd.grad((output * torch.linspace(-1, 1, output.shape[-1])).sum(), inputs)]
 
 
-def test_linear_equals_torchs(monkeypatch):
+@pytest.mark.parametrize("precision", ["fp32", "fast"])
+def test_linear_equals_torchs(monkeypatch, precision):
     monkeypatch.setattr(kernels, "prefers_onednn", torch.backends.mkldnn.is_available)
     monkeypatch.setattr(kernels, "_WORTH_ONEDNN", 1)
     torch.manual_seed(0)
     inputs = [torch.randn(shape, requires_grad=True) for shape in ((3, 5, 8), (6, 8), (6,))]
-    ours, theirs = (values_and_gradients(function, *inputs) for function in (kernels.linear, functional.linear))
+    with autocast(precision, inputs[0].device):
+        ours, theirs = (values_and_gradients(function, *inputs) for function in (kernels.linear, functional.linear))
     torch.testing.assert_close(ours, theirs)
 
 
@@ -49,3 +51,31 @@ def test_a_packed_weight_follows_training_and_loading(monkeypatch, bfloat16, tol
     layer.train()(inputs).sum().backward()
     torch.optim.AdamW(layer.parameters(), lr=1.0, fused=True).step()
     check()
+
+
+@pytest.mark.parametrize("beams", [1, 4, 16])
+@torch.no_grad()
+def test_attention_in_a_search_equals_torchs(beams):
+    torch.manual_seed(0)
+    queries, keys, values = (torch.randn(2, 3, length, 4) for length in (beams, 7, 7))
+    mask = (torch.arange(7) < torch.tensor([[3], [7]]))[:, None, None]
+    ours = kernels.attend(queries, kernels.for_search(keys), values, kernels.additive(mask, torch.float32))
+    torch.testing.assert_close(ours, functional.scaled_dot_product_attention(queries, keys, values, mask))
+
+
+def test_a_large_dropout_mask_has_its_rate_and_follows_the_seed():
+    inputs = torch.ones(3, kernels._WORTH_OWN_MASK // 2 + 1, requires_grad=True)
+    torch.manual_seed(0)
+    first, second = (kernels.dropout(inputs, 0.2) for _ in range(2))
+    assert first.unique().tolist() == [0, 1.25]
+    assert (first == 0).float().mean() == pytest.approx(0.2, abs=0.002)
+    assert (first + second == 0).float().mean() == pytest.approx(0.2**2, abs=0.001)
+    assert torch.equal(*torch.autograd.grad(first.sum(), inputs), first)
+    torch.manual_seed(0)
+    assert torch.equal(kernels.dropout(inputs, 0.2), first)
+
+
+def test_attention_is_kept_from_cudnn():
+    torch.backends.cuda.enable_cudnn_sdp(True)
+    default_device()
+    assert not torch.backends.cuda.cudnn_sdp_enabled()

@@ -17,7 +17,7 @@ def test_each_beam_reads_exactly_its_own_history(dtype):
         for stored, sign in ((memory.keys, 1), (memory.values, -1)):
             read = stored.mT.expand_as(memory.mask)[memory.mask].view_as(histories)
             assert torch.equal(read, sign * histories)
-        studies = torch.tensor([0, 2]) if step == 40 else None
+        studies = [0, 2] if step == 40 else None
         histories = histories if studies is None else histories[studies]
         parents = torch.randint(histories.shape[1], (len(histories), 4))
         histories = histories.take_along_dim(parents[..., None], dim=1)
