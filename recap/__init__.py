@@ -3,13 +3,15 @@
 The names in `__all__` are the public API. They resolve lazily, because the stages import `recap.core`.
 """
 
-__all__ = ["Draft", "Pipeline", "Prior", "RecapError"]
+__all__ = ["Draft", "Pipeline", "Prior", "RecapError", "ScoreResult", "score"]
 
 _HOMES = {
     "Draft": "recap.inference.draft",
     "Pipeline": "recap.inference.pipeline",
     "Prior": "recap.inference.draft",
     "RecapError": "recap.core.errors",
+    "ScoreResult": "recap.metrics.api",
+    "score": "recap.metrics.api",
 }
 
 TYPE_CHECKING = False
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from recap.core.errors import RecapError
     from recap.inference.draft import Draft, Prior
     from recap.inference.pipeline import Pipeline
+    from recap.metrics.api import ScoreResult, score
 
 
 def __getattr__(name: str) -> object:
@@ -26,6 +29,6 @@ def __getattr__(name: str) -> object:
 
     from recap.core.extensions import refuse_shadowing_modules
 
-    if name != "RecapError":
+    if _HOMES[name].startswith("recap.inference"):  # The others need no stage.
         refuse_shadowing_modules()
     return getattr(import_module(_HOMES[name]), name)

@@ -88,6 +88,12 @@ def test_the_python_examples_print_a_draft(page, workplace, capsys):
     assert capsys.readouterr().out.strip().endswith(".")
 
 
+def test_the_python_example_of_scoring_runs():
+    (example,) = blocks(ROOT / "docs" / "scoring.md", "python")
+    exec(example, names := {})
+    assert list(names["scores"].per_study["rouge_l"]) == pytest.approx([6 / 7, 1])
+
+
 def test_the_commands_that_draft_one_study_run(cli, workplace):
     explained, corrected = (each for each in commands(ROOT / "docs" / "report.md", "recap") if "current.png" in each)
     assert cli(*explained).status == 0 and "<html" in Path("draft.html").read_text()

@@ -1,5 +1,7 @@
 """Runs the examples of docs/extending.md, and trains on encoders of other shapes."""
 
+import csv
+import io
 import json
 import re
 from dataclasses import replace
@@ -8,11 +10,12 @@ from pathlib import Path
 import pytest
 import transformers as hf
 
-from recap import Pipeline, RecapError
+from recap import Pipeline, RecapError, score
 from recap.core.settings.loading import load_settings
 from recap.core.studies.store import load_corpus, save_corpus
 from recap.core.studies.study import StudyImage, View
 from recap.experiments.runs.recap_run import RecapRun
+from recap.metrics.predictions import read_predictions
 from tests.tiny import TINY, tiny_options
 
 PAGE = (Path(__file__).parents[1] / "docs" / "extending.md").read_text()
@@ -32,6 +35,20 @@ def own_files(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for code, name in re.findall(r"```python\n(# (\S+)\n.*?)```", PAGE, re.DOTALL):
         Path(name).write_text(code)
+
+
+def test_an_own_metric_reaches_a_latex_table_with_its_interval(cli, tiny_run, phantom_corpus, own_files):
+    (metric,) = re.findall(r"--metric (\S+)", PAGE)
+    drafts = {row.id: row.hypothesis for row in read_predictions(tiny_run / "test" / "predictions.csv")}
+    scores = score(drafts, corpus=phantom_corpus, metrics=[metric], meteor=False)
+    latex = cli("table", tiny_run, "--metric", metric, "--format", "latex").out.splitlines()
+    head = next(number for number, line in enumerate(latex) if line.endswith(r"& word\_overlap \\"))
+    assert latex[head + 2].endswith(rf"& {scores['word_overlap']:.3f} \\")
+    assert "{:.3f}, {:.3f}".format(*scores.intervals["word_overlap"]) in latex[head + 3].split("&")[-1]
+    cells = csv.DictReader(io.StringIO(cli("table", tiny_run, "--metric", metric, "--format", "csv").out))
+    ceiling, gap = (each for each in cells if each["column"] == "word_overlap" and "ceiling" in each["row"])
+    assert (float(ceiling["value"]), float(gap["value"])) == pytest.approx((1, 1 - scores["word_overlap"]), abs=1e-6)
+    assert float(gap["p_value"]) < 0.05
 
 
 def test_an_own_encoder_trains_and_runs_only_when_trusted(cli, phantom_corpus, own_files):

@@ -1,16 +1,21 @@
 """`recap score`."""
 
-from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from recap.core.settings.options import OverwriteOption
 
-if TYPE_CHECKING:
-    from recap.core.studies.corpus import Corpus
+MetricOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--metric",
+        metavar="NAME",
+        help="Add bertscore, radgraph, your own file.py:function or, in `recap score`, a column. Repeatable.",
+    ),
+]
 
 
 class Policy(StrEnum):
@@ -24,11 +29,15 @@ def score(
     file: Annotated[
         Path,
         typer.Argument(
-            help="A table with id, hypothesis and, without --corpus, reference; optionally follow_up, patient_id."
+            help="A table or JSON with id, hypothesis and, without --corpus, reference; optionally follow_up, "
+            "patient_id. Or the JSON of `recap report`."
         ),
     ],
     corpus: Annotated[
         Path | None, typer.Option(help="Take references, labels, patients and follow-ups from this corpus.")
+    ] = None,
+    references: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Take references from this table of id and reference.")
     ] = None,
     column: Annotated[
         list[str] | None, typer.Option(metavar="FIELD=HEADER", help="The file's own name for a column. Repeatable.")
@@ -50,6 +59,7 @@ def score(
             "corpus or the file. Repeatable.",
         ),
     ] = None,
+    metric: MetricOption = None,
     meteor: Annotated[bool, typer.Option(help="METEOR needs Java, and takes seconds to load.")] = True,
     partial: Annotated[
         bool, typer.Option("--partial", help="Admit part of a split, as of a trial. The signature says so.")
@@ -58,29 +68,45 @@ def score(
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep the scores there, as a row for `recap table`.")
     ] = None,
+    per_study: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write each study's scores, as .csv, .json or .jsonl.")
+    ] = None,
     overwrite: OverwriteOption = False,
 ) -> None:
     """Score any system's drafts against reference reports."""
     import json
     from dataclasses import asdict
 
+    from recap.core.errors import RecapError
     from recap.core.outputs import Output
     from recap.core.studies.store import load_corpus
     from recap.core.tabular.reading import parse_columns
     from recap.experiments.runs.folder import ScoreFolder
     from recap.metrics import scoring
-    from recap.metrics.pairs import pair_with_references
-    from recap.metrics.predictions import read_other_cells, read_predictions
+    from recap.metrics.added import find_metrics
+    from recap.metrics.pairs import pair_with_references, seen_in_training
+    from recap.metrics.per_study import as_file_text, per_study_scores
+    from recap.metrics.predictions import PredictionsFile, with_references
     from recap.metrics.slices import Cells, corpus_cells, describe_slices, group_by, score_slices
-    from recap.metrics.summary import describe_overlap
+    from recap.metrics.summary import describe
 
+    if per_study and per_study.resolve() in [path.resolve() for path in (file, references) if path]:
+        raise RecapError(f"{per_study} is one of the inputs. Give --per-study another name.")
     output = None if out is None else Output(out, f"scores of {file.resolve()}", overwrite)
-    if output is not None:
-        output.check()
+    rows_output = None if per_study is None else Output(per_study, f"per-study scores of {file.resolve()}", overwrite)
+    for each in filter(None, (output, rows_output)):
+        each.check()
     studies = None if corpus is None else load_corpus(corpus)
     headers = parse_columns(column or [])
-    predictions = read_predictions(file, columns=headers)
-    sources: list[Cells] = [read_other_cells(file, columns=headers)] if by else []
+    if references:
+        id_header, text_header = headers.pop("reference_id", "id"), headers.pop("reference", "reference")
+    table = PredictionsFile(file, columns=headers, partial=partial)
+    predictions, cells = table.predictions(), table.other_cells() if by or metric else {}
+    if references:
+        predictions = with_references(
+            predictions, references, id_header=id_header, text_header=text_header, partial=partial
+        )
+    sources: list[Cells] = [cells]
     if by and studies is not None:
         pairs = pair_with_references(predictions, studies, partial=partial, source=str(file))
         sources.insert(0, corpus_cells([studies.by_id[pair.id] for pair in pairs]))
@@ -91,35 +117,33 @@ def score(
         protocol=protocol,
         labeller=labeller,
         uncertain=None if uncertain is None else uncertain.value,
+        added=find_metrics(metric or (), cells),
         meteor=meteor,
         resamples=resamples,
         partial=partial,
         source=str(file),
     )
-    seen = _seen_in_training(file, studies, scores.statistics.ids)
+    seen = max(_seen_by_its_run(file), seen_in_training(studies, scores.statistics.ids))
     if output is not None:
         with output.folder() as scratch:
             ScoreFolder(scratch).save(
                 scores, corpus_format=studies and studies.provenance.format, seen_in_training=seen
             )
+    if rows_output is not None:
+        rows = per_study_scores(scores.statistics, [prediction.id for prediction in predictions])
+        rows_output.write_text(as_file_text(rows, rows_output.path))
     slices = {name: score_slices(scores.statistics, values) for name, values in groups.items()}
+    content = scores.as_dict() | {"seen_in_training": seen}
     if as_json:
-        content = scores.as_dict() | {"seen_in_training": seen} | ({"slices": slices} if by else {})
-        print(json.dumps(content, indent=1, allow_nan=False, default=asdict))
+        print(json.dumps(content | ({"slices": slices} if by else {}), indent=1, allow_nan=False, default=asdict))
     else:
-        if seen:
-            print(describe_overlap(seen))
-        print(scores.as_text(), *(describe_slices(*each) for each in slices.items()), sep="\n\n")
+        print(describe(content), *(describe_slices(*each) for each in slices.items()), sep="\n\n")
 
 
-def _seen_in_training(file: Path, corpus: "Corpus | None", ids: Sequence[str]) -> int:
-    """The studies whose patients the corpus has in its training split, or that the file's run knows it trained on."""
+def _seen_by_its_run(file: Path) -> int:
+    """If these are a run's drafts, the studies whose patients it knows that it trained on."""
     from recap.experiments.runs.folder import RunFolder
 
     run = RunFolder(file.resolve().parent.parent)
     drafting = run.record("generate") if run.predictions == file.resolve() else None
-    recorded = drafting.results.get("seen_in_training", 0) if drafting else 0
-    if corpus is None:
-        return recorded
-    trained = {study.patient_id for study in corpus.split("train")}
-    return max(recorded, sum(corpus.by_id[study].patient_id in trained for study in ids))
+    return drafting.results.get("seen_in_training", 0) if drafting else 0

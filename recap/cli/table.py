@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from recap.cli.score import MetricOption
 from recap.cli.train import DEMO_PATIENTS, InitOption, LimitOption, OutOption, RedoOption, any_settings, open_any_run
 from recap.core.settings.options import OverwriteOption, SetOption
 
@@ -24,6 +25,7 @@ def table(
     against: Annotated[
         str | None, Option(metavar="ROW", help="The row to test the others against. Default: the first.")
     ] = None,
+    metric: MetricOption = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write to this file.")] = None,
     overwrite: OverwriteOption = False,
 ) -> None:
@@ -33,12 +35,13 @@ def table(
     from recap.experiments.tables.formats import render
     from recap.experiments.tables.layouts import details_table, main_table, paired_table
     from recap.experiments.tables.table import ResultsTable
+    from recap.metrics.added import find_metrics
 
     subject = f"table of {sorted({str(run.resolve()) for run in runs})}"
     output = None if out is None else Output(out, subject, overwrite)
     if output is not None:
         output.check()
-    results = compare(runs, against=against)
+    results = compare(runs, against=against, metrics=find_metrics(metric or ()))
     shown = (main_table(results, ablations=True), details_table(results), paired_table(results))
     text = render([each for each in shown if isinstance(each, ResultsTable)], form.value)
     if output is None:
@@ -66,6 +69,7 @@ def tables(
     system: Annotated[
         list[Path] | None, Option(metavar="FOLDER", help="Another system's row, from `recap score --out`. Repeatable.")
     ] = None,
+    metric: MetricOption = None,
     limit: LimitOption = None,
     redo: RedoOption = False,
     init: InitOption = None,
@@ -78,10 +82,12 @@ def tables(
     from recap.experiments.tables.benchmark import make_tables
     from recap.experiments.tables.formats import markdown
     from recap.experiments.tables.layouts import main_table
+    from recap.metrics.added import find_metrics
     from recap.phantom.demo import ensure_phantom
 
     output = Output(out / "tables", "tables of the run that holds them", overwrite)
     output.check()
+    metrics = find_metrics(metric or ())
     if corpus is None:
         corpus = out / "corpus"
         if not (corpus / MANIFEST).exists():
@@ -91,6 +97,6 @@ def tables(
     with open_any_run(
         corpus, any_settings(preset, overrides, limit), out, redo, None, init, overrides, overwrite=overwrite
     ) as base:
-        results = make_tables(base, output, seeds=seeds, ablations=ablations, systems=system or ())
+        results = make_tables(base, output, seeds=seeds, ablations=ablations, systems=system or (), metrics=metrics)
     print(markdown(main_table(results, ablations=True)), end="")
     note(f"Every table is in {output.path / 'tables.md'}.")

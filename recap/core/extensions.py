@@ -1,4 +1,4 @@
-"""The user's own Python code: classes named as `module:Class` or `path/file.py:Class`, and clashes of names."""
+"""The user's own Python code: classes and functions, as `module:name` or `path/file.py:name`, and clashes of names."""
 
 import importlib
 import importlib.util
@@ -72,17 +72,28 @@ def _execute(path: Path, digest: str) -> Any:
     return module
 
 
-def load_extension(name: str) -> Any:
+def _load(name: str) -> tuple[Any, Path, str]:
     """Runs the file. An exception in it keeps its traceback, which its author needs."""
-    from torch import nn
-
     path, class_name = _source(name)
     module_name = name.rpartition(":")[0]
     in_package = (path.parent / "__init__.py").exists() and not module_name.endswith(".py")
     if in_package:
         sys.path.append(str(Path.cwd()))
     module = importlib.import_module(module_name) if in_package else _execute(path, digest_file(path))
-    found = getattr(module, class_name, None)
+    return getattr(module, class_name, None), path, class_name
+
+
+def load_function(name: str) -> Any:
+    found, path, function_name = _load(name)
+    if isinstance(found, type) or not callable(found):
+        raise RecapError(f"{path} has no function named {function_name}. docs/extending.md has an example.")
+    return found
+
+
+def load_extension(name: str) -> Any:
+    from torch import nn
+
+    found, path, class_name = _load(name)
     if not (isinstance(found, type) and issubclass(found, nn.Module)):
         raise RecapError(f"{path} has no torch.nn.Module named {class_name}. docs/extending.md has examples.")
     return found

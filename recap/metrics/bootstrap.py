@@ -92,7 +92,8 @@ def paired_test(system: Replicates, baseline: Replicates) -> dict[Any, Differenc
     """`system` minus `baseline`, for each score that both define. Both must have been drawn with the same seed."""
     _require_same_studies([*system.system, *baseline.system])
     differences = {}
-    for key, gaps in _defined({key: values - baseline.scores[key] for key, values in system.scores.items()}).items():
+    shared = [key for key in system.scores if key in baseline.scores]
+    for key, gaps in _defined({key: system.scores[key] - baseline.scores[key] for key in shared}).items():
         against = min((gaps[1:] <= _TIE).sum(), (gaps[1:] >= -_TIE).sum())
         differences[key] = Difference(*_percentiles(gaps), p_value=min(1.0, 2 * (int(against) + 1) / len(gaps)))
     return differences

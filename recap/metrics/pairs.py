@@ -44,11 +44,19 @@ def pair_with_references(
     return pairs
 
 
+def seen_in_training(corpus: Corpus | None, ids: Sequence[str]) -> int:
+    """How many of these studies are of patients in the corpus's training split."""
+    if corpus is None:
+        return 0
+    trained = {study.patient_id for study in corpus.split("train")}
+    return sum(corpus.by_id[study].patient_id in trained for study in ids)
+
+
 def _from_file(predictions: Sequence[Prediction], source: str) -> list[DraftPair]:
     blank = [prediction.id for prediction in predictions if not (prediction.reference or "").strip()]
     if len(blank) == len(predictions):
         raise RecapError(
-            f"{source}: there are no references. Give --corpus, add a column 'reference', "
+            f"{source}: there are no references. Give --corpus or --references, add a column 'reference', "
             "or name that column with --column reference=HEADER."
         )
     if blank:

@@ -11,6 +11,7 @@ from recap.core.errors import unknown_name
 from recap.core.files import digest
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import FINDINGS
+from recap.metrics.added import AddedMetric
 from recap.metrics.base import ScoringInput
 from recap.metrics.bootstrap import bootstrap_reports, intervals
 from recap.metrics.clinical import read_labels, readable_text
@@ -51,6 +52,8 @@ class Scores:
             content["ceiling"] = {
                 key: value for key, value in ceiling.scores().items() if key in ClinicalEfficacy.scores
             }
+        if statistics.added:
+            content["added_metrics"] = dict(statistics.added)
         if self.resamples:
             found = intervals(bootstrap_reports([statistics], resamples=self.resamples))
             content["resamples"] = self.resamples
@@ -68,6 +71,7 @@ def score(
     protocol: str = "full",
     labeller: str | Labeller = "rules",
     uncertain: Uncertain | None = None,
+    added: Sequence[AddedMetric] = (),
     meteor: bool = True,
     resamples: int = 0,
     partial: bool = False,
@@ -126,7 +130,8 @@ def score(
         "annotations": digest([studies.reference_labels, arrays["visit"].tolist(), arrays["patient"].tolist()]),
         "scorer": str(SCORER_VERSION),
     }
-    return Scores(Statistics(format_signature(fields), ids, tuple(findings), arrays, meteor_unavailable), resamples)
+    statistics = Statistics(format_signature(fields), ids, tuple(findings), arrays, meteor_unavailable)
+    return Scores(statistics.with_added(added, pairs), resamples)
 
 
 def _no_meteor(hypotheses: Sequence[str], references: Sequence[str]) -> np.ndarray:

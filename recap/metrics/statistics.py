@@ -1,14 +1,17 @@
 """Per-study sufficient statistics, from which every score, subset and interval follows without the reports."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
+from recap.core.errors import RecapError
 from recap.core.files import damage_reported, read_versioned, write_text
+from recap.metrics.added import AddedMetric
 from recap.metrics.base import Samples
+from recap.metrics.pairs import DraftPair
 from recap.metrics.ratios import defined, rates_by_name
 from recap.metrics.registry import METRICS
 from recap.metrics.signature import format_signature, parse_signature
@@ -22,6 +25,12 @@ _STUDY_WIDTHS = {
 }
 # Every stored file has these. A metric whose arrays are absent is not available.
 _REQUIRED = {"bleu", "rouge_l", "drafted", "expected", "temporal", "attributes", "direction", "compares", "repeats"}
+_ADDED = "added.{}"  # The array of an added metric.
+# What metrics.json and the per-study table hold beside scores and counts.
+_OTHER_KEYS = {
+    *("added_metrics", "ceiling", "cider_unavailable", "corpus_format", "format_version", "id", "intervals"),
+    *("meteor_unavailable", "per_finding", "resamples", "seen_in_training", "signature", "slices", "trial"),
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,11 +42,13 @@ class Statistics:
     findings: tuple[str, ...]
     arrays: Mapping[str, np.ndarray]  # Each is [studies, columns].
     meteor_unavailable: str | None = None  # The reason.
+    added: Mapping[str, str] = field(default_factory=dict)  # The definition of each added metric, by its key.
 
     def __post_init__(self) -> None:
         widths = _STUDY_WIDTHS | dict.fromkeys(("drafted", "expected", "ceiling"), len(self.findings))
         widths |= {name: width for metric in METRICS for name, width in metric.widths.items()}
-        required = {*_STUDY_WIDTHS, *_REQUIRED, *(() if self.meteor_unavailable else ("meteor",))}
+        widths |= (added := dict.fromkeys(map(_ADDED.format, self.added), 1))
+        required = {*_STUDY_WIDTHS, *_REQUIRED, *added, *(() if self.meteor_unavailable else ("meteor",))}
         for name, width in widths.items():
             if (name in required or name in self.arrays) and self.arrays[name].shape != (len(self), width):
                 raise ValueError(f"{name} has shape {self.arrays[name].shape}, not {(len(self), width)}")
@@ -58,7 +69,18 @@ class Statistics:
             available = len(self) and metric.widths.keys() <= self.arrays.keys()
             undefined = dict.fromkeys(metric.scores, np.full(len(weights), np.nan))
             scores |= metric.compute(samples) if available else undefined
-        return scores
+        return scores | {key: samples.mean(self.arrays[_ADDED.format(key)])[:, 0] for key in self.added}
+
+    def with_added(self, metrics: Sequence[AddedMetric], pairs: Sequence[DraftPair]) -> "Statistics":
+        """`pairs` are these studies, in order."""
+        taken = {*self.scores(), *self.counts(), *_OTHER_KEYS} if metrics else set()
+        if clashing := [metric.key for metric in metrics if metric.key in taken]:
+            raise RecapError(f"recap has a figure of its own called {clashing[0]!r}. Rename your column or function.")
+        return replace(
+            self,
+            arrays={**self.arrays, **{_ADDED.format(each.key): each.values(pairs)[:, None] for each in metrics}},
+            added={**self.added, **{each.key: each.definition for each in metrics}},
+        )
 
     def scores(self) -> dict[str, float | None]:
         """With each study counted once. None means undefined."""
@@ -118,6 +140,7 @@ class Statistics:
             "signature": self.signature,
             "findings": self.findings,
             "meteor_unavailable": self.meteor_unavailable,
+            "added": self.added,
             "ids": self.ids,
             "columns": {name: array.T.tolist() for name, array in self.arrays.items()},
         }
@@ -130,4 +153,5 @@ class Statistics:
             arrays = {name: np.array(columns, dtype=float).T for name, columns in content["columns"].items()}
             ids, findings = tuple(content["ids"]), tuple(content["findings"])
             arrays.setdefault("unread", np.zeros((len(ids), 2)))  # Files of version 0.1.0 lack it.
-            return cls(str(content["signature"]), ids, findings, arrays, content["meteor_unavailable"])
+            added = dict(content.get("added", {}))
+            return cls(str(content["signature"]), ids, findings, arrays, content["meteor_unavailable"], added)

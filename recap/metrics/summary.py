@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from recap.metrics.added import title_of
 from recap.metrics.ratios import RATES
 from recap.metrics.registry import AVERAGES, NLG_METRICS, displays
 from recap.metrics.signature import parse_signature
@@ -34,6 +35,8 @@ def describe(scores: Mapping[str, Any]) -> str:
         f"Studies: {scores['studies']:,}{split}, protocol {fields['protocol']}. "
         f"Distinct drafts: {scores['distinct_reports']:,}. Empty drafts: {scores['empty_drafts']:,}."
     ]
+    if seen := scores.get("seen_in_training"):
+        lines.insert(0, describe_overlap(seen))
     if unread := scores.get("unread_drafts"):
         lines.append(f"Drafts that state no finding, since they have no words or are not in English: {unread:,}.")
     if unread := scores.get("unread_references"):
@@ -52,6 +55,8 @@ def describe(scores: Mapping[str, Any]) -> str:
         if display.title and key in scores
     }
     lines += ["", *(titled.pop(key) for metric in NLG_METRICS for key in metric.scores)]
+    for key, definition in scores.get("added_metrics", {}).items():
+        lines.append(f"{line(f'{title_of(key)} ', key, '')}  ({definition})")
     if scores["ce_micro_f1"] is None:
         lines += ["", line("Clinical", "ce_micro_f1", "the labeller reads English only, and no reference is.")]
     else:

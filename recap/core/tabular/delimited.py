@@ -27,11 +27,10 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _BINARY = re.compile(r"[\0-\x08]")
 
 
-def read_rows(path: Path, headers: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
+def read_rows(path: Path, text: str, headers: Sequence[str]) -> Iterator[tuple[int, list[str]]]:
     """The line and cells of each row that is not empty, beginning with the row that has the most of `headers`."""
     import pandas as pd
 
-    text = _read_text(path)
     csv.field_size_limit(MAX_BYTES)
     start, separator = _find_header(text, headers)
     line, text = text.count("\n", 0, start) + 1, text[start:]
@@ -57,7 +56,7 @@ def read_rows(path: Path, headers: Sequence[str]) -> Iterator[tuple[int, list[st
         line += "".join(cells).count("\n") + 1
 
 
-def _read_text(path: Path) -> str:
+def read_text_file(path: Path) -> str:
     raw: bytes | None
     try:
         with path.open("rb") as stream:

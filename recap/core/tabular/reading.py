@@ -2,12 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from recap.core.errors import RecapError, some_of, unknown_name
-from recap.core.tabular import delimited, workbook
+from recap.core.tabular import delimited, json_records, workbook
 from recap.core.tabular.cells import clean_id, is_rounded_id, name_key
 
 TABLE_NAME = re.compile(r"(?!~\$)(?P<stem>.*)\.(?:[ct]sv(?:\.gz)?|xlsx)", re.IGNORECASE)  # ~$ is Excel's lock file.
@@ -81,6 +81,7 @@ def read_table(
     optional: Sequence[str] = (),
     columns: Mapping[str, str] | None = None,
     skip_ragged: bool = False,
+    adapt_json: json_records.Adapt | None = None,
 ) -> Table:
     """Read a table, whose header is the row that names the `required` fields.
 
@@ -97,8 +98,7 @@ def read_table(
         wanted[field] = header
     needed = [field for field, header in wanted.items() if field in required or header != field]
 
-    reader = workbook if workbook.is_workbook(path) else delimited
-    records = reader.read_rows(path, [wanted[field] for field in needed or wanted])
+    records = _read_rows(path, [wanted[field] for field in needed], list(wanted.values()), adapt_json)
     header_line, headers = next(records)
     positions = _locate(path, headers, wanted)
     if missing := [wanted[field] for field in needed if field not in positions]:
@@ -117,6 +117,17 @@ def read_table(
     return Table(
         path, headers[:width], positions, _with_clean_ids(path, rows, positions), list(ragged), list(ragged.values())
     )
+
+
+def _read_rows(
+    path: Path, needed: Sequence[str], wanted: Sequence[str], adapt_json: json_records.Adapt | None
+) -> Iterator[tuple[int, list[str]]]:
+    if workbook.is_workbook(path):
+        return workbook.read_rows(path, needed or wanted)
+    text = delimited.read_text_file(path)
+    if json_records.is_json(path, text):
+        return json_records.read_rows(path, text, needed=needed, wanted=wanted, adapt=adapt_json)
+    return delimited.read_rows(path, text, needed or wanted)
 
 
 def _locate(path: Path, headers: Sequence[str], wanted: Mapping[str, str]) -> dict[str, int]:

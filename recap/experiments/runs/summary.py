@@ -8,15 +8,13 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import Progression
 from recap.core.text.readable import NOTICE, readable
 from recap.metrics.predictions import Prediction
-from recap.metrics.summary import describe, describe_overlap
+from recap.metrics.summary import describe
 
 _STAGE1_FIGURES = {"macro_f1": "macro F1", "auroc": "AUROC", "progression_macro_f1": "progression macro F1"}
 
 
 def describe_run(metrics: Mapping[str, Any]) -> str:
     lines = ["TRIAL: trained and scored on a few studies of each split. Do not quote it."] if metrics["trial"] else []
-    if seen := metrics.get("seen_in_training"):
-        lines.append(describe_overlap(seen))
     if (stage1 := metrics["stage1"]) is not None:
         figures = (f"{title} {stage1[key]:.3f}" for key, title in _STAGE1_FIGURES.items() if stage1[key] is not None)
         lines.append(f"Stage 1 on test: {', '.join(figures)}")

@@ -22,13 +22,20 @@ from recap.experiments.tables.plans.base import ABLATION_NAMES
 from recap.experiments.tables.results import Results
 from recap.experiments.tables.systems import as_systems, read_folders, read_scored
 from recap.experiments.tables.table import ResultsTable
+from recap.metrics.added import AddedMetric
 
 RESULTS_FILE = "results.json"
 _SUFFIXES = {"md": "md", "latex": "tex", "csv": "csv"}
 
 
 def make_tables(
-    base: BaseRun[Any], output: Output, *, seeds: int | None, ablations: bool | None, systems: Sequence[Path] = ()
+    base: BaseRun[Any],
+    output: Output,
+    *,
+    seeds: int | None,
+    ablations: bool | None,
+    systems: Sequence[Path] = (),
+    metrics: Sequence[AddedMetric] = (),
 ) -> Results:
     """Hold the lock of `base`. `systems` are folders from `recap score --out`."""
     plan = plan_of(base.settings).runs(base.corpus, seeds=seeds, ablations=ablations)
@@ -51,7 +58,7 @@ def make_tables(
             run.complete(controls=not each.tables)
         done[each.settings] = run.folder
 
-    folders = read_folders([*(folder.path for folder in done.values()), *systems])
+    folders = read_folders([*(folder.path for folder in done.values()), *systems], metrics)
     results = compare_folders(folders)
     record_settings(results, folders[0])
     results.observations, results.progressions = _distributions(base.corpus, base.settings.limit)

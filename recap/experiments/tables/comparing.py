@@ -11,7 +11,8 @@ from recap.experiments.runs.folder import RECAP_CONTROLS
 from recap.experiments.tables.columns import COUNTS
 from recap.experiments.tables.published import add_published
 from recap.experiments.tables.results import Figure, Results, Row, Subset
-from recap.experiments.tables.systems import CONTROL_NAMES, Scored, System, as_systems, read_folders
+from recap.experiments.tables.systems import CONTROL_NAMES, Scored, System, added_metrics, as_systems, read_folders
+from recap.metrics.added import AddedMetric
 from recap.metrics.bootstrap import RESAMPLES, Replicates, bootstrap_reports, intervals, over_seeds, paired_test
 from recap.metrics.ratios import RATES
 from recap.metrics.registry import ClinicalEfficacy, displays
@@ -20,9 +21,9 @@ from recap.metrics.statistics import Statistics
 _DECIMALS = 6  # Beyond these, the order in which a machine adds would show.
 
 
-def compare(paths: Sequence[Path], *, against: str | None = None) -> Results:
+def compare(paths: Sequence[Path], *, against: str | None = None, metrics: Sequence[AddedMetric] = ()) -> Results:
     """`against` names the row that the others are tested against. The default is the first."""
-    return compare_folders(read_folders(paths), against=against)
+    return compare_folders(read_folders(paths, metrics), against=against)
 
 
 def compare_folders(folders: Sequence[Scored], *, against: str | None = None) -> Results:
@@ -37,6 +38,7 @@ def compare_folders(folders: Sequence[Scored], *, against: str | None = None) ->
         against=anchor.name,
         studies=studies,
         support=dict(zip(statistics.findings, map(int, statistics.arrays["expected"].sum(axis=0)), strict=True)),
+        added=added_metrics(folders),
         rows=[_row(system, anchor, baseline) for system in systems],
         remarks=list(_remarks(systems, has_follow_ups="follow_ups" in baseline)),
     )
@@ -90,7 +92,7 @@ def _row(system: System, anchor: System, baseline: Mapping[Subset, Replicates]) 
         seeds=len(system.seeds),
         seen_in_training=system.seen_in_training,
     )
-    tabled = [*(key for key, display in displays().items() if display.column), *COUNTS]
+    tabled = [*(key for key, display in displays().items() if display.column), *COUNTS, *system.seeds[0].added]
     keys = [key for key in tabled if key in ClinicalEfficacy.scores or not system.clinical_only]
     paired = [key for key in keys if key in ClinicalEfficacy.scores or not anchor.clinical_only]
     for subset, anchored in baseline.items():

@@ -12,6 +12,7 @@ from recap.experiments.tables.plans import plan_of
 from recap.experiments.tables.plans.hcllm_plan import variants_of
 from recap.experiments.tables.results import CEILING, Figure, Results, Role, Row, Subset
 from recap.experiments.tables.table import Cell, LeftOut, Line, ResultsTable
+from recap.metrics.added import title_of
 from recap.metrics.ratios import RATES
 from recap.metrics.summary import describe_overlap
 
@@ -104,11 +105,18 @@ def _method(results: Results, average: str = "macro averages") -> str:
     )
 
 
+def _with_added(results: Results, table: str) -> tuple[dict[str, str], str]:
+    """The table's columns, and a note on those that the user added."""
+    note = " ".join(f"{title_of(key)} is {definition}." for key, definition in results.added.items())
+    return columns.shown_in(table) | {key: title_of(key) for key in results.added}, note
+
+
 def main_table(results: Results, *, ablations: bool = False) -> ResultsTable:
     rows = [row for row in results.rows if row.role != "ablation" or (ablations and not row.published)]
     title = f"Report quality on {results.studies['all']:,} studies"
     shown = results.model_copy(update={"rows": rows})
-    return _scores(shown, "table1", title, columns.shown_in("main"), _method(results), *results.remarks)
+    keys, added = _with_added(results, "main")
+    return _scores(shown, "table1", title, keys, _method(results), added, *results.remarks)
 
 
 def paired_table(
@@ -121,7 +129,8 @@ def paired_table(
         f"Each figure is the row minus {results.against}, on the same resamples. F1 is the clinical macro F1. "
         "The p-values are two-sided and not corrected for testing several figures."
     )
-    table = _scores(results, name, title, columns.shown_in("paired"), note, subsets=subsets, differences=True)
+    keys, added = _with_added(results, "paired")
+    table = _scores(results, name, title, keys, note, added, subsets=subsets, differences=True)
     return table if table.lines else LeftOut(name, title, "there is no other row")
 
 

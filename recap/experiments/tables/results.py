@@ -53,6 +53,7 @@ class Results(BaseModel):
     studies: dict[Subset, int]
     support: dict[str, int]  # Of each finding.
     rows: list[Row]
+    added: dict[str, str] = {}  # The definition of each metric that --metric added, by its key.
     published_source: str | None = None
     remarks: list[str] = []  # What is missing, and why.
     # Only `recap tables` knows the rest. Counts are of train, val and test.

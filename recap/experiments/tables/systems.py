@@ -15,6 +15,9 @@ from recap.experiments.runs.folder import CONTROLS, FORMAT_VERSION, HARMLESS_SET
 from recap.experiments.tables.plans import plan_of
 from recap.experiments.tables.plans.base import ABLATION_NAMES
 from recap.experiments.tables.results import CEILING, Role
+from recap.metrics.added import AddedMetric
+from recap.metrics.pairs import pair_with_references
+from recap.metrics.predictions import read_predictions
 from recap.metrics.signature import require_comparable
 from recap.metrics.statistics import Statistics
 
@@ -64,20 +67,21 @@ class Scored:
     hardware: dict[str, Any] = field(default_factory=dict)
 
 
-def read_scored(path: Path) -> Scored:
+def read_scored(path: Path, metrics: Sequence[AddedMetric] = ()) -> Scored:
+    """`metrics` are added to a run's scores. A scored folder keeps no drafts, and has those that it was given."""
     run, plain = RunFolder(path), ScoreFolder(path)
     if run.manifest.is_file():
-        return _read_run(run)
+        return _read_run(run, metrics)
     if not (plain.statistics.is_file() and plain.metrics.is_file()):
         raise RecapError(
             f"{path} is neither a run nor a scored folder. Name the --out of `recap run`, or of "
             "`recap score FILE --corpus CORPUS --out FOLDER`."
         )
-    metrics = read_versioned(plain.metrics, version=FORMAT_VERSION)
+    stored = read_versioned(plain.metrics, version=FORMAT_VERSION)
     statistics = Statistics.load(plain.statistics)
-    trial = bool(metrics.get("trial")) or "studies:partial" in statistics.signature
+    trial = bool(stored.get("trial")) or "studies:partial" in statistics.signature
     return Scored(
-        path, statistics, metrics.get("corpus_format"), trial, seen_in_training=metrics.get("seen_in_training", 0)
+        path, statistics, stored.get("corpus_format"), trial, seen_in_training=stored.get("seen_in_training", 0)
     )
 
 
@@ -128,7 +132,18 @@ def _sources(run: RunFolder, settings: AnySettings) -> dict[str, Any]:
     return {key: value for key, value in sources.items() if key not in _FOLLOWS_THE_SEED}
 
 
-def _read_run(run: RunFolder) -> Scored:
+def _statistics(folder: ScoreFolder, metrics: Sequence[AddedMetric]) -> Statistics:
+    statistics = Statistics.load(folder.statistics)
+    if not metrics:
+        return statistics
+    drafts = folder.predictions
+    pairs = pair_with_references(read_predictions(drafts), None, partial=True, source=str(drafts))
+    if tuple(pair.id for pair in pairs) != statistics.ids:
+        raise RecapError(f"{drafts} has changed since it was scored. Score it again with `recap run`.")
+    return statistics.with_added(metrics, pairs)
+
+
+def _read_run(run: RunFolder, added: Sequence[AddedMetric]) -> Scored:
     manifest = read_versioned(run.manifest, version=FORMAT_VERSION)
     with damage_reported(run.manifest):
         settings = stored_settings(manifest["settings"], run.manifest)
@@ -139,13 +154,13 @@ def _read_run(run: RunFolder) -> Scored:
     metrics = read_versioned(run.metrics, version=FORMAT_VERSION)
     return Scored(
         run.path,
-        Statistics.load(run.statistics),
+        _statistics(run.scores, added),
         corpus_format,
         settings.limit is not None,
         settings,
         {"corpus": corpus_hash, **_sources(run, settings)},
         metrics.get("stage1"),
-        {name: Statistics.load(run.control(name).statistics) for name in CONTROLS if _has_control(run, name)},
+        {name: _statistics(run.control(name), added) for name in CONTROLS if _has_control(run, name)},
         plan_of(settings).footnote(_trained(run)),
         metrics.get("seen_in_training", 0),
         plan_of(settings).row_name,
@@ -154,14 +169,33 @@ def _read_run(run: RunFolder) -> Scored:
     )
 
 
-def read_folders(paths: Sequence[Path]) -> list[Scored]:
+def read_folders(paths: Sequence[Path], metrics: Sequence[AddedMetric] = ()) -> list[Scored]:
     """Each folder once. They must be comparable."""
-    first, *others = found = [read_scored(path) for path in {path.resolve(): path for path in paths}.values()]
+    distinct = {path.resolve(): path for path in paths}.values()
+    first, *others = found = [read_scored(path, metrics) for path in distinct]
     for other in others:
         require_comparable(
             first.statistics.signature, other.statistics.signature, what=f"{first.path} and {other.path}"
         )
+    for metric in metrics:
+        if lacking := [each.path for each in found if metric.key not in each.statistics.added]:
+            raise RecapError(
+                f"{lacking[0]} keeps no drafts to compute {metric.key} from. Give --metric to `recap score --out` too."
+            )
     return found
+
+
+def added_metrics(folders: Sequence[Scored]) -> dict[str, str]:
+    """The definition of each, which all folders that have it must share."""
+    first: dict[str, Scored] = {}
+    for each in folders:
+        for key, definition in each.statistics.added.items():
+            if (other := first.setdefault(key, each).statistics.added[key]) != definition:
+                raise RecapError(
+                    f"{first[key].path} and {each.path} cannot be compared, because their {key} differs ({other} "
+                    f"against {definition}). Score both with the same --metric."
+                )
+    return {key: folder.statistics.added[key] for key, folder in first.items()}
 
 
 def _recipe(scored: Scored) -> dict[str, Any]:

@@ -76,7 +76,8 @@ def test_no_row_is_lost_or_changed_whatever_its_width_and_quotes(read, body):
             read(f"id,report\n{body}", skip_ragged=True)
     else:
         path = read(f"id,report\n{body}", skip_ragged=True).path
-        assert [cells for _, cells in delimited.read_rows(path, ["id"])] == [["id", "report"], *expected]
+        rows = delimited.read_rows(path, delimited.read_text_file(path), ["id"])
+        assert [cells for _, cells in rows] == [["id", "report"], *expected]
 
 
 def test_rows_know_their_lines(read):
