@@ -1,5 +1,6 @@
 """`recap serve`."""
 
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
@@ -12,41 +13,48 @@ from recap.core.settings.options import OperatingPointOption
 
 def serve(
     model: Annotated[str, Argument(metavar="MODEL", help="A model folder, the run that holds it, or hf://OWNER/NAME.")],
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but loopback needs a token in the variable RECAP_TOKEN.")
+    ] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 7860,
+    keep: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Let the page save finished reports, for `recap prepare csv`.")
+    ] = None,
+    overwrite: Annotated[bool, Option("--overwrite", help="Go on with a table of --keep that was edited.")] = False,
     trust_code: TrustCodeOption = False,
     labeller: PriorLabellerOption = None,
     operating_point: OperatingPointOption = None,
 ) -> None:
-    """Serve a page and an HTTP API that draft reports, on this machine only."""
-    import os
-    import socket
+    """Serve a page and an HTTP API that draft reports."""
     import threading
     from contextlib import suppress
     from importlib.util import find_spec
-    from tempfile import TemporaryDirectory
 
-    from recap.core.console import note
-    from recap.inference.pipeline import Pipeline
-    from recap.models.hub import model_name
-
-    if not all(map(find_spec, ("gradio", "highdicom", "fhir"))):
+    if not all(map(find_spec, ("fastapi", "uvicorn", "python_multipart", "highdicom", "fhir"))):
         raise missing_extra("`recap serve`", "ui")
-    try:
-        listener = socket.create_server(("127.0.0.1", port))
-    except OSError as error:
-        raise RecapError(
-            f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. Choose another with --port."
-        ) from None
-    # Gradio's own folder is shared by all users of a machine, and is never deleted.
-    with listener, TemporaryDirectory(prefix="recap-") as for_gradio:
-        pipeline = Pipeline.from_pretrained(
-            model, trust_code=trust_code, labeller=labeller, operating_point=operating_point
-        )
-        os.environ.update(GRADIO_ANALYTICS_ENABLED="False", GRADIO_TEMP_DIR=for_gradio)
-        from recap.inference.server.server import serving
-        from recap.inference.server.service import Service
+    if overwrite and keep is None:
+        raise RecapError("--overwrite is for the table of --keep. Give --keep FOLDER, or leave it out.")
 
-        with suppress(KeyboardInterrupt), serving(Service(pipeline, model_name(model)), listener) as address:
+    from recap.core.console import note, warn
+    from recap.inference.pipeline import Pipeline
+    from recap.inference.server.access import is_loopback, listen, read_token
+    from recap.inference.server.page.desk import Desk
+    from recap.inference.server.page.kept_reports import KeptReports
+    from recap.inference.server.server import serving
+    from recap.inference.server.service import ModelIdentity, Service
+    from recap.models.hub import locate_model, model_name
+    from recap.phantom.examples import drawn_examples
+
+    with listen(host, port, token := read_token()) as listener:
+        kept = None if keep is None else KeptReports(keep, overwrite=overwrite)
+        folder = locate_model(model)
+        pipeline = Pipeline.from_pretrained(
+            folder, trust_code=trust_code, labeller=labeller, operating_point=operating_point
+        )
+        desk = Desk(Service(pipeline, ModelIdentity.of(model_name(model), folder)), drawn_examples(), kept)
+        if not is_loopback(listener.getsockname()[0]):
+            warn("The token and patients' data cross the network unencrypted. Put a proxy with TLS in front.")
+        with suppress(KeyboardInterrupt), serving(desk, listener, token) as address:
             print(address, flush=True)
             note("Open that address in a browser. Ctrl+C stops the server.")
             threading.Event().wait()

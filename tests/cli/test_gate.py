@@ -12,7 +12,7 @@ from recap.core.studies.store import load_corpus
 from tests.tiny import tiny_options
 
 COMMANDS = typer.main.get_command(app).commands
-READERS = {"serve", "settings"}
+READERS = {"settings"}
 # For each command that writes: where the user's file lies, and the arguments.
 WRITERS = {
     "demo": ("out/corpus/studies.parquet", "--patients 20 --out {out}"),
@@ -32,6 +32,7 @@ WRITERS = {
     "table": ("out", "{run} --out {out}"),
     "tables": ("out/tables/results.json", "{corpus} {tiny} --out {out}"),
     "report": ("out.txt", "{run} {image} --out {out}.txt"),
+    "serve": ("out/studies.csv", "{run} --port 0 --keep {out}"),
     "import": ("out/settings.json", "{source} --out {out}"),
 }
 

@@ -12,7 +12,7 @@ from recap.inference.draft import Draft, DraftObservation
 from recap.inference.exports import codes
 from recap.inference.exports.identity import read_identity
 from recap.inference.exports.uids import draft_id
-from recap.inference.exports.wording import as_text, caveats, plain
+from recap.inference.exports.wording import as_text, caveats, credit, plain
 from recap.inference.intake.request import Request
 
 Element = dict[str, Any]
@@ -44,7 +44,7 @@ def diagnostic_report(draft: Draft, request: Request, model_name: str) -> bytes:
         {"resourceType": "Observation", "id": f"observation-{number}", **of_observations, **content}
         for number, content in enumerate([*map(_observation, draft.observations), *changes], start=1)
     ]
-    lines = (draft.report, draft.notice, *caveats(draft), *identity.notes, f"Drafted by recap, model {model_name}.")
+    lines = (draft.report, draft.notice, *caveats(draft), *identity.notes, credit(model_name))
     paragraphs = "".join(f"<p>{escape(plain(line))}</p>" for line in lines)
     report = {
         "resourceType": "DiagnosticReport",

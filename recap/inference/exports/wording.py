@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from recap.inference.draft import Draft
 
 STATUSES = {"positive": "present", "negative": "absent", "unmentioned": "unmentioned", "not_assessed": "not assessed"}
+EDITED = "A person changed this text after the model wrote it."
 
 # Control characters but the line feed, and what neither XML nor UTF-8 can hold.
 _UNWRITABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
@@ -23,7 +24,11 @@ def caveats(draft: "Draft") -> list[str]:
     """What a reader of the text alone must also be told."""
     unassessed = ", ".join(draft.not_assessed)
     warnings = [f"Warning: {warning}" for warning in draft.warnings]
-    return [*warnings, f"Not assessed: {unassessed}."] if unassessed else warnings
+    return [*([EDITED] if draft.edited else []), *warnings, *([f"Not assessed: {unassessed}."] if unassessed else [])]
+
+
+def credit(model_name: str) -> str:
+    return f"Drafted by recap, model {model_name}."
 
 
 def as_text(draft: "Draft") -> str:

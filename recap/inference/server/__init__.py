@@ -1,1 +1,1 @@
-"""`recap serve`: a Gradio page and an HTTP API, on loopback."""
+"""`recap serve`: an HTTP API, and a page on which a reader finishes a draft."""

@@ -1,73 +1,111 @@
-"""The HTTP API, and the routes through which the page uploads, shows and downloads."""
+"""The HTTP API, and its OpenAPI description."""
 
-import time
-from collections import defaultdict
-from pathlib import PurePath
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
-from starlette.routing import Route
+from fastapi import APIRouter, Request, Response
 
 from recap.core.errors import RecapError, unknown_name
 from recap.inference.corrections import split_observations, split_progressions
-from recap.inference.exports import check_kind
-from recap.inference.server.service import MAX_FILES, Service, Upload
+from recap.inference.draft import Draft
+from recap.inference.exports import KINDS, check_kind
+from recap.inference.server.downloads import MEDIA_TYPES, download
+from recap.inference.server.service import ModelIdentity, Service
+from recap.inference.server.uploads import MAX_UPLOAD_MEGABYTES, Files, Texts, read_form
 
-_FILE_FIELDS = ("image", "prior_image", "prior_report")
-_TEXT_FIELDS = ("prior_text", "observation", "progression", "format", "explain", "force")
-_MEDIA_TYPES = {
-    ".txt": "text/plain",
-    ".json": "application/json",
-    ".html": "text/html",
-    ".dcm": "application/dicom",
-    ".fhir.json": "application/fhir+json",
-    ".zip": "application/zip",
+_TEXT, _FLAG, _FILE = {"type": "string"}, {"type": "boolean"}, {"type": "string", "format": "binary"}
+_TEXTS, _FILES = ({"type": "array", "items": each} for each in (_TEXT, _FILE))
+# Each field's JSON schema, and its description.
+_FIELDS: dict[str, tuple[dict[str, Any], str]] = {
+    "image": (_FILES, "The frontal view, and any lateral: PNG, JPEG or DICOM."),
+    "prior_image": (_FILE, "The prior study's frontal view."),
+    "prior_report": (_FILE, "Its report, as text or DICOM SR."),
+    "prior_text": (_TEXT, "Its report's text, in place of prior_report."),
+    "observation": (_TEXTS, "FINDING=positive, negative or unmentioned."),
+    "progression": (_TEXTS, "better, worse or stable; or FINDING= one of these or none."),
+    "format": ({**_TEXT, "enum": KINDS, "default": "json"}, "An SR with Secondary Captures comes as a zip."),
+    "explain": (_FLAG, "Add the explanation to the JSON."),
+    "force": (_FLAG, "Draft a picture that is refused as no frontal chest film."),
+}
+_REFUSALS = {
+    400: "Bad input.",
+    401: "The server has a token, and the call lacks it.",
+    403: "The call is for another host, or from another website.",
+    411: "There is no Content-Length.",
+    413: f"The call is larger than {MAX_UPLOAD_MEGABYTES} MB.",
 }
 
-Files = defaultdict[str, list[Upload]]
-Texts = defaultdict[str, list[str]]
+
+@dataclass(frozen=True, kw_only=True)
+class ServedDraft(Draft):
+    """A study's unverified report, and the model that wrote it."""
+
+    model: ModelIdentity
 
 
-def routes(service: Service) -> list[Route]:
+@dataclass(frozen=True)
+class Health:
+    """The server is up, with this model loaded."""
+
+    status: Literal["ok"]
+    model: ModelIdentity
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """The cause, and its cure."""
+
+    error: str
+
+
+def api_routes(service: Service) -> APIRouter:
+    router = APIRouter(prefix="/api")
+    properties = {name: schema | {"description": text} for name, (schema, text) in _FIELDS.items()}
+    form = {"type": "object", "properties": properties, "required": ["image"], "additionalProperties": False}
+    other_formats: dict[str, Any] = {media: {} for suffix, media in MEDIA_TYPES.items() if suffix != ".json"}
+
+    @router.post(
+        "/report",
+        operation_id="report",
+        openapi_extra={"requestBody": {"required": True, "content": {"multipart/form-data": {"schema": form}}}},
+        responses={
+            200: {"model": ServedDraft, "description": "The draft.", "content": other_formats},
+            **{status: {"model": Refusal, "description": cause} for status, cause in _REFUSALS.items()},
+        },
+    )
     async def report(call: Request) -> Response:
-        return await service.run(_report, service, *await _read_form(call))
+        """Draft one study's report."""
+        return await service.run(_report, service, *await read_form(call))
 
-    async def upload(call: Request) -> Response:
-        """In place of Gradio's, whose cache on disk is shared among clients and outlives them."""
-        files, _ = await _read_form(call)
-        return JSONResponse([service.uploads.put(file, len(file.content)) for file in files["files"]])
+    @router.get("/health", operation_id="health")
+    async def health() -> Health:
+        """Answers even while a study is being drafted."""
+        return Health("ok", service.model)
 
-    async def download(call: Request) -> Response:
-        study = service.studies.get(call.path_params["key"])
-        return _file(*await service.run(service.pack, call.path_params["kind"], study.draft, study.request))
-
-    return [
-        Route("/api/report", report, methods=["POST"]),
-        Route("/gradio_api/upload", upload, methods=["POST"]),
-        Route("/drafts/{key}/{kind}", download),
-    ]
+    return router
 
 
 def _report(service: Service, files: Files, texts: Texts) -> Response:
     _check_fields(files, texts)
     check_kind(kind := _single(texts, "format").strip().lower() or "json")
-    explain, force = _flag(texts, "explain"), _flag(texts, "force")
-    observations, progressions = split_observations(texts["observation"]), split_progressions(texts["progression"])
-    request = service.read(
-        files["image"], files["prior_image"], files["prior_report"], _single(texts, "prior_text"), force=force
-    )
-    draft = service.draft(request, observations, progressions, explain=explain or kind == "html")
-    return _file(*service.pack(kind, draft, request))
+    options = {
+        "observations": split_observations(texts["observation"]),
+        "progressions": split_progressions(texts["progression"]),
+        "explain": _flag(texts, "explain") or kind == "html",
+    }
+    history = files["prior_image"], files["prior_report"], _single(texts, "prior_text")
+    _, request = service.read(files["image"], *history, force=_flag(texts, "force"))
+    return download(kind, service.draft(request, **options), request, service.model)
 
 
 def _check_fields(files: Files, texts: Texts) -> None:
     for name in (*files, *texts):
-        if name not in (*_FILE_FIELDS, *_TEXT_FIELDS):
-            raise unknown_name("field", name, (*_FILE_FIELDS, *_TEXT_FIELDS))
-        if name in _FILE_FIELDS and name in texts:
+        if name not in _FIELDS:
+            raise unknown_name("field", name, _FIELDS)
+        takes_files = _FIELDS[name][0] in (_FILE, _FILES)
+        if takes_files and name in texts:
             raise RecapError(f"The field {name} takes a file, not text. With curl: -F {name}=@FILE")
-        if name in _TEXT_FIELDS and name in files:
+        if not takes_files and name in files:
             raise RecapError(f"The field {name} takes text, not a file.")
 
 
@@ -81,33 +119,3 @@ def _single(texts: Texts, name: str) -> str:
     if len(texts[name]) > 1:
         raise RecapError(f"The field {name} is given more than once. Keep one.")
     return "".join(texts[name])
-
-
-async def _read_form(call: Request) -> tuple[Files, Texts]:
-    if not call.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        raise RecapError("Send the files as multipart/form-data. With curl: -F image=@FILE")
-    files: Files = defaultdict(list)
-    texts: Texts = defaultdict(list)
-    began = time.monotonic()
-    try:
-        # Without its closing boundary, the parser would drop the last part in silence.
-        if not (await call.body())[-16:].rstrip().endswith(b"--"):
-            raise ClientDisconnect
-        async with call.form(max_files=MAX_FILES) as form:
-            for name, value in form.multi_items():
-                if isinstance(value, str):
-                    texts[name].append(value)
-                else:
-                    files[name].append(Upload(value.filename or "", await value.read(), began))
-    except ClientDisconnect:
-        raise RecapError("The upload is cut short. Send it again.") from None
-    except (HTTPException, ValueError) as error:
-        raise RecapError(f"The form cannot be read. {getattr(error, 'detail', 'Send it again.')}") from None
-    return files, texts
-
-
-def _file(name: str, content: bytes) -> Response:
-    suffix = "".join(PurePath(name).suffixes)
-    disposition = "inline" if suffix == ".html" else "attachment"  # The page shows that one in a frame.
-    headers = {"Content-Disposition": f'{disposition}; filename="{name}"', "Cache-Control": "no-store"}
-    return Response(content, media_type=_MEDIA_TYPES[suffix], headers=headers)

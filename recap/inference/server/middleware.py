@@ -1,4 +1,4 @@
-"""ASGI middleware that refuses cross-origin requests, large uploads, and the routes of Gradio that we do not use."""
+"""ASGI middleware that refuses calls without the token, cross-origin calls and large uploads."""
 
 import re
 
@@ -6,49 +6,60 @@ from starlette.datastructures import Headers, MutableHeaders
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from recap.inference.server.service import MAX_UPLOAD_BYTES, MAX_UPLOAD_MEGABYTES
+from recap.inference.server.access import holds_token, is_loopback
+from recap.inference.server.service import ModelIdentity
+from recap.inference.server.uploads import MAX_UPLOAD_BYTES, MAX_UPLOAD_MEGABYTES
 
-_LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?", re.IGNORECASE)
-# Gradio's other routes serve files, fetch URLs, or save a session to disk.
-_PATHS = re.compile(
-    r"/(|config|theme\.css|favicon\.ico|manifest\.json|api/report|(assets|static|svelte|drafts)/.*"
-    r"|gradio_api/(info|app_id|upload|queue/join|queue/data|heartbeat/\w+))"
-)
+MODEL_HEADER = "Recap-Model"
 _HEADERS = {
-    # Gradio needs inline scripts and eval. A draft's own page has a stricter policy as well.
-    "Content-Security-Policy": "default-src 'self' 'unsafe-inline' 'unsafe-eval' data: blob:; frame-ancestors 'self'",
+    "Content-Security-Policy": (
+        "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    ),
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
 }
 
 
-def error_response(status: int, message: str) -> JSONResponse:
-    return JSONResponse({"error": message}, status)
+def error_response(status: int, message: str, headers: dict[str, str] | None = None) -> JSONResponse:
+    return JSONResponse({"error": message}, status, headers)
 
 
 class SecurityMiddleware:
-    """The application, behind those error_responses and with headers that keep a browser to this server."""
+    """The application behind those refusals. Answers name the model, and keep a browser to this server."""
 
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, model: ModelIdentity, token: str | None) -> None:
+        self._app, self._model, self._token = app, model, token
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            return await self._app(scope, receive, send)
+        headers = Headers(scope=scope)
+        stranger = self._refuse_stranger(headers)
+
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(_HEADERS)
+                MutableHeaders(scope=message).update(_HEADERS | ({} if stranger else {MODEL_HEADER: str(self._model)}))
             await send(message)
 
-        refused = _check(scope["path"], Headers(scope=scope)) if scope["type"] == "http" else None
-        await (refused or self._app)(scope, receive, send_with_headers)
+        return await (stranger or _refuse_size(headers) or self._app)(scope, receive, send_with_headers)
+
+    def _refuse_stranger(self, headers: Headers) -> JSONResponse | None:
+        if self._token is not None and not holds_token(headers.get("authorization", ""), self._token):
+            cure = "Send it as `Authorization: Bearer TOKEN`, or in a browser as the password, with any user name."
+            return error_response(
+                401, f"This server needs its token. {cure}", {"WWW-Authenticate": 'Basic realm="recap"'}
+            )
+        # A website can make a visitor's browser call us, but not hide its own name in these headers.
+        host = headers.get("host", "")
+        if self._token is None and not is_loopback(re.sub(r":\d+$", "", host).strip("[]")):
+            return error_response(403, "Without a token, this server answers only on this machine, as 127.0.0.1.")
+        if headers.get("origin") not in (None, f"http://{host}", f"https://{host}"):
+            return error_response(403, "This server answers its own page, and no other website.")
+        return None
 
 
-def _check(path: str, headers: Headers) -> JSONResponse | None:
-    # A website can make a visitor's browser call loopback, but not hide its own name in these headers.
-    host = headers.get("host", "")
-    if not _LOOPBACK.fullmatch(host) or headers.get("origin", f"http://{host}") != f"http://{host}":
-        return error_response(403, "This server answers only its own page and programs on this machine, as 127.0.0.1.")
-    if not _PATHS.fullmatch(path):
-        return error_response(404, "There is no such address. The API is POST /api/report.")
+def _refuse_size(headers: Headers) -> JSONResponse | None:
     if "transfer-encoding" in headers:
         return error_response(411, "Send the upload with a Content-Length.")
     if int(headers.get("content-length", 0)) > MAX_UPLOAD_BYTES:

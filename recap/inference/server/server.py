@@ -1,35 +1,37 @@
-"""Joins the API and the page, and serves them on loopback."""
+"""Joins the API and the page, and serves them."""
 
 import asyncio
 import socket
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from importlib.resources import files
+from importlib.metadata import version
+from typing import Any
 
-import gradio as gr
 import uvicorn
 from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
 
 from recap.core.errors import RecapError
-from recap.inference.server.api import routes
-from recap.inference.server.middleware import SecurityMiddleware, error_response
-from recap.inference.server.page import Page
-from recap.inference.server.service import MAX_UPLOAD_BYTES, Service
-from recap.inference.server.session_store import SessionExpiredError
+from recap.core.text.readable import NOTICE
+from recap.inference.server.api import api_routes
+from recap.inference.server.middleware import MODEL_HEADER, SecurityMiddleware, error_response
+from recap.inference.server.page.desk import Desk
+from recap.inference.server.page.routes import page_routes
+from recap.inference.server.page.session_store import SessionExpiredError
 
 _SECONDS_BETWEEN_SWEEPS = 30
 _SECONDS_TO_FINISH = 10
 
 
 @contextmanager
-def serving(service: Service, listener: socket.socket) -> Iterator[str]:
+def serving(desk: Desk, listener: socket.socket, token: str | None = None) -> Iterator[str]:
     """Serves in the background until the block ends. Yields the address."""
-    page = Page(service).blocks
     config = uvicorn.Config(
-        SecurityMiddleware(_application(service, page)),
+        SecurityMiddleware(application(desk, needs_token=token is not None), desk.service.model, token),
         log_level="error",
-        access_log=False,  # Addresses hold the keys of drafts.
+        access_log=False,  # Addresses hold the keys of uploads.
         proxy_headers=False,
         ws="none",
         timeout_graceful_shutdown=_SECONDS_TO_FINISH,
@@ -42,19 +44,18 @@ def serving(service: Service, listener: socket.socket) -> Iterator[str]:
             thread.join(0.05)
         if not server.started:
             raise RecapError("The server did not start. The cause is printed above.")
-        yield "http://{}:{}".format(*listener.getsockname())
+        host, port, *_ = listener.getsockname()
+        yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     finally:
-        page.app.stop_event.set()  # Ends the streams of open tabs.
         server.should_exit = True
         thread.join()
 
 
-def _application(service: Service, page: gr.Blocks) -> FastAPI:
+def application(desk: Desk, *, needs_token: bool) -> FastAPI:
     async def sweep() -> None:
         while True:
             await asyncio.sleep(_SECONDS_BETWEEN_SWEEPS)
-            service.uploads.evict_expired()
-            service.studies.evict_expired()
+            desk.evict_expired()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -62,26 +63,31 @@ def _application(service: Service, page: gr.Blocks) -> FastAPI:
         yield
         sweeping.cancel()
 
-    app = FastAPI(routes=[*routes(service)], lifespan=lifespan, openapi_url=None)
-    app.add_exception_handler(RecapError, _handle_user_error)
-    gr.mount_gradio_app(
-        app,
-        page,
-        "/",
-        max_file_size=MAX_UPLOAD_BYTES,
-        theme=gr.themes.Base(font=["system-ui", "sans-serif"], font_mono=["monospace"]),
-        css=files("recap.inference.server").joinpath("page.css").read_text(encoding="utf-8"),
-        footer_links=[],
-        run_history=False,
-        show_error=False,
-        ssr_mode=False,
-        enable_monitoring=False,
-        mcp_server=False,
-        pwa=False,
+    app = FastAPI(
+        title="recap",
+        version=version("recap-cxr"),
+        description=f"Drafts chest X-ray reports. {NOTICE} The header {MODEL_HEADER} of an answer is NAME@CHECKSUM.",
+        lifespan=lifespan,
+        docs_url=None,  # FastAPI's two viewers load their scripts from other hosts.
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    page.app = app.routes[-1].app  # type: ignore[attr-defined]
+    app.include_router(api_routes(desk.service))
+    app.include_router(page_routes(desk), include_in_schema=False)
+    for kind in (RecapError, OSError, HTTPException, RequestValidationError):
+        app.add_exception_handler(kind, _refusal)
+    if needs_token:
+        description: dict[str, Any] = app.openapi()  # FastAPI keeps it, and serves this object.
+        description["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        description["security"] = [{"token": []}]
     return app
 
 
-def _handle_user_error(_: Request, error: Exception) -> Response:
-    return error_response(404 if isinstance(error, SessionExpiredError) else 400, str(error))
+def _refusal(_: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        return error_response(error.status_code, f"{error.detail}. The API is POST /api/report; see /openapi.json.")
+    if isinstance(error, RequestValidationError):  # Its own message would quote the call.
+        return error_response(400, "The call is not as this server's page makes it. Reload the page.")
+    if isinstance(error, OSError):
+        return error_response(507, f"The server cannot write its files: {error.strerror}. Tell whoever runs it.")
+    return error_response(410 if isinstance(error, SessionExpiredError) else 400, str(error))

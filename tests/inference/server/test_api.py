@@ -7,23 +7,21 @@ import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
 from io import BytesIO
 from pathlib import Path
 
 import httpx
 import pytest
+from fastapi.openapi.models import OpenAPI
 from pydicom import dcmread
 
 from recap.core.errors import RecapError
-from recap.inference.server.service import MAX_UPLOAD_BYTES
+from recap.inference.exports import KINDS
+from recap.inference.server.service import ModelIdentity
+from recap.inference.server.uploads import MAX_UPLOAD_BYTES
 
 MANUAL = Path(__file__).parents[3] / "docs" / "serve.md"
-
-
-@pytest.fixture(scope="module")
-def client():
-    with httpx.Client(timeout=120, trust_env=False) as client:
-        yield client
 
 
 @pytest.fixture
@@ -36,8 +34,8 @@ def png(pairs):
     return Path(pairs[0][0].image).read_bytes()
 
 
-def as_json(draft):
-    return json.loads(json.dumps(draft.as_dict()))
+def as_json(draft, service):
+    return json.loads(json.dumps(draft.as_dict())) | {"model": asdict(service.model)}
 
 
 def test_the_documented_example(address, service, pairs, tmp_path):
@@ -50,7 +48,7 @@ def test_the_documented_example(address, service, pairs, tmp_path):
     done = subprocess.run(command, shell=True, cwd=tmp_path, env={"PATH": os.environ["PATH"]}, capture_output=True)
     corrections = {"observations": {"Pleural Effusion": "positive"}, "progressions": ["worse"]}
     expected = service.pipeline.report(study.image, prior_image=prior.image, prior_report=prior.report, **corrections)
-    assert json.loads(done.stdout) == as_json(expected)
+    assert json.loads(done.stdout) == as_json(expected, service)
 
 
 def test_eight_clients_at_once_each_get_their_own_draft_from_one_thread(post, service, pairs, monkeypatch):
@@ -59,7 +57,7 @@ def test_eight_clients_at_once_each_get_their_own_draft_from_one_thread(post, se
     def noting_the_thread(work):
         return lambda *given, **named: threads.add(threading.get_ident()) or work(*given, **named)
 
-    for step in ("read", "draft", "pack"):
+    for step in ("read", "draft"):
         monkeypatch.setattr(service, step, noting_the_thread(getattr(service, step)))
 
     def ask(pair):
@@ -71,7 +69,7 @@ def test_eight_clients_at_once_each_get_their_own_draft_from_one_thread(post, se
         answers = list(clients.map(ask, pairs[:8]))
     for answer, (study, prior) in zip(answers, pairs[:8], strict=True):
         assert answer == as_json(
-            service.pipeline.report(study.image, prior_image=prior.image, prior_report=prior.report)
+            service.pipeline.report(study.image, prior_image=prior.image, prior_report=prior.report), service
         )
     assert len({json.dumps(answer) for answer in answers}) == 8
     assert len(threads) == 1  # Each further thread would keep a study's worth of memory.
@@ -145,37 +143,62 @@ def test_a_dicom_file_gets_an_sr_in_its_study(post, shared):
     assert dcmread(BytesIO(answer.content)).StudyInstanceUID == dcmread(source).StudyInstanceUID
 
 
-def test_other_websites_are_refused_and_an_upload_cannot_be_fetched(client, post, address, service, png):
+def test_other_websites_are_refused(post, png):
     for headers in ({"Origin": "http://elsewhere.invalid"}, {"Host": "elsewhere.invalid"}):
         assert post(files={"image": ("chest.png", png)}, headers=headers).status_code == 403
-    upload = f"{address}/gradio_api/upload"
-    (key,), (twin,) = (client.post(upload, files={"files": ("chest.png", png)}).json() for _ in range(2))
-    assert key != twin and service.uploads.get(key).content == png
-    for path in (f"gradio_api/file={key}", f"drafts/{key}/json", "gradio_api/deep_link?session_hash=x"):
-        assert client.get(f"{address}/{path}").status_code == 404
 
 
-def test_the_command_serves_until_it_is_stopped(cli, client, tiny_run, png, monkeypatch):
-    monkeypatch.setenv("GRADIO_ANALYTICS_ENABLED", "True")
-    monkeypatch.setenv("GRADIO_TEMP_DIR", str(tiny_run))
+def test_every_answer_names_the_model(client, post, address, service, png):
+    answers = [post(files={"image": ("é 1.png", png)}, data={"format": kind}) for kind in (*KINDS, "pdf")]
+    answers += [client.get(f"{address}/{path}") for path in ("", "nowhere", "api/health")]
+    assert {answer.headers["recap-model"] for answer in answers} == {f"tiny@{service.model.checksum}"}
+    assert answers[0].text.endswith(f"model tiny@{service.model.checksum}.\n")
+    assert answers[0].headers["content-disposition"].endswith("%C3%A9-1-draft.txt")
+    assert answers[-1].json() == {"status": "ok", "model": asdict(service.model)}
+    assert "POST /api/report" in answers[-2].json()["error"]
+
+
+def test_the_checksum_follows_the_weights_and_not_the_folder(service, tiny_run, tmp_path):
+    copy = shutil.copytree(tiny_run / "model", tmp_path / "model")
+    assert ModelIdentity.of("tiny", copy) == service.model
+    (copy / "stage2" / "network.safetensors").write_bytes(b"other")
+    assert ModelIdentity.of("tiny", copy) != service.model
+
+
+def test_the_description_is_that_of_the_manual_and_the_answers(client, post, address, png):
+    described = client.get(f"{address}/openapi.json").json()
+    assert OpenAPI.model_validate(described).paths.keys() == {"/api/report", "/api/health"}
+    form = described["paths"]["/api/report"]["post"]["requestBody"]["content"]["multipart/form-data"]["schema"]
+    fields = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", MANUAL.read_text(), re.MULTILINE)))
+    assert set(fields) == form["properties"].keys()
+    answer = post(files={"image": ("chest.png", png)}).json()
+    assert answer.keys() == described["components"]["schemas"]["ServedDraft"]["properties"].keys()
+
+
+def test_without_keep_nothing_is_saved(client, address, service):
+    answer = client.post(f"{address}/page/save", json={"inputs": {"files": {}}, "model": str(service.model)})
+    assert answer.status_code == 400 and "--keep FOLDER" in answer.json()["error"]
+
+
+def test_the_command_serves_until_it_is_stopped(cli, client, service, tiny_run, png, monkeypatch, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         port = taken.getsockname()[1]
         refused = cli("serve", tiny_run, "--port", port)
     assert refused.status == 2 and "Choose another with --port" in refused.err
-    answers = []
+    monkeypatch.setenv("RECAP_TOKEN", token := "0123456789abcdef")
+    address, answers = f"http://127.0.0.1:{port}", []
 
     def visit(_):
         try:
-            address = f"http://127.0.0.1:{port}"
-            answers.append(client.post(f"{address}/api/report", files={"image": ("chest.png", png)}).json())
-            answers.append(client.get(f"{address}/config").json())
+            answers.append(client.post(f"{address}/api/report", files={"image": ("a.png", png)}, auth=("", token)))
+            answers.extend(client.get(address, auth=("", given)) for given in (token, "another"))
         finally:
             signal.raise_signal(signal.SIGTERM)
 
     monkeypatch.setattr("recap.core.console.note", visit)  # Called once the server is up.
-    stopped = cli("serve", tiny_run, "--port", port)
-    assert (stopped.status, stopped.out) == (128 + signal.SIGTERM, f"http://127.0.0.1:{port}\n")
-    assert len(answers[0]["observations"]) == 14 and answers[1]["analytics_enabled"] is False
-    assert not Path(os.environ["GRADIO_TEMP_DIR"]).exists()
+    stopped = cli("serve", tiny_run, "--port", port, "--keep", tmp_path / "kept")
+    assert (stopped.status, stopped.out) == (128 + signal.SIGTERM, f"{address}\n")
+    assert answers[0].json()["model"] == {"name": "run", "checksum": service.model.checksum}
+    assert ">Save<" in answers[1].text and ">First visit<" in answers[1].text and answers[2].status_code == 401
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(("127.0.0.1", port))

@@ -10,11 +10,11 @@ from recap.core.studies.observations import FINDINGS
 from recap.inference.draft import Explanation, GraphEdge
 from recap.inference.exports.wording import change_name
 
-_WIDTH = 800
+_WIDTH = 760
 _ROW, _TOP, _BAND_GAP = 23, 38, 7
 _LETTER, _PADDING, _GAP = 7.0, 10, 4  # The font is monospaced, so that widths are known.
 # Each column's left and right edge.
-_PRIOR_WORDS, _PRIOR, _CURRENT, _WORDS = (0, 160), (184, 244), (264, 462), (544, _WIDTH)
+_PRIOR_WORDS, _PRIOR, _CURRENT, _WORDS = (0, 150), (174, 234), (254, 448), (530, _WIDTH)
 _COLUMNS = {"Prior report's words": _PRIOR_WORDS, "Prior": _PRIOR, "Current observation": _CURRENT, "Words": _WORDS}
 _WORDS_PER_LIST = 2  # Unless the draft uses more.
 

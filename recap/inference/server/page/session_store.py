@@ -1,9 +1,8 @@
-"""The session store: patients' data in memory, with a time to live, under keys that cannot be guessed."""
+"""The session store: patients' data in memory, with a time to live."""
 
-import secrets
 import threading
 import time
-from collections.abc import Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -24,11 +23,10 @@ class _Entry(Generic[Item]):
     item: Item
     size: int
     last_used: float
-    owner: str | None = None
 
 
 class SessionStore(Generic[Item]):
-    """A thread-safe LRU store of limited size. Each item may belong to one browser tab's session."""
+    """A thread-safe LRU store of limited size."""
 
     def __init__(self, max_bytes: int = _MAX_BYTES) -> None:
         self._max_bytes = max_bytes
@@ -38,34 +36,24 @@ class SessionStore(Generic[Item]):
     def __len__(self) -> int:
         return len(self._entries)
 
-    def put(self, item: Item, size: int) -> str:
+    def put(self, key: str, item: Item, size: int) -> None:
         """Makes room by deleting what was used longest ago."""
-        key = secrets.token_hex(16)
         with self._lock:
+            self._entries.pop(key, None)
             while self._entries and size + sum(entry.size for entry in self._entries.values()) > self._max_bytes:
                 del self._entries[min(self._entries, key=lambda old: self._entries[old].last_used)]
             self._entries[key] = _Entry(item, size, time.monotonic())
-        return key
 
     def get(self, key: str) -> Item:
         with self._lock:
             if (entry := self._entries.get(key)) is None:
-                raise SessionExpiredError("The server no longer holds this study. Reload the page and upload it again.")
+                raise SessionExpiredError("The server no longer holds this file. Choose it again.")
             entry.last_used = time.monotonic()
             return entry.item
 
-    def owned_by(self, owner: str) -> dict[str, Item]:
+    def discard(self, is_unwanted: Callable[[Item], bool]) -> None:
         with self._lock:
-            return {key: entry.item for key, entry in self._entries.items() if entry.owner == owner}
-
-    def keep_only(self, owner: str, keys: Collection[str]) -> None:
-        """These become the owner's, and whatever else it had is deleted."""
-        with self._lock:
-            for key, entry in list(self._entries.items()):
-                if key in keys:
-                    entry.owner = owner
-                elif entry.owner == owner:
-                    del self._entries[key]
+            self._entries = {key: entry for key, entry in self._entries.items() if not is_unwanted(entry.item)}
 
     def evict_expired(self) -> None:
         oldest = time.monotonic() - 60 * KEPT_MINUTES
