@@ -18,7 +18,7 @@ def review(
     seed: Annotated[int, Option(metavar="N", help="Chooses the cases that are shown.")] = 0,
     overwrite: OverwriteOption = False,
 ) -> None:
-    """Write pages of the missed, invented, wrong-side and wrong-direction cases of each finding."""
+    """Write pages of each finding's missed and invented cases, and those of a wrong side, size or direction."""
     from recap.core.console import note
     from recap.core.outputs import Output
     from recap.experiments.review.pages import INDEX, commonest_errors, write_review

@@ -3,18 +3,21 @@
 Every case is counted, and a seeded few are shown.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from functools import cache
 
 from recap.core.files import digest
-from recap.core.studies.observations import FINDINGS, POSITIVE, UNCERTAIN, Labels, Progression
+from recap.core.studies.observations import FINDINGS, NO_FINDING, POSITIVE, UNCERTAIN, Labels, Progression
 from recap.metrics.clinical import read_attributes, read_labels, readable_text
 from recap.metrics.pairs import DraftPair
 from recap.metrics.protocols import Uncertain
+from recap.reports.details import is_resolution
 from recap.reports.labellers import Labeller
 from recap.reports.labellers.comparisons import read_progressions
+from recap.reports.labellers.reading import read_report
 
 SAMPLE = "sample"
 
@@ -26,6 +29,9 @@ class ErrorType(StrEnum):
     INVENTED = "invented"
     WRONG_SIDE = "wrong_side"
     SIDE_LEFT_OUT = "side_left_out"  # `side_accuracy` counts it as wrong, but it would bury the swapped sides.
+    WRONG_RESOLVED_SIDE = "wrong_resolved_side"  # No score counts it.
+    WRONG_SIZE = "wrong_size"
+    SIZE_LEFT_OUT = "size_left_out"  # Likewise part of `severity_accuracy`.
     WRONG_DIRECTION = "wrong_direction"
 
 
@@ -36,6 +42,8 @@ class Statement:
     label: int | None
     present: bool
     sides: frozenset[str] | None  # None unless the rules read the finding as affirmed or suspected.
+    sizes: frozenset[str] | None  # Likewise.
+    resolved_sides: frozenset[str]
     direction: Progression | None
 
 
@@ -56,6 +64,10 @@ class Comparison:
             kinds.append(ErrorType.INVENTED if draft.present else ErrorType.MISSED)
         if reference.sides and draft.sides not in (None, reference.sides):
             kinds.append(ErrorType.WRONG_SIDE if draft.sides else ErrorType.SIDE_LEFT_OUT)
+        if draft.resolved_sides and reference.resolved_sides and draft.resolved_sides != reference.resolved_sides:
+            kinds.append(ErrorType.WRONG_RESOLVED_SIDE)
+        if reference.sizes and draft.sizes not in (None, reference.sizes):
+            kinds.append(ErrorType.WRONG_SIZE if draft.sizes else ErrorType.SIZE_LEFT_OUT)
         if self.case.follow_up and reference.direction and draft.direction not in (None, reference.direction):
             kinds.append(ErrorType.WRONG_DIRECTION)
         return kinds
@@ -71,11 +83,13 @@ def compare_findings(
 
     @cache
     def statements(report: str, labels: Labels) -> list[Statement]:
-        sides = {finding: frozenset(stated) for finding, (stated, _) in read_attributes(report).items()}
-        directions = read_progressions(report).by_finding
+        attributes, directions = read_attributes(report), read_progressions(report).by_finding
+        sides = {finding: frozenset(stated) for finding, (stated, _) in attributes.items()}
+        sizes = {finding: frozenset(stated) for finding, (_, stated) in attributes.items()}
+        gone = _resolved_sides(report)
         return [
-            Statement(label, label in present, sides.get(finding), directions.get(finding))
-            for finding, label in zip(FINDINGS, labels, strict=True)
+            Statement(label, label in present, sides.get(name), sizes.get(name), gone[name], directions.get(name))
+            for name, label in zip(FINDINGS, labels, strict=True)
         ]
 
     comparisons: dict[str, list[Comparison]] = {finding: [] for finding in FINDINGS}
@@ -85,6 +99,15 @@ def compare_findings(
         for finding, draft, reference, opinion in zip(FINDINGS, drafts, references, second_opinions, strict=True):
             comparisons[finding].append(Comparison(case, draft, reference, (opinion in present) != reference.present))
     return comparisons
+
+
+def _resolved_sides(report: str) -> defaultdict[str, frozenset[str]]:
+    found: defaultdict[str, frozenset[str]] = defaultdict(frozenset)
+    for reading in read_report(report):
+        for mention in reading.mentions:
+            if mention.side and is_resolution(mention, reading):
+                found[mention.finding] |= {"left", "right"} if mention.side == "bilateral" else {mention.side}
+    return found
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,3 +165,14 @@ def review_finding(finding: str, comparisons: Sequence[Comparison], *, most: int
         in_drafts=sum(comparison.draft.present for comparison in comparisons),
         groups={name: choose(name, found, most=most, seed=seed, salt=finding) for name, found in members.items()},
     )
+
+
+def errors_by_study(reviews: Sequence[FindingReview]) -> dict[str, list[tuple[str, ErrorType]]]:
+    """Findings and kinds. No Finding is named only if it alone is wrong, since it repeats the others' errors."""
+    found = defaultdict(list)
+    for review in sorted(reviews, key=lambda review: review.finding == NO_FINDING):
+        for kind in ErrorType:
+            for study in (comparison.case.id for comparison in review.groups[kind].members):
+                if review.finding != NO_FINDING or study not in found:
+                    found[study].append((review.finding, kind))
+    return dict(found)

@@ -1,8 +1,6 @@
 """Writes the review's folder. The templates escape every value."""
 
-from base64 import b64encode
 from collections.abc import Iterable, Sequence
-from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
 
@@ -24,9 +22,11 @@ from recap.experiments.review.errors import (
     Group,
     choose,
     compare_findings,
+    errors_by_study,
     review_finding,
 )
 from recap.experiments.review.sources import Drafts
+from recap.inference.exports.page.rendering import policy_hash, read_asset
 from recap.inference.exports.wording import plain
 
 FORMAT_VERSION = 1
@@ -51,6 +51,7 @@ def write_review(drafts: Drafts, out: Output, *, most: int, seed: int) -> list[F
             "split": split,
             "split_size": len(corpus.split(split)),
             "reviews": reviews,
+            "errors_by_study": errors_by_study(reviews),
             "pictures": _write_images(_image_paths(groups, corpus), folder),
             "most": most,
             "seed": seed,
@@ -110,8 +111,7 @@ def _write_images(paths: Sequence[str], folder: Path) -> dict[str, str]:
 
 
 def _environment(shared: dict[str, object]) -> Environment:
-    sheets = (files("recap.inference.exports.page") / "page.css", files("recap.experiments.review") / "review.css")
-    style = "\n".join(sheet.read_text(encoding="utf-8") for sheet in sheets)
+    own = files("recap.experiments.review").joinpath("review.css").read_text(encoding="utf-8")
     environment = Environment(
         loader=PackageLoader("recap.experiments.review", ""),
         autoescape=True,
@@ -119,11 +119,11 @@ def _environment(shared: dict[str, object]) -> Environment:
         lstrip_blocks=True,
         trim_blocks=True,
     )
-    environment.filters.update(plain=plain, number="{:,}".format)
+    environment.filters.update(plain=plain, number="{:,}".format, policy_hash=policy_hash)
     environment.globals.update(
         shared,
-        style=style,
-        style_hash=b64encode(sha256(style.encode()).digest()).decode(),
+        style="\n".join((read_asset("page.css"), read_asset("viewer.css"), own)),
+        script=read_asset("viewer.js"),
         wording=wording,
         kinds=list(ErrorType),
         NO_FINDING=NO_FINDING,

@@ -14,6 +14,9 @@ TITLES = {
     ErrorType.INVENTED: "Invented",
     ErrorType.WRONG_SIDE: "Wrong side",
     ErrorType.SIDE_LEFT_OUT: "Side left out",
+    ErrorType.WRONG_RESOLVED_SIDE: "Wrong side resolved",
+    ErrorType.WRONG_SIZE: "Wrong size",
+    ErrorType.SIZE_LEFT_OUT: "Size left out",
     ErrorType.WRONG_DIRECTION: "Wrong direction",
     SAMPLE: "Random sample",
 }
@@ -22,6 +25,9 @@ MEANINGS = {
     ErrorType.INVENTED: "The draft has the finding, and the reference does not.",
     ErrorType.WRONG_SIDE: "Both have the finding, on different sides. One side for both counts too.",
     ErrorType.SIDE_LEFT_OUT: "Both have the finding, and only the reference gives its side.",
+    ErrorType.WRONG_RESOLVED_SIDE: "Both say that the finding has gone, but from different sides.",
+    ErrorType.WRONG_SIZE: "Both have the finding, in different sizes: mild or small, moderate, and severe or large.",
+    ErrorType.SIZE_LEFT_OUT: "Both have the finding, and only the reference gives its size.",
     ErrorType.WRONG_DIRECTION: "Both say how the finding has changed since the prior, and they differ.",
     SAMPLE: "Right or wrong, from the studies in which either report has the finding.",
 }
@@ -36,9 +42,10 @@ _LABELS = {POSITIVE: "present", UNCERTAIN: "uncertain", NEGATIVE: "denied", None
 def verdict(statement: Statement, finding: str) -> str:
     if finding == NO_FINDING:
         return "normal" if statement.present else "not normal"
-    sides = sorted(statement.sides or ())
+    sides = sorted(statement.sides or statement.resolved_sides)
     side = "both sides" if len(sides) > 1 else "".join(sides)
-    return ", ".join(filter(None, (_LABELS[statement.label], side, change_name(statement.direction or ""))))
+    size = " and ".join(sorted(statement.sizes or ()))
+    return ", ".join(filter(None, (_LABELS[statement.label], side, size, change_name(statement.direction or ""))))
 
 
 def as_prose(draft: str) -> str:

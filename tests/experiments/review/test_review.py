@@ -6,15 +6,16 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect
 
 from recap.core.studies.corpus import Corpus, Provenance
 from recap.core.studies.store import save_corpus
-from recap.core.studies.study import Study, StudyImage
+from recap.core.studies.study import Study, StudyImage, View
 from recap.experiments.review.wording import marked
 from recap.inference.exports.wording import plain
 from recap.metrics.predictions import Prediction, write_predictions
 from recap.reports.labellers.rules import RuleLabeller
+from tests.chromium import check_layout, launched, opened, screens, tab_to
 
 MARKUP = "<script>document.title = 'ran'</script><b>bold</b> {{ 6 * 7 }} &amp;"
 # The draft, the reference and the prior, by id.
@@ -24,6 +25,11 @@ PLANTED = {
     "invented": ("possible effusion .", "No effusion.", None),
     "swapped": ("Right effusion.", "Left effusion.", None),
     "sideless": ("Small effusion.", "Left effusion.", None),
+    "elsewhere": ("The left effusion has resolved.", "The right effusion has resolved.", "earlier"),
+    "gone": ("The right effusion has resolved.", "Interval resolution of the right effusion.", "earlier"),
+    "smaller": ("Small effusion.", "Large effusion.", None),
+    "synonym": ("Small effusion.", "Mild effusion.", None),
+    "sizeless": ("Left effusion.", "Large left effusion.", None),
     "first": ("The effusion has decreased.", "The effusion has increased.", None),
     "<i>reversed</i>": (f"The effusion has decreased. {MARKUP}", f"The effusion has increased. {MARKUP}", "earlier"),
 }
@@ -32,11 +38,11 @@ PLANTED = {
 @pytest.fixture
 def review(cli, tmp_path):
     image = tmp_path / "PHANTOM^ALPHA.jpg"
-    Image.new("L", (1500, 30), 90).save(image, comment="PHANTOM^ALPHA")
+    Image.new("L", (1250, 1500), 90).save(image, comment="PHANTOM^ALPHA")
 
     def study(name, report, **fields):
         (labels,) = RuleLabeller().label([report])
-        images = (StudyImage(str(image)),)
+        images = (StudyImage(str(image)), StudyImage(str(image), View.LATERAL))
         return Study(id=name, patient_id="p", split="test", images=images, report=report, labels=labels, **fields)
 
     studies = [study(name, reference, prior_id=prior) for name, (_, reference, prior) in PLANTED.items()]
@@ -65,6 +71,9 @@ def test_each_planted_error_is_found_under_its_kind(review):
         "invented": ["invented"],
         "wrong_side": ["swapped"],
         "side_left_out": ["sideless"],
+        "wrong_resolved_side": ["elsewhere"],
+        "wrong_size": ["smaller"],
+        "size_left_out": ["sizeless"],
         "wrong_direction": ["<i>reversed</i>"],
     }
     assert outcome.out.splitlines()[1].strip() == "6  Pleural Effusion, missed"
@@ -87,24 +96,49 @@ def test_a_lost_image_is_said_and_loses_no_case(review, tmp_path):
     assert len(missed_shown(folder)) == 6 and "could not be read" in (folder / "pleural-effusion.html").read_text()
 
 
-def test_moved_pages_work_in_a_browser_and_reports_stay_text(review, tmp_path):
-    if shutil.which("chromium") is None:
-        pytest.skip("needs Chromium")
-    moved, requests = review()[0].rename(tmp_path / "moved #1"), []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto((moved / "index.html").as_uri())
-        page.get_by_role("link", name="Pleural Effusion, wrong direction").click()
+def test_each_case_of_the_random_sample_says_whether_it_is_wrong(review):
+    cases = (review("--cases", 50)[0] / "index.html").read_text().split("<article")[1:]
+    marks = {re.search(r'"study">(.*?)<', case)[1]: re.findall("[✓✗] ([^<]*)", case) for case in cases}
+    assert {name for name in marks if marks[name] == ["No error found"]} == {"right", "gone", "synonym", "first"}
+    assert (marks["smaller"], marks["missed0"]) == (["Pleural Effusion, wrong size"], ["Pleural Effusion, missed"])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with launched() as browser:
+        yield browser
+
+
+@screens
+def test_moved_pages_work_by_keyboard_and_reports_stay_text(browser, screen, review, tmp_path):
+    moved = review("--cases", 1)[0].rename(tmp_path / "moved #1")
+    with opened(browser, (moved / "index.html").as_uri(), moved.as_uri(), **screen) as page:
+        check_layout(page, screen, "a")
+        tab_to(page, page.get_by_role("link", name="Pleural Effusion", exact=True))
+        page.keyboard.press("Enter")
+        page.get_by_role("link", name="Wrong direction").click()
+        check_layout(page, screen, "a")
         case = page.locator("#wrong_direction article")
         assert [text.endswith(MARKUP) for text in case.locator(".text").all_inner_texts()] == [True] * 3
         assert case.locator("mark").all_inner_texts() == ["The effusion has decreased", "The effusion has increased"]
         assert case.locator(".study").inner_text() == "<i>reversed</i>"
-        width = "async image => (await image.decode(), image.naturalWidth)"
-        assert [image.evaluate(width) for image in case.locator("img").all()] == [1024, 1024]
-        assert case.evaluate("article => getComputedStyle(article).display") == "grid"
-        assert page.locator("script").count() == 0 and "hold patient data" in page.locator(".notice").inner_text()
-    assert all(url.startswith(moved.as_uri()) for url in requests)
+        assert page.locator("script").count() == 1 and "hold patient data" in page.locator(".notice").inner_text()
+
+        current, _, lateral = case.locator(".frame").all()
+        expect(current.locator("img")).to_have_js_property("naturalHeight", 1024)
+        for frame, captions in ((current, ["Current", "Prior"]), (lateral, ["Second view"])):
+            tab_to(page, frame)
+            height = frame.bounding_box()["height"]
+            page.keyboard.press("Enter")
+            expect(case.locator("figcaption:visible")).to_have_text(captions)
+            assert frame.bounding_box()["height"] > 1.5 * height
+            page.keyboard.press("+")
+            assert frame.locator("img").bounding_box()["height"] > 2.25 * height
+            page.keyboard.press("Escape")
+            expect(case.locator("figcaption:visible")).to_have_count(3)
+        tab_to(page, page.locator(".foot").get_by_role("link", name="All findings"))
+        page.keyboard.press("Enter")
+        expect(page.locator("#totals")).to_be_visible()
 
 
 def test_a_runs_totals_are_those_of_its_scores(cli, tiny_run, phantom_corpus, tmp_path):
@@ -118,7 +152,11 @@ def test_a_runs_totals_are_those_of_its_scores(cli, tiny_run, phantom_corpus, tm
     assert errors.keys() == scores["per_finding"].keys()
     for finding, figures in scores["per_finding"].items():
         assert len(errors[finding]["missed"]) == round(figures["support"] * (1 - figures["recall"]))
-    for name, kinds in (("side", ["wrong_side", "side_left_out"]), ("direction", ["wrong_direction"])):
+    for name, kinds in {
+        "side": ["wrong_side", "side_left_out"],
+        "severity": ["wrong_size", "size_left_out"],
+        "direction": ["wrong_direction"],
+    }.items():
         wrong = sum(len(found[kind]) for found in errors.values() for kind in kinds)
         assert wrong == round(scores[f"{name}_support"] * (1 - (scores[f"{name}_accuracy"] or 0)))
 
