@@ -8,17 +8,13 @@ import pytest
 import torch
 
 from recap import Pipeline, Prior
-from recap.core.settings.loading import updated
 from recap.core.studies.store import load_corpus
 from recap.core.training.devices import default_device
 from recap.metrics import scoring
 from recap.metrics.nlg.meteor import MeteorUnavailable
 from recap.phantom.archive import IMAGES, REPORTS
 from stage1 import encoder
-from stage1.image_sources import LiveImages
-from stage2.data.cases import gold_case
 from stage2.decoding.beam_search import beam_search
-from stage2.decoding.logits_processors import LogitsProcessorList
 from stage2.decoding.sampling import sample
 from stage2.training import train_stage2
 from tests.conftest import run_recap
@@ -94,29 +90,6 @@ def test_a_draft_on_the_device_is_the_one_on_the_cpu(tiny_run, follow_up):
         draft = Pipeline.from_pretrained(tiny_run).report(**follow_up)
     assert draft.report == expected.report
     assert [each.status for each in draft.observations] == [each.status for each in expected.observations]
-
-
-@pytest.mark.parametrize("search", ["beam search", "sampling"])
-def test_a_decoding_step_waits_only_for_the_test_of_the_end(search, tiny_run, phantom_corpus, monkeypatch):
-    corpus, step, steps = load_corpus(phantom_corpus), LogitsProcessorList.__call__, []
-    cases = [gold_case(corpus, study) for study in corpus.split("test")[:8]]
-
-    def counted(processors, tokens, log_probs):
-        steps.append((len(found), len(tokens)))
-        return step(processors, tokens, log_probs)
-
-    monkeypatch.setattr(LogitsProcessorList, "__call__", counted)
-    with on_simulated_device(), torch.no_grad():
-        generator = Pipeline.from_pretrained(tiny_run)._model.generator
-        start = generator.prepare_search(cases, LiveImages(generator.encoder), strength=0.5)(False)
-        with waits() as found:
-            if search == "sampling":
-                sample(*start, count=2, seed=0, max_length=40)
-            else:
-                beam_search(*start, updated(generator.settings, {"generation.beams": 2}).generation, max_length=40)
-    before, batch_sizes = zip(*steps, strict=True)
-    assert before == tuple(range(len(steps))), found
-    assert len(set(batch_sizes)) > 1 and len(found) <= len(steps) + 2  # And the drafts and their scores, at the end.
 
 
 def plant(monkeypatch, function, sound, faulty):

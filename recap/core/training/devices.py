@@ -19,6 +19,7 @@ def default_device() -> torch.device:
     """CUDA, else Apple's MPS, else the CPU. `ACCELERATE_USE_CPU=true` asks for the CPU."""
     # cuDNN's attention builds a plan for each new shape, which is every step of a search and most batches.
     torch.backends.cuda.enable_cudnn_sdp(False)
+    torch.backends.cudnn.allow_tf32 = False  # Or fp32 convolutions would be rounded to ten bits.
     return group().device
 
 

@@ -4,6 +4,9 @@ import torch
 from recap.core.text.vocabulary import END_ID, SPECIAL_TOKENS, UNKNOWN_ID
 from stage1.image_sources import LiveImages
 from stage2.decoding.beam_search import beam_search
+from stage2.decoding.logits_processors import LogitsProcessorList
+from stage2.decoding.sampling import sample
+from tests.simulated_device import on_simulated_device, waits
 
 
 @torch.no_grad()
@@ -56,3 +59,27 @@ def test_observation_tokens_are_never_written(make_generator, cases):
     generator.network.output_bias.data[UNKNOWN_ID + 1 : len(SPECIAL_TOKENS)] = 50
     written = {token for hypothesis in search(generator, cases) for token in hypothesis.ids}
     assert written and written.isdisjoint(range(UNKNOWN_ID + 1, len(SPECIAL_TOKENS)))
+
+
+@pytest.mark.parametrize("samples", [0, 2])
+@torch.no_grad()
+def test_a_step_waits_for_the_device_only_to_test_for_the_end(wordy, cases, samples, monkeypatch):
+    process, steps = LogitsProcessorList.__call__, []
+
+    def counted(processors, tokens, log_probs):
+        steps.append((len(found), len(tokens)))
+        return process(processors, tokens, log_probs)
+
+    monkeypatch.setattr(LogitsProcessorList, "__call__", counted)
+    generator = wordy("generation.guidance=0.5", "generation.no_repeat_ngram=2")
+    with on_simulated_device() as device:
+        start = generator.to(device).prepare_search(cases, LiveImages(generator.encoder))(False)
+        limit = generator.settings.max_length
+        with waits() as found:
+            if samples:
+                sample(*start, count=samples, seed=0, max_length=limit)
+            else:
+                beam_search(*start, generator.settings.generation, max_length=limit)
+    waits_before, batch_sizes = zip(*steps, strict=True)
+    assert waits_before == tuple(range(len(steps))), found
+    assert len(set(batch_sizes)) > 1 and len(found) <= len(steps) + 2  # The drafts and their scores are read last.
