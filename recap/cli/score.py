@@ -100,7 +100,7 @@ def score(
     headers = parse_columns(column or [])
     if references:
         id_header, text_header = headers.pop("reference_id", "id"), headers.pop("reference", "reference")
-    table = PredictionsFile(file, columns=headers, partial=partial)
+    table = PredictionsFile(file, columns=headers, partial=partial, has_corpus=studies is not None)
     predictions, cells = table.predictions(), table.other_cells() if by or metric else {}
     if references:
         predictions = with_references(

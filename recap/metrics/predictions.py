@@ -52,8 +52,10 @@ class PredictionsFile:
     It may be the JSON of `recap report`, whose lines without a draft are refused unless the table may be `partial`.
     """
 
-    def __init__(self, path: Path, *, columns: Mapping[str, str] | None = None, partial: bool = False) -> None:
-        self.path, self._failures = path, 0
+    def __init__(
+        self, path: Path, *, columns: Mapping[str, str] | None = None, partial: bool = False, has_corpus: bool = False
+    ) -> None:
+        self.path, self._has_corpus, self._failures = path, has_corpus, 0
         optional = ["reference", "follow_up", "patient_id"]
         self._table = read_table(
             path, required=["id", "hypothesis"], optional=optional, columns=columns, adapt_json=self._from_report
@@ -72,7 +74,10 @@ class PredictionsFile:
         if not record.keys() >= {"report", "raw_report"}:
             return record
         study = record.get("accession") or record.get("study_uid") or Path(str(record.get("file") or self.path)).stem
-        return {"id": study, "hypothesis": record["report"]} | record
+        # Its `follow_up` says whether the draft was given a prior, which the study may have even so.
+        return (
+            {"id": study, "hypothesis": record["report"]} | record | ({"follow_up": None} if self._has_corpus else {})
+        )
 
     def predictions(self) -> list[Prediction]:
         """Space around a cell is dropped."""

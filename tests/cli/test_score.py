@@ -172,8 +172,8 @@ def test_a_column_is_tabled_and_tested_where_both_rows_have_it(cli, tmp_path):
 
 
 def test_the_json_of_recap_report_is_scored(cli, scored, tiny_run, phantom_corpus, tmp_path):
-    studies, folder = load_corpus(phantom_corpus).split("test")[:2], tmp_path / "films"
-    folder.mkdir()
+    studies = [study for study in load_corpus(phantom_corpus).split("test") if study.prior_id][:2]
+    (folder := tmp_path / "films").mkdir()
     for study in studies:
         shutil.copy(study.image, folder / f"{study.id}.png")
     (folder / "broken.png").write_text("no image")
@@ -186,6 +186,8 @@ def test_the_json_of_recap_report_is_scored(cli, scored, tiny_run, phantom_corpu
     figures = scored(tmp_path / "d.jsonl", *options, "--no-meteor", "--partial")
     expected = score(drafts, {study.id: study.report for study in studies}, meteor=False)
     assert (figures["studies"], figures["rouge_l"]) == (2, expected["rouge_l"])
+    by_corpus = scored(tmp_path / "d.jsonl", "--corpus", phantom_corpus, "--no-meteor", "--partial")
+    assert (by_corpus["rouge_l"], by_corpus["follow_ups"], figures["follow_ups"]) == (expected["rouge_l"], 2, 0)
 
     single = tmp_path / f"{studies[0].id}.json"
     single.write_text(cli("report", tiny_run, studies[0].image, "--force", "--format", "json").out)

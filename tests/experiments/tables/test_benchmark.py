@@ -55,12 +55,16 @@ def test_one_seed_gives_the_same_bytes_and_nothing_is_trained_twice(cli, benchma
 
 
 def test_seeds_form_one_row_and_a_trial_is_marked(cli, phantom_corpus, tmp_path):
-    outcome = cli("tables", phantom_corpus, *QUICK, "--seeds", 2, "--no-ablations", "--limit", 8, "--out", tmp_path)
+    (tmp_path / "own.py").write_text("def length(drafts, references):\n    return [len(each) for each in references]")
+    options = ("--seeds", 2, "--no-ablations", "--limit", 8, "--metric", f"{tmp_path / 'own.py'}:length")
+    outcome = cli("tables", phantom_corpus, *QUICK, *options, "--out", tmp_path)
     assert "TRIAL" in outcome.out and "Table 4 is left out: no ablations" in outcome.err
     row = Results.load(tmp_path / "tables" / "results.json").rows[0]
     values = [metrics(run)["bleu_1"] for run in (tmp_path, tmp_path / "variants" / "none-seed1")]
     figure = row.figures["all"]["bleu_1"]
     assert (row.seeds, figure.value, figure.deviation) == pytest.approx((2, mean(values), stdev(values)), abs=1e-6)
+    lengths = [len(study.report) for study in load_corpus(phantom_corpus).split("test")[:8]]
+    assert row.figures["all"]["length"].value == pytest.approx(mean(lengths))
     with pytest.raises(RecapError, match="trial"):
         export_results.export(Results.load(tmp_path / "tables" / "results.json"), "trial", tmp_path)
 
