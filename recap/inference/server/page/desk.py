@@ -33,6 +33,7 @@ class Description:
     patient: str = ""
     acquired: str = ""  # Its view and day.
     synthetic: bool = False
+    text: str = ""  # Of a report.
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,8 @@ class Desk:
         picture, description = BytesIO(), Description(upload.key, plain(upload.name))
         with on_disk([upload]) as [[path]]:
             if role == "prior_report":
-                read_report(path)
+                check_length(text := read_report(path)[0])
+                description = replace(description, text=plain(text))
             else:
                 image = read_image(radiograph_header(path))
                 image.pixels.save(picture, "PNG", compress_level=1)

@@ -2,6 +2,8 @@
 
 import csv
 import hashlib
+import re
+from collections import defaultdict
 from dataclasses import astuple, dataclass, fields, replace
 from datetime import datetime, timedelta
 from io import StringIO
@@ -21,6 +23,7 @@ from recap.inference.intake.request import Request, SourceImage
 TABLE = "studies.csv"
 _UNNAMED = "unnamed-"  # Starts the id of a patient whom no header names.
 _PRIOR = "prior report"
+_OWN_IMAGE = re.compile(r"images/[0-9a-f]{16}\.png")
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,11 @@ class _Row:
     report: str
     source: str
     model: str = ""
+    prior: str = ""  # The id of the study with which it was read.
+
+    @property
+    def is_named(self) -> bool:
+        return not self.patient_id.startswith(_UNNAMED)
 
 
 _COLUMNS = [field.name for field in fields(_Row)]
@@ -59,22 +67,25 @@ class KeptReports:
             raise RecapError("The report is empty. Write it before you save.")
         with self._lock:
             self._table.check()
-            rows = self._read()
+            before = self._read()
             source = "edited draft" if draft.edited else "accepted draft"
-            own = replace(self._row(request.image, rows), report=draft.report, source=source, model=model)
-            views = [own]
-            if request.lateral is not None:
-                views.append(replace(own, image=self._store(request.lateral), view=View.LATERAL))
-            views += [replace(own, image=row.image, view=row.view) for row in rows if row.id == own.id][len(views) :]
-            rows = [*(row for row in rows if row.id != own.id), *views]
+            own = replace(self._row(request.image, before), report=draft.report, source=source, model=model, prior="")
+            new = []
             for prior in request.priors[:1]:
                 if prior.image is not None:
-                    earlier = self._row(prior.image, rows)
+                    earlier = self._row(prior.image, before)
+                    own = replace(own, prior=earlier.id)
                     if earlier.source == _PRIOR:  # A report that was finished here stays.
-                        earlier = replace(earlier, report=prior.report or earlier.report)
-                        rows = [*(row for row in rows if row.id != earlier.id), earlier]
-                    rows = _linked(rows, earlier, own)
-            self._write(rows)
+                        new.append(replace(earlier, report=prior.report or earlier.report))
+            new.append(own)
+            if request.lateral is not None:
+                new.append(replace(own, image=self._store(request.lateral), view=View.LATERAL))
+            rows = [*(row for row in before if row.id not in {each.id for each in new}), *new]
+            priors = {row.prior for row in rows}
+            self._write(rows := _linked([row for row in rows if row.source != _PRIOR or row.id in priors]))
+            for name in {row.image for row in before} - {row.image for row in rows}:
+                if _OWN_IMAGE.fullmatch(name):  # Perhaps a wrong patient's, which is why it was saved again.
+                    (self._folder / name).unlink(missing_ok=True)
         return len({row.id for row in rows if row.source != _PRIOR})
 
     def _row(self, image: SourceImage, rows: list[_Row]) -> _Row:
@@ -82,11 +93,11 @@ class KeptReports:
         path = self._store(image)
         if known := next((row for row in rows if row.image == path), None):
             return known
-        name, patient, time = Path(path).stem, image.header.patient, image.header.time
-        named = "@".join(filter(None, (patient.id, patient.issuer))) if patient.has_id else _UNNAMED + name
+        patient, time = image.header.patient, image.header.time
+        named = "@".join(filter(None, (patient.id, patient.issuer))) if patient.has_id else _UNNAMED
         day = (datetime.fromisoformat(time) - datetime.min) / timedelta(days=1) if time else 0
         view = "frontal" if image.header.view in (View.UNKNOWN, View.LATERAL) else image.header.view
-        return _Row(f"study-{name}", escape_formula(named), time, day, path, view, "", _PRIOR)
+        return _Row(f"study-{Path(path).stem}", escape_formula(named), time, day, path, view, "", _PRIOR)
 
     def _store(self, image: SourceImage) -> str:
         """As the model reads it, and without the file's name or header."""
@@ -112,20 +123,23 @@ class KeptReports:
         self._table.write_text(text.getvalue())
 
 
-def _linked(rows: list[_Row], earlier: _Row, later: _Row) -> list[_Row]:
-    """Makes one patient of the two studies' patients, and puts `earlier` directly before `later` if no date does."""
-    if earlier.patient_id == later.patient_id and (earlier.order < later.order or (earlier.date and later.date)):
-        return rows
-    named = earlier if later.patient_id.startswith(_UNNAMED) else later
-    moved, gap = (earlier, -1) if not earlier.date else (later, 1)
-    fixed = later if moved is earlier else earlier
+def _linked(rows: list[_Row]) -> list[_Row]:
+    """Where no header does so, gives studies that are each other's priors one patient, and an order."""
+    steps = defaultdict(list)
+    studies = {row.id: row for row in rows}
+    for row in studies.values():
+        if row.prior in studies:
+            steps[row.id].append((row.prior, -1))
+            steps[row.prior].append((row.id, 1))
+    placed: dict[str, _Row] = {}
 
-    def placed(row: _Row) -> _Row:
-        if row.patient_id not in (earlier.patient_id, later.patient_id):
-            return row
-        # What is linked to the moved study moves with it, unless the two were one patient's already.
-        moves = row.id == moved.id or row.patient_id == moved.patient_id != fixed.patient_id
-        shift = fixed.order + gap - moved.order if moves and not row.date else 0
-        return replace(row, patient_id=named.patient_id, order=row.order + shift)
+    def place(row: _Row, patient: str, order: float) -> None:
+        if row.id not in placed:
+            patient, order = row.patient_id if row.is_named else patient, row.order if row.date else order
+            placed[row.id] = replace(row, patient_id=patient, order=order)
+            for other, step in steps[row.id]:
+                place(studies[other], patient, order + step)
 
-    return list(map(placed, rows))
+    for row in sorted(studies.values(), key=lambda row: (not row.date, not row.is_named)):
+        place(row, _UNNAMED + row.id, 0)
+    return [replace(row, patient_id=placed[row.id].patient_id, order=placed[row.id].order) for row in rows]

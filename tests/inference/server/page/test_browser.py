@@ -373,6 +373,7 @@ def test_ten_saved_reports_fine_tune_the_model(reader_at, cli, service, desk, ti
             for prior in earlier:
                 reader.choose("Prior image", "IM0.png", png(prior.draw()))
                 reader.choose("Prior report file", "prior.txt", prior.report.text.encode())
+                expect(reader.page.locator("#prior-file p")).to_have_text(prior.report.text)
             reader.wait()
             reader.press("Draft")
             reader.text.fill(study.report.text)

@@ -36,7 +36,7 @@ def rows(folder):
     return list(csv.DictReader((folder / TABLE).read_text().splitlines()))
 
 
-@pytest.mark.parametrize("saves", ["ba cb", "cb ba", "a b c cb ba", "c a ba cb cb", "b c ba cb ba"])
+@pytest.mark.parametrize("saves", ["ba cb", "cb ba", "a b c cb ba", "c a ba cb cb", "ba cb ba"])
 @pytest.mark.parametrize(
     "headers",
     [
@@ -57,10 +57,12 @@ def test_each_study_gets_the_prior_that_it_was_read_with(tmp_path, saves, header
     assert len({each.patient_id for each in corpus.studies}) == 2 and not corpus.exclusions
 
 
-def test_a_study_saved_again_replaces_itself_and_keeps_its_lateral(tmp_path):
-    assert [save(tmp_path, "a", lateral="z"), save(tmp_path, "a"), save(tmp_path, "b", "c")] == [1, 1, 2]
-    assert [row["view"] for row in rows(tmp_path)] == ["frontal", "lateral", "frontal", "frontal"]
-    assert Image.open(tmp_path / rows(tmp_path)[1]["image"]).tobytes() == picture("z").pixels.tobytes()
+def test_a_study_saved_again_replaces_itself_and_a_mistaken_prior(tmp_path):
+    counts = [save(tmp_path, *names, lateral=lateral) for names, lateral in (("b", None), ("ab", "y"), ("ac", None))]
+    assert counts == [1, 2, 2] and save(tmp_path, "a", lateral="z") == 2
+    assert [row["view"] for row in rows(tmp_path)] == ["frontal", "frontal", "lateral"]
+    assert len({row["patient_id"] for row in rows(tmp_path)}) == 2 and len([*tmp_path.glob("images/*")]) == 3
+    assert Image.open(tmp_path / rows(tmp_path)[2]["image"]).tobytes() == picture("z").pixels.tobytes()
     assert {path.stat().st_mode & 0o077 for path in tmp_path.rglob("*")} == {0}
     assert not any(b"ALPHA" in path.read_bytes() for path in tmp_path.rglob("*.*"))
 

@@ -31,7 +31,10 @@ function show() {
   $("#draft-button").textContent = drafting && !state.view ? "Drafting…" : "Draft";
   $("#force").hidden = !state.inputs.force && !$("#error").textContent.includes(TICK_FORCE);
   $("main").ariaBusy = String(Boolean(drafting || typing));
-  if (!state.view || !state.drafting) showExplanation("");
+  if (!state.drafting) {
+    answered = null;
+    showExplanation("");
+  }
   if (!state.view) {
     showText("", "");
     return $("#warnings").replaceChildren();
@@ -55,9 +58,7 @@ function describeState() {
 }
 
 function showExplanation(html) {
-  if (html === explanation) return;
-  $("#explanation").innerHTML = explanation = html; // The server's templates escape every value.
-  answered = html ? answered : null;
+  if (html !== explanation) $("#explanation").innerHTML = explanation = html; // The server's templates escape every value.
 }
 
 function showError(error) {

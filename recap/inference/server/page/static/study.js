@@ -12,11 +12,14 @@ const keysOf = (files) => Object.values(files).map((file) => file.key);
 let uploads = Promise.resolve();
 
 export function showStudy() {
-  const { image } = state.files;
+  const { image, prior_report: report } = state.files;
   $("#welcome").hidden = Boolean(image);
   for (const part of ["film-viewer", "#new-study", "#history"]) $(part).hidden = !image;
   $("#synthetic").hidden = !image?.synthetic;
   $("#patient").textContent = image ? [image.patient, image.name].filter(Boolean).join(" · ") : "";
+  $("#prior-file").hidden = !report;
+  $("#prior-file p").textContent = report?.text ?? "";
+  $("#pasted").hidden = report && !state.inputs.prior_text;
   for (const box of boxes) {
     const file = state.files[box.dataset.role];
     box.hidden = !image && box.dataset.role !== "image";
