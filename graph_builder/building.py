@@ -74,7 +74,12 @@ def build_graph(corpus: Corpus, vocabulary: Vocabulary, settings: GraphSettings)
         head: spatial.ranked(head, min_pair_count=settings.min_spatial_count, min_word_count=settings.min_word_count)
         for head in spatial.heads
     } | {head: temporal.ranked(head, min_pair_count=settings.min_temporal_count) for head in temporal.heads}
-    graph = ProgressionGraph({head: ranked for head, ranked in words.items() if ranked}, source)
+    words = {head: ranked for head, ranked in words.items() if ranked}
+    associations = {
+        head: {word: (spatial if head in spatial.heads else temporal).association(head, word) for word in ranked}
+        for head, ranked in words.items()
+    }
+    graph = ProgressionGraph(words, source, associations)
     if not graph.words:
         warn("The graph has no words. For a corpus this small, lower graph.min_spatial_count and graph.min_word_count.")
     return graph.top(settings.top_k)

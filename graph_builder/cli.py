@@ -2,9 +2,10 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from recap.core.console import run_command
 from recap.core.errors import RecapError
@@ -18,7 +19,25 @@ class GraphFormat(StrEnum):
     TRIPLES = "triples"
 
 
-def graph(
+class _BuildsByDefault(TyperGroup):
+    """`recap graph CORPUS` needs no subcommand."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        named = bool(args) and args[0] in (*self.commands, "--help")
+        return super().parse_args(ctx, args if named else ["build", *args])
+
+
+app = typer.Typer(
+    cls=_BuildsByDefault,
+    help="Build the disease progression graph, as in `graph CORPUS --out FILE.json`, or show one.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def build(
     corpus: CorpusArgument,
     out: Annotated[Path, typer.Option(metavar="FILE.json", help="The graph file to write.")],
     preset: PresetOption = "cpu",
@@ -46,7 +65,33 @@ def graph(
     print(f"{out}: {len(built.nodes):,} nodes, {len(built.as_triples())} word lists")
 
 
+@app.command()
+def show(
+    graph: Annotated[Path, typer.Argument(metavar="GRAPH", help="A graph file, or the run or model that holds one.")],
+    observation: Annotated[
+        str | None, typer.Option(metavar="NAME", help="A finding, or FINDING:Negative. By default, all.")
+    ] = None,
+    progression: Annotated[str | None, typer.Option(metavar="NAME", help="better, worse or stable.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it as .svg, or export it as .graphml.")] = None,
+    overwrite: OverwriteOption = False,
+) -> None:
+    """List the words of an observation, with their PMI and counts."""
+    from graph_builder.graph import ProgressionGraph
+    from graph_builder.viewing import as_graphml, as_svg, as_text, selected
+    from recap.core.outputs import Output
+
+    path = graph / "graph.json" if graph.is_dir() else graph
+    writers = {".svg": as_svg, ".graphml": as_graphml}
+    if out is not None and out.suffix.lower() not in writers:
+        raise RecapError(f"{out} names no format. End it with .svg or .graphml.")
+    if out is not None and out.suffix.lower() == ".svg" and observation is None:
+        raise RecapError("A drawing shows one observation. Give --observation, or export all as .graphml.")
+    part = selected(ProgressionGraph.load(path), observation, progression)
+    if out is not None:
+        output = Output(out, f"view of {path.resolve()}: {observation}, {progression}", overwrite)
+        output.write_bytes(writers[out.suffix.lower()](part))
+    print(as_text(part))
+
+
 def main() -> None:
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-    app.command()(graph)
     run_command(lambda: app(prog_name="python -m graph_builder"))

@@ -1,10 +1,11 @@
 """The disease progression graph: ranked words for each observation and relation, and its two file formats."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from recap.core.errors import RecapError
 from recap.core.files import damage_reported, read_json, read_versioned, write_json, write_versioned
@@ -33,17 +34,26 @@ WORD_RELATIONS = (Relation.BETTER, Relation.WORSE, Relation.STABLE, Relation.SPA
 Head = tuple[Observation, Relation]
 
 
+class Association(NamedTuple):
+    """Why a word is in a head's list. Counts are of sentences, or of reports where temporal words are counted so."""
+
+    pmi: float
+    together: int
+    word_count: int
+    head_count: int
+
+
 def prior_node(observation: Observation) -> str:
     return f"pre_{observation}"
 
 
-def _head_name(head: Head) -> str:
+def head_name(head: Head) -> str:
     observation, relation = head
     return str(observation) if relation is Relation.SPATIAL else f"{observation}_{PROGRESSIONS[relation]}"
 
 
 _HEADS = {
-    _head_name((observation, relation)): (observation, relation)
+    head_name((observation, relation)): (observation, relation)
     for observation in OBSERVATIONS
     for relation in WORD_RELATIONS
 }
@@ -55,6 +65,8 @@ class ProgressionGraph:
 
     words: Mapping[Head, tuple[str, ...]]  # By descending PMI.
     entity_source: str  # Where the spatial entities came from.
+    # Only for people to read. A graph that was imported, or saved without them, has none.
+    associations: Mapping[Head, Mapping[str, Association]] = field(default_factory=dict, compare=False)
 
     @cached_property
     def nodes(self) -> tuple[str, ...]:
@@ -66,26 +78,30 @@ class ProgressionGraph:
         return self.words.get((observation, relation), ())
 
     def top(self, k: int) -> "ProgressionGraph":
-        return ProgressionGraph({head: ranked[:k] for head, ranked in self.words.items()}, self.entity_source)
+        return replace(self, words={head: ranked[:k] for head, ranked in self.words.items()})
 
     def joined(self, other: "ProgressionGraph") -> "ProgressionGraph":
         """Each list, and then those words of the other's that it lacks."""
         heads = {**self.words, **other.words}
         words = {head: tuple(dict.fromkeys((*self.words_of(*head), *other.words_of(*head)))) for head in heads}
-        return ProgressionGraph(words, self.entity_source)
+        return replace(self, words=words)
 
     def words_outside(self, vocabulary: Container[str]) -> list[str]:
         return sorted({word for ranked in self.words.values() for word in ranked if word not in vocabulary})
 
     def within(self, vocabulary: Container[str]) -> "ProgressionGraph":
         kept = {head: tuple(word for word in ranked if word in vocabulary) for head, ranked in self.words.items()}
-        return ProgressionGraph(kept, self.entity_source)
+        return replace(self, words=kept)
 
     def as_triples(self) -> dict[str, list[str]]:
         return {name: list(self.words[head]) for name, head in _HEADS.items() if self.words.get(head)}
 
     def save(self, path: Path) -> None:
-        content = {"entity_source": self.entity_source, "triples": self.as_triples()}
+        associations = {
+            head_name(head): {word: own[word] for word in self.words_of(*head) if word in own}
+            for head, own in sorted(self.associations.items(), key=lambda item: head_name(item[0]))
+        }
+        content = {"entity_source": self.entity_source, "triples": self.as_triples(), "associations": associations}
         write_versioned(path, content, version=FORMAT_VERSION)
 
     def save_triples(self, path: Path) -> None:
@@ -99,7 +115,11 @@ class ProgressionGraph:
         if isinstance(content, dict) and "format_version" in content:
             content = read_versioned(path, version=FORMAT_VERSION)
             with damage_reported(path):
-                return cls(_parse_triples(content["triples"], path), content["entity_source"])
+                associations = {
+                    _HEADS[name]: {word: Association(*values) for word, values in own.items()}
+                    for name, own in content.get("associations", {}).items()
+                }
+                return cls(_parse_triples(content["triples"], path), content["entity_source"], associations)
         return cls(_parse_triples(content, path), "triples")
 
 

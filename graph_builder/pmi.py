@@ -4,7 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Collection
 
-from graph_builder.graph import Head
+from graph_builder.graph import Association, Head
 
 
 class Cooccurrence:
@@ -28,6 +28,9 @@ class Cooccurrence:
         """PMI(x̄, x̂) = log p(x̄, x̂) / (p(x̄) p(x̂))"""
         together = self.pairs[head][word]
         return math.log(together * self.units / (self.heads[head] * self.words[word])) if together else -math.inf
+
+    def association(self, head: Head, word: str) -> Association:
+        return Association(round(self.pmi(head, word), 4), self.pairs[head][word], self.words[word], self.heads[head])
 
     def ranked(self, head: Head, *, min_pair_count: int, min_word_count: int = 1) -> tuple[str, ...]:
         """Words of positive PMI, highest first. A tie goes to the commoner word, then to the alphabet."""

@@ -33,15 +33,20 @@ def subgraph(
     progressions: Sequence[Progression] = (),
     prior_observations: Sequence[Observation] = (),
     prior_words: Collection[str] = (),
+    to_words: Sequence[Edge] | None = None,
 ) -> Subgraph:
-    """`prior_words` are the prior report's; those in its observations' lists join under the list's relation."""
+    """`prior_words` are the prior report's; those in its observations' lists join under the list's relation.
+
+    `to_words` takes the place of the edges from each observation to all of its words.
+    """
     relations = (Relation.SPATIAL, *map(Relation.of, progressions))
-    to_words = [
-        Edge(str(observation), relation, word)
-        for observation in observations
-        for relation in relations
-        for word in graph.words_of(observation, relation)
-    ]
+    if to_words is None:
+        to_words = [
+            Edge(str(observation), relation, word)
+            for observation in observations
+            for relation in relations
+            for word in graph.words_of(observation, relation)
+        ]
     from_words = [
         Edge(word, relation, prior_node(prior))
         for prior in prior_observations

@@ -11,11 +11,13 @@ from safetensors import SafetensorError
 from recap.core.errors import RecapError, some_of
 from recap.core.files import read_json
 from recap.core.pretrained import locate_pretrained, quiet
-from recap.core.settings.schema import EncoderSettings
+from recap.core.settings.schema import EncoderSettings, ScratchSettings
 from recap.core.training.kernels import as_factor, attend, use_quick_linears
 
 # transformers' models are untyped for mypy; they are torch modules with a `config`.
 Backbone = Any
+
+_GROUPS = 4  # Of group normalisation, which unlike batch normalisation treats each image alone.
 
 
 @dataclass(frozen=True)
@@ -119,8 +121,9 @@ def scratch_backbone(settings: EncoderSettings) -> Backbone:
     if size.width % size.heads:
         raise RecapError(f"encoder.scratch.width {size.width} is not a multiple of encoder.scratch.heads {size.heads}.")
     config = ViTConfig(
-        image_size=settings.image_size,
-        patch_size=size.patch_size,
+        image_size=int(settings.image_size) // size.patch_size if size.convolutional_stem else settings.image_size,
+        patch_size=1 if size.convolutional_stem else size.patch_size,
+        num_channels=size.width if size.convolutional_stem else 3,
         hidden_size=size.width,
         intermediate_size=2 * size.width,
         num_hidden_layers=size.layers,
@@ -129,7 +132,23 @@ def scratch_backbone(settings: EncoderSettings) -> Backbone:
     model = ViTModel(config)
     # At transformers' 0.02, positions are lost beside the patches' content, and a short training never finds them.
     torch.nn.init.normal_(model.embeddings.position_embeddings, std=0.2)
+    if size.convolutional_stem:
+        model.embeddings.patch_embeddings.projection.reset_parameters()
     return model
+
+
+def convolutional_stem(size: ScratchSettings) -> torch.nn.Module:
+    """From pixels to one vector a patch, which the ViT reads as pixels of its own (Xiao et al., 2021)."""
+    if size.patch_size % 4 or size.width % (2 * _GROUPS):
+        raise RecapError(f"A convolutional stem needs a patch_size in fours, and a width in {2 * _GROUPS}s.")
+    stride, narrow = size.patch_size // 2, size.width // 2
+    convolutions = (
+        torch.nn.Conv2d(3, narrow, stride + 2, stride, padding=1),
+        torch.nn.Conv2d(narrow, size.width, 3, 2, padding=1),
+        torch.nn.Conv2d(size.width, size.width, 3, padding=1),
+    )
+    layers = ((each, torch.nn.GroupNorm(_GROUPS, each.out_channels), torch.nn.GELU()) for each in convolutions)
+    return torch.nn.Sequential(*(layer for block in layers for layer in block))
 
 
 def _processor(name: str) -> dict[str, Any]:

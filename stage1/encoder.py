@@ -18,11 +18,12 @@ from recap.core.errors import RecapError
 from recap.core.extensions import is_extension
 from recap.core.files import damage_reported, read_versioned, write_versioned
 from recap.core.settings.schema import SCRATCH, EncoderSettings
-from recap.core.training.weights import load_weights
+from recap.core.training.weights import load_weights, write_tensors
 from stage1.backbones import (
     Backbone,
     Normalisation,
     blocks_of,
+    convolutional_stem,
     freeze_all_but,
     load_backbone,
     published_normalisation,
@@ -35,6 +36,7 @@ from stage1.own_backbone import WEIGHTS_FILE, OwnBackbone
 
 FORMAT_VERSION = 1
 _NORMALISATION_FILE = "normalisation.json"
+_STEM_FILE = "stem.safetensors"
 _CPU_ACTIVATIONS = 4 * 196 * 768  # Four images of ViT-B.
 
 
@@ -65,6 +67,9 @@ class VisionEncoder(nn.Module):
         use_quick_kernels(backbone)
         if settings.tuned_layers is not None:
             freeze_all_but(backbone, settings.tuned_layers)
+        self.has_stem = settings.name == SCRATCH and settings.scratch.convolutional_stem
+        self.stem = convolutional_stem(settings.scratch) if self.has_stem else nn.Identity()
+        self.stem.requires_grad_(settings.tuned_layers is None)
         self.backbone = backbone
         self.settings = settings
         self.normalisation = normalisation
@@ -83,7 +88,7 @@ class VisionEncoder(nn.Module):
         config, name, size = self.backbone.config, self.settings.name, self.image_size
         training = self.backbone.training
         try:
-            output = self.backbone.eval()(pixel_values=torch.zeros(1, 3, size, size))
+            output = self.backbone.eval()(pixel_values=self.stem(torch.zeros(1, 3, size, size)))
         except (ValueError, RuntimeError, TypeError) as error:
             if getattr(config, "image_size", None) not in (None, size):
                 raise RecapError(
@@ -128,10 +133,15 @@ class VisionEncoder(nn.Module):
             load_weights(backbone, folder / WEIGHTS_FILE)
         else:
             backbone = load_backbone(str(folder), needs_pooler=True, exact=True)
-        return cls(backbone, settings, normalisation).eval()
+        encoder = cls(backbone, settings, normalisation)
+        if encoder.has_stem:
+            load_weights(encoder.stem, folder / _STEM_FILE)
+        return encoder.eval()
 
     def save(self, folder: Path) -> None:
         save_backbone(self.backbone, folder)
+        if self.has_stem:
+            write_tensors(folder / _STEM_FILE, self.stem.state_dict())
         stored = asdict(self.normalisation) | {"image_size": self.image_size}
         write_versioned(folder / _NORMALISATION_FILE, stored, version=FORMAT_VERSION)
 
@@ -148,14 +158,16 @@ class VisionEncoder(nn.Module):
 
     def traced(self, pixels: Tensor) -> tuple[ImageFeatures, Tensor]:
         """The features, and the last states whose patches they depend on. A pooler reads the class token alone."""
-        output = self.backbone(pixel_values=self.normalise(pixels).requires_grad_(), output_hidden_states=True)
+        output = self.backbone(
+            pixel_values=self.stem(self.normalise(pixels).requires_grad_()), output_hidden_states=True
+        )
         has_class_token = _as_tokens(output.last_hidden_state).shape[1] > self.patch_grid**2
         before_last = self.settings.pooling == "pooler" and has_class_token
         return self._features(output), output.hidden_states[-2] if before_last else output.last_hidden_state
 
     def lower_states(self, pixels: Tensor) -> Tensor:
         """Of a plain ViT, what enters its first tuned block."""
-        states = self.backbone.embeddings(self.normalise(pixels))
+        states = self.backbone.embeddings(self.stem(self.normalise(pixels)))
         for block in blocks_of(self.backbone)[: self._frozen_blocks]:
             states = block(states)
         return states
@@ -176,7 +188,7 @@ class VisionEncoder(nn.Module):
         return _as_tokens(states)[:, -(self.patch_grid**2) :]
 
     def _encode(self, pixels: Tensor) -> ImageFeatures:
-        return self._features(self.backbone(pixel_values=self.normalise(pixels)))
+        return self._features(self.backbone(pixel_values=self.stem(self.normalise(pixels))))
 
     def _features(self, output: Any) -> ImageFeatures:
         states = _as_tokens(output.last_hidden_state).float()

@@ -16,6 +16,7 @@ from recap.reports.laterality import SIDES
 from stage1.encoder import ImageFeatures, VisionEncoder
 from stage1.locator import Locator
 from stage1.patch_heads import CHANGES, PatchComparison, PatchPooling
+from stage1.size_head import SizeHead
 from stage1.standardiser import Standardiser
 
 DETECTED = len(FINDINGS) - 1  # No Finding, the last, is always detected and so has no detection head.
@@ -43,6 +44,7 @@ class HeadLogits:
     change: Tensor  # [F, 13, 4], of each finding; [F, 0, 4] without that head.
     side: Tensor  # [B, 14, 3], or [B, 0, 3] without a locator; NaN for a finding whose side was not learnt.
     log_map: Tensor  # [B, 14, patches], or [B, 0, 0].
+    size: Tensor  # [B, 13, 3], or [B, 0, 3] without that head; NaN likewise.
 
 
 @dataclass(frozen=True)
@@ -109,12 +111,15 @@ class ObservationHeads(ViewReader):
 
     findings = FINDINGS
 
-    def __init__(self, encoder: VisionEncoder, *, per_finding: bool = False, sides: bool = False) -> None:
+    def __init__(
+        self, encoder: VisionEncoder, *, per_finding: bool = False, sides: bool = False, sizes: bool = False
+    ) -> None:
         super().__init__(encoder, bias=True)
         self.progression = nn.Linear(2 * encoder.summary_width, len(PROGRESSIONS))
         self.lateral = ViewReader(encoder, bias=False) if encoder.settings.views > 1 else None
         self.comparison = PatchComparison(encoder.finding_grid**2, encoder.width, DETECTED) if per_finding else None
         self.locator = Locator(len(FINDINGS), encoder.finding_grid, encoder.width) if sides else None
+        self.sizer = SizeHead(DETECTED, encoder.width) if sizes else None
 
     @torch.no_grad()
     def start_as_probe(
@@ -159,7 +164,10 @@ class ObservationHeads(ViewReader):
                     location.log_map,
                 )
                 log_map = log_map.masked_fill(~self.locator.score.weight.any(dim=1)[:, None], torch.nan)  # Untrained.
-            return HeadLogits(logits[:, :DETECTED], logits[:, DETECTED:], self.progression(pair), change, side, log_map)
+            size = self.sizer(self.standardised(features.current)) if self.sizer else side[:, :0]
+            return HeadLogits(
+                logits[:, :DETECTED], logits[:, DETECTED:], self.progression(pair), change, side, log_map, size
+            )
 
 
 def _present(logits: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """A trained Stage 1: encoder, heads and thresholds."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +19,7 @@ from recap.core.studies.observations import FINDINGS, PROGRESSIONS, Observation,
 from recap.core.studies.study import Study
 from recap.core.training.weights import assign_weights, read_tensors, write_tensors
 from recap.metrics.classification.observations import score_observations
+from recap.reports.details import SIZES
 from recap.reports.laterality import SIDES, SideName
 from stage1.encoder import ImageFeatures, VisionEncoder
 from stage1.film_check import FilmCheck
@@ -41,6 +42,14 @@ class FindingSide(NamedTuple):
     probability: float
 
 
+class FindingSize(NamedTuple):
+    """A finding's likeliest size."""
+
+    finding: str
+    size: str  # One of SIZES.
+    probability: float
+
+
 @dataclass(frozen=True)
 class Assessment:
     """What Stage 1 makes of one study."""
@@ -51,6 +60,8 @@ class Assessment:
     finding_progressions: tuple[tuple[str, Progression], ...] = ()
     not_assessed: tuple[str, ...] = ()  # Findings that the model cannot assess. None of them is among `observations`.
     sides: tuple[FindingSide, ...] = ()  # Of each finding whose side was learnt, should it be present.
+    sizes: tuple[FindingSize, ...] = ()  # Likewise.
+    margins: tuple[tuple[str, float], ...] = ()  # Of each present finding: 0 at its threshold, and 1 at certainty.
 
 
 class Views(NamedTuple):
@@ -72,7 +83,7 @@ def keeps_lateral(rng: np.random.Generator) -> bool:
 
 
 def to_probabilities(batches: Sequence[HeadLogits]) -> Probabilities:
-    detection, classification, progression, change, side, log_map = (
+    detection, classification, progression, change, side, log_map, size = (
         torch.cat([getattr(logits, head.name) for logits in batches]).cpu().double() for head in fields(HeadLogits)
     )
     return Probabilities(
@@ -82,16 +93,21 @@ def to_probabilities(batches: Sequence[HeadLogits]) -> Probabilities:
         change.softmax(dim=-1).numpy() if change.shape[1] else None,
         side.softmax(dim=-1).numpy() if side.shape[1] else None,
         log_map.exp().float().numpy() if side.shape[1] else None,
+        size.softmax(dim=-1).numpy() if size.shape[1] else None,
     )
 
 
 def decide(probabilities: Probabilities, thresholds: Thresholds, follow_ups: Sequence[int]) -> list[Assessment]:
     rows = zip(thresholds.observations(probabilities), thresholds.presence(probabilities).tolist(), strict=True)
     assessments = [Assessment(found, (), tuple(presence), (), thresholds.not_assessed) for found, presence in rows]
-    if probabilities.side is not None:
-        assessments = [
-            replace(each, sides=_sides(row)) for each, row in zip(assessments, probabilities.side, strict=True)
-        ]
+    for row, each in enumerate(assessments):
+        sides, sizes = (() if part is None else part[row] for part in (probabilities.side, probabilities.size))
+        assessments[row] = replace(
+            each,
+            sides=tuple(FindingSide(name, SIDES[best], sure) for name, best, sure in _likeliest(sides)),
+            sizes=tuple(FindingSize(name, SIZES[best], sure) for name, best, sure in _likeliest(sizes)),
+            margins=_margins(each, thresholds),
+        )
     for place, (row, overall) in enumerate(zip(follow_ups, thresholds.progressions(probabilities), strict=True)):
         assessments[row] = replace(assessments[row], progressions=overall)
         if probabilities.change is not None:
@@ -99,11 +115,17 @@ def decide(probabilities: Probabilities, thresholds: Thresholds, follow_ups: Seq
     return assessments
 
 
-def _sides(probabilities: np.ndarray) -> tuple[FindingSide, ...]:
+def _likeliest(probabilities: Iterable[np.ndarray]) -> list[tuple[str, int, float]]:
+    rows = zip(FINDINGS, probabilities, strict=False)
+    return [(finding, int(row.argmax()), float(row.max())) for finding, row in rows if not np.isnan(row).any()]
+
+
+def _margins(assessment: Assessment, thresholds: Thresholds) -> tuple[tuple[str, float], ...]:
+    rows = zip(FINDINGS[:DETECTED], assessment.probabilities, thresholds.positive, strict=False)
     return tuple(
-        FindingSide(finding, SIDES[row.argmax()], float(row.max()))
-        for finding, row in zip(FINDINGS, probabilities, strict=True)
-        if not np.isnan(row).any()
+        (finding, max(0.0, probability - threshold) / max(1e-9, 1 - threshold))
+        for finding, probability, threshold in rows
+        if Observation(finding, True) in assessment.observations
     )
 
 
@@ -246,7 +268,12 @@ class ObservationPredictor(nn.Module):
         encoder = VisionEncoder.load(folder / "encoder", settings.fitted_encoder)
         tensors, _ = read_tensors(folder / "heads.safetensors")
         sides = any(name.startswith("locator.") for name in tensors)
-        heads = ObservationHeads(encoder, per_finding=settings.stage1.progression_head == "finding", sides=sides)
+        heads = ObservationHeads(
+            encoder,
+            per_finding=settings.stage1.progression_head == "finding",
+            sides=sides,
+            sizes=settings.stage1.size_head,
+        )
         assign_weights(heads, tensors, source=folder / "heads.safetensors")
         film_check = FilmCheck.load(folder) if (folder / FILM_CHECK_FILE).is_file() else None
         return cls(encoder, heads, Thresholds.load(folder / "thresholds.json"), film_check).eval()

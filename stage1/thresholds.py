@@ -39,6 +39,7 @@ class Probabilities:
     change: np.ndarray | None = None  # [F, 13, 4], from a model that compares each finding.
     side: np.ndarray | None = None  # [B, 14, 3], from a model with a locator; NaN where the side was not learnt.
     maps: np.ndarray | None = None  # [B, 14, patches], likewise.
+    size: np.ndarray | None = None  # [B, 13, 3], likewise.
 
     @classmethod
     def joined(cls, parts: Sequence["Probabilities"]) -> "Probabilities":

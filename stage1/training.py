@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from recap.core.console import note
 from recap.core.settings.schema import Settings
@@ -20,7 +21,7 @@ from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
 from stage1.encoder import VisionEncoder
 from stage1.film_check import FilmCheck
-from stage1.heads import HeadTargets, ObservationHeads, loss_denominators, loss_sums
+from stage1.heads import DETECTED, HeadTargets, ObservationHeads, loss_denominators, loss_sums
 from stage1.image_sources import ImageSource, image_paths, sample_features, training_images
 from stage1.label_predictor import LabelPredictor
 from stage1.locator import Locator
@@ -34,6 +35,7 @@ from stage1.predictor import (
     study_probabilities,
 )
 from stage1.side_training import train_sides
+from stage1.size_head import UNSTATED, size_targets
 from stage1.thresholds import Probabilities, choose_thresholds
 from stage1.transfer import sources, take_locator, take_presence
 
@@ -76,6 +78,7 @@ class Stage1Task(Task):
         self.heads, self.images, self.corpus, self.settings = heads, images, corpus, settings
         self.train_studies, self.val_studies = train, val
         self.train_targets = HeadTargets.of(train)
+        self.train_sizes = size_targets(train, DETECTED) if heads.sizer else None
 
     def lengths(self) -> Sequence[int]:
         return [1] * len(self.train_studies)
@@ -85,13 +88,18 @@ class Stage1Task(Task):
         rngs = [np.random.default_rng([self.settings.seed, step, index]) for index in studies]
         logits = study_logits(self.heads, self.images, self.corpus, batch, rngs)
         targets = HeadTargets.of(batch, logits.detection.device)
-        return loss_sums(logits, targets, detection_weight=self.settings.stage1.detection_weight)
+        sums = loss_sums(logits, targets, detection_weight=self.settings.stage1.detection_weight)
+        if self.train_sizes is not None:
+            sizes = self.train_sizes[list(studies)].flatten().to(logits.size.device)
+            sums["size"] = cross_entropy(logits.size.flatten(0, 1), sizes, ignore_index=UNSTATED, reduction="sum")
+        return sums
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:
         targets = HeadTargets.of([self.train_studies[index] for index in studies])
-        return loss_denominators(
+        totals = loss_denominators(
             targets, compatibility=self.settings.compatibility, per_finding=self.heads.comparison is not None
         )
+        return totals if self.train_sizes is None else totals | {"size": len(studies)}
 
     def encoder_parameters(self) -> list[nn.Parameter]:
         return list(self.images.parameters())
@@ -144,7 +152,11 @@ def train_stage1(
     if isinstance(earlier, ObservationPredictor):
         heads = earlier.heads
     else:
-        heads = ObservationHeads(encoder, per_finding=stage.progression_head == "finding").to(device)
+        heads = ObservationHeads(encoder, per_finding=stage.progression_head == "finding", sizes=stage.size_head).to(
+            device
+        )
+    if heads.sizer:
+        heads.sizer.knows_size.fill_(True)
     locator, heads.locator = heads.locator, None  # It is fitted last, to the finished encoder.
     train, val = corpus.split("train")[: settings.limit], corpus.split("val")[: settings.limit]
     images = training_images(
@@ -172,6 +184,10 @@ def train_stage1(
     targets = HeadTargets.of(held_out)
     thresholds = choose_thresholds(probabilities, targets, task.train_targets, stage)
     thresholds = thresholds.with_evidence(probabilities, targets, _learnt_by(start) if stage.chance_test else None)
+    if heads.sizer and probabilities.size is not None and task.train_sizes is not None:
+        stated = size_targets(held_out, DETECTED)
+        if not heads.sizer.keep_learnt(probabilities.size, stated, task.train_sizes, test=stage.chance_test):
+            note("Stage 1 gives no sizes: on held-out studies it does not beat each finding's commonest size.")
 
     if encoder.finding_grid:
         known = {"is_new": locator is None and pretrained is None, "is_untrained": locator is None}

@@ -10,9 +10,12 @@ from torch.nn.functional import logsigmoid
 
 from graph_builder.subgraph import Edge
 from recap.core.text.vocabulary import UNKNOWN_ID
+from recap.reports.details import sentence_details, word_details
 from stage1.image_sources import ImageSource
 from stage2.data.cases import Case
+from stage2.data.evidence import sentences_of
 from stage2.data.inputs import pad
+from stage2.decoding.grounding import operations
 from stage2.generator import ReportGenerator
 
 
@@ -24,6 +27,19 @@ class TokenSource:
     prior_share: float  # The last layer's alpha.
     graph_share: float  # g · p_G / p
     edge: Edge | None
+    evidence: str | None  # Where the detail that it states comes from.
+
+
+def evidence_of_tokens(draft: str, case: Case, *, grounded: bool) -> list[str | None]:
+    sources, copied = dict(case.evidence), operations(case) if grounded else []
+    found: list[str | None] = []
+    for sentence in sentences_of(draft):
+        details = sorted(sentence_details(sentence).intersection(sources))
+        for word in sentence.split():
+            kind, values = word_details(word) or (None, ())
+            own = (sources[each] for each in details if each.kind == kind and each.value in values)
+            found.append("prior report" if sentence in copied else next(own, None))
+    return found
 
 
 @torch.inference_mode()
@@ -39,7 +55,8 @@ def token_sources(generator: ReportGenerator, case: Case, draft: str, images: Im
     mixture, subgraph = generator.network(encoded, targets), generator.inputs.subgraph_of(case)
     log_probs, graph = mixture.log_probs_of(targets)[0], mixture.graph
     sources = []
-    for position, token in enumerate(tokens):
+    supports = evidence_of_tokens(draft, case, grounded=generator.ngrams is not None)
+    for position, (token, evidence) in enumerate(zip(tokens, supports, strict=True)):
         share, edge = 0.0, None
         if graph and subgraph and token in subgraph.candidates and encoded.graph and encoded.graph.gate_open[0]:
             from_graph = graph.log_probs[0, position, subgraph.candidates.index(token)]
@@ -47,5 +64,5 @@ def token_sources(generator: ReportGenerator, case: Case, draft: str, images: Im
             to_words = [each for each in subgraph.edges if each.destination in subgraph.candidates]
             scores = graph.edge_scores[0, position].tolist()
             edge = max(pair for pair in zip(scores, to_words, strict=False) if pair[1].destination == token)[1]
-        sources.append(TokenSource(token, mixture.prior_gate[0, position].item(), min(share, 1.0), edge))
+        sources.append(TokenSource(token, mixture.prior_gate[0, position].item(), min(share, 1.0), edge, evidence))
     return sources

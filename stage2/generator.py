@@ -17,7 +17,9 @@ from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource
 from stage2.data.cases import Case
 from stage2.data.inputs import InputBuilder, pad
+from stage2.decoding.attested_ngrams import AttestedNGrams
 from stage2.decoding.beam_search import beam_search
+from stage2.decoding.grounding import completed, grounded_draft, only_about, unstated
 from stage2.decoding.kv_cache import CachedDecoder
 from stage2.decoding.logits_processors import (
     ClassifierFreeGuidance,
@@ -30,12 +32,14 @@ from stage2.decoding.logits_processors import (
 from stage2.decoding.mbr import disagreements, mbr_ranked
 from stage2.decoding.sampling import sample
 from stage2.decoding.sentence_mbr import sentence_mbr
+from stage2.decoding.stand_ins import restored, stand_ins, with_stand_ins
 from stage2.decoding.withholding import supported
 from stage2.modeling.mixture import Mixture
 from stage2.modeling.network import EncodedStudies, ReportNetwork
 
 # Each token of a round attends over the slots of all its samples, so the cost grows with the square of this.
 _SAMPLES_A_ROUND = 16
+_FOCUSED_SAMPLES = 8
 
 
 def check_positions(settings: Settings, image_tokens: int) -> None:
@@ -60,9 +64,10 @@ class ReportGenerator(nn.Module):
         self.network = ReportNetwork(
             settings,
             vocabulary_size=len(vocabulary),
-            node_count=len(graph.nodes) if graph else 0,
+            node_count=len(self.inputs.nodes),
             image_shape=(encoder.token_count, encoder.width),
         )
+        self.ngrams: Tensor | None = None  # Those of a grounded model's training sentences.
         self._placeholders = torch.tensor(list(map(is_placeholder, vocabulary.tokens)))
         self._comparing = torch.tensor([not COMPARISON_WORDS.isdisjoint(each.split("-")) for each in vocabulary.tokens])
 
@@ -125,12 +130,16 @@ class ReportGenerator(nn.Module):
         first_visits = torch.tensor(list(map(self._bans_comparing_words, cases)))
         banned = (self._placeholders & generation.ban_unknown) | (self._comparing & first_visits[:, None])
 
+        attested = None if self.ngrams is None else AttestedNGrams(self.ngrams.to(device), self.vocabulary)
+
         def start(compatibility: bool) -> tuple[CachedDecoder, LogitsProcessorList]:
             processors = LogitsProcessorList()
             if negative is not None:
                 processors.append(ClassifierFreeGuidance(CachedDecoder(self.network, negative), guidance))
             if banned.any():
                 processors.append(SuppressTokens(banned.to(device)))
+            if attested is not None:
+                processors.append(attested)
             processors.append(NoRepeatNGram(generation.no_repeat_ngram))
             processors.append(SpecialTokenRules(self.settings.max_length, compatibility))
             return CachedDecoder(self.network, encoded), processors
@@ -154,5 +163,24 @@ class ReportGenerator(nn.Module):
 
     def write(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
         """A draft for each case of one batch, as cleaned tokens."""
+        if self.ngrams is not None:
+            return self._write_grounded(cases, images)
         found = self.candidates(cases, images, samples=self.settings.generation.samples)
         return [self.best_first(case, own)[0] for case, own in zip(cases, found, strict=True)]
+
+    def _write_grounded(self, cases: Sequence[Case], images: ImageSource) -> list[str]:
+        """A finding that no candidate states is decoded again, as if it were the study's only one."""
+        spellings = [stand_ins(case, self.vocabulary) for case in cases]
+        asked = [with_stand_ins(case, own) for case, own in zip(cases, spellings, strict=True)]
+        found = self.candidates(asked, images, samples=self.settings.generation.samples)
+        drafts = list(map(grounded_draft, found, asked))
+        lacking = [(row, name) for row, case in enumerate(asked) for name in sorted(unstated(drafts[row], case))]
+        extra: dict[int, list[str]] = {}
+        for start in range(0, len(lacking), len(cases) + _FOCUSED_SAMPLES):
+            part = lacking[start : start + len(cases) + _FOCUSED_SAMPLES]
+            focused = [only_about(asked[row], name) for row, name in part]
+            for (row, _), own in zip(part, self.candidates(focused, images, samples=_FOCUSED_SAMPLES), strict=True):
+                extra.setdefault(row, []).extend(own)
+        for row, own in extra.items():
+            drafts[row] = grounded_draft(found[row], asked[row], own)
+        return [completed(restored(*parts), case) for *parts, case in zip(drafts, spellings, cases, strict=True)]

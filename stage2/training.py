@@ -2,8 +2,10 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -14,18 +16,29 @@ from recap.core.processes import map_batches
 from recap.core.settings.schema import Settings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
-from recap.core.text.vocabulary import Vocabulary
+from recap.core.text.vocabulary import UNKNOWN_ID, Vocabulary
 from recap.core.training.checkpoints import TrainingState
 from recap.core.training.devices import autocast, default_device
 from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
 from recap.metrics.nlg.text import bleu
+from recap.reports.labellers.language import is_english
+from recap.reports.prior_references import without_comparisons
 from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages, image_paths, sample_features, training_images
 from stage1.predictor import Assessment, ObservationPredictor
 from stage2.data.cases import Case
+from stage2.data.evidence import (
+    grounded_study,
+    grounded_target,
+    reported_before,
+    sentences_of,
+    with_evidence,
+    with_fewer_details,
+)
 from stage2.data.history import as_first_visit, training_case
 from stage2.data.sentence_mixing import mixed_studies
+from stage2.decoding.attested_ngrams import ngrams_of
 from stage2.generator import ReportGenerator
 from stage2.modeling.losses import loss_denominators, loss_sums
 from stage2.objectives import Objectives, auxiliary_inputs
@@ -73,10 +86,59 @@ class Stage2Task(Task):
         if self.settings.history.rewrite_first_visits:
             studies = _with_rewritten_first_visits(studies)
         self.objectives = Objectives(self.settings.stage2)
+        impressions = self._impressions(studies) if self.settings.stage2.writes_impression else []
+        self.is_grounded = self.settings.is_grounded and is_english(" ".join(each.report for each in studies[:20]))
+        if self.is_grounded:
+            studies, impressions = self._grounded(studies), self._grounded(impressions)
         extra = mixed_studies(studies, share=self.settings.stage2.spliced_share, seed=self.settings.seed)
-        self.train_studies = [*studies, *extra]
+        self.train_studies, self.first_impression = [*studies, *extra, *impressions], len(studies) + len(extra)
         self.val_reports = [study.report for study in corpus.split("val")[: self.settings.limit]]
         self.target_lengths = [len(self._target(study.report)) for study in self.train_studies]
+
+        if self.is_grounded:
+            self._collect_ngrams()
+
+    def _impressions(self, studies: Sequence[Study]) -> list[Study]:
+        """Each impression is a target of its own, with the findings that it states."""
+        if self.corpus.provenance.sections != "findings" or not any(each.impression for each in studies):
+            raise RecapError(
+                "stage2.writes_impression needs a corpus of findings whose reports have an impression too."
+            )
+        found = [replace(each, report=each.impression) for each in studies if each.impression]
+        if self.settings.history.rewrite_first_visits:
+            found = _with_rewritten_first_visits(found)
+        return found
+
+    def _grounded(self, studies: Sequence[Study]) -> list[Study]:
+        kept = [new for study in studies if (new := grounded_study(study, self.generator.vocabulary))]
+        if studies and not kept:
+            raise RecapError(
+                "No training sentence is all in the vocabulary. Lower min_count, or set stage2.grounded=false."
+            )
+        return kept
+
+    def _collect_ngrams(self) -> None:
+        """Also of each sentence without its details and its comparison, as training and decoding may ask for it."""
+        generator = self.generator
+        sentences = {each for study in self.train_studies for each in sentences_of(self._cleaned(study.report))}
+        sentences |= {each for old in sentences for each in sentences_of(self._cleaned(without_comparisons(old)))}
+        variants = {variant for sentence in sentences for variant in with_fewer_details(sentence)}
+        targets = (ids for each in variants if UNKNOWN_ID not in (ids := self._target(each)))
+        found = ngrams_of(targets, generator.vocabulary.ids["."])
+        generator.ngrams = found if generator.ngrams is None else torch.cat([found, generator.ngrams]).unique(dim=0)
+
+    def _cleaned(self, report: str) -> str:
+        return " ".join(self.generator.vocabulary.tokenize(report))
+
+    def _example(self, index: int, step: int) -> tuple[Case, str]:
+        seed = [self.settings.seed, step, index]
+        case, report = training_case(self.corpus, self.train_studies[index], self.settings.history, seed)
+        if index >= self.first_impression:
+            case = replace(case, section="impression")
+        if not self.is_grounded:
+            return case, report
+        case = case if self.settings.ablation.uses_prior else case.without("priors")
+        return grounded_target(case, self._cleaned(report), np.random.default_rng([*seed, 1]))
 
     def _target(self, report: str) -> list[int]:
         return self.generator.vocabulary.encode_target(report, self.settings.max_length)
@@ -86,10 +148,7 @@ class Stage2Task(Task):
 
     def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
         settings, generator = self.settings, self.generator
-        pairs = [
-            training_case(self.corpus, self.train_studies[index], settings.history, [settings.seed, step, index])
-            for index in studies
-        ]
+        pairs = [self._example(index, step) for index in studies]
         cases, reports = [case for case, _ in pairs], [report for _, report in pairs]
         encoded, targets = generator.encode(cases, self.images), generator.targets(reports)
         mixture = self.network(encoded, targets)
@@ -167,6 +226,11 @@ def train_stage2(
             stage1_images = LiveImages(predictor.encoder) if tuned else images
             assessments = predictor.assess_studies(stage1_images, corpus, val)
     val_cases = [Case.of(corpus, study).assessed(found) for study, found in zip(val, assessments, strict=True)]
+    if settings.is_grounded:
+        pairs = zip(map(generator.inputs.visible, val_cases), assessments, strict=True)
+        val_cases = [
+            with_evidence(case, found, settings.generation, reported_before(case)) for case, found in pairs if found
+        ]
 
     task = Stage2Task(generator, images, corpus, val_cases).to(device)
     trainer = Trainer(

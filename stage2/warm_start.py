@@ -23,7 +23,11 @@ def warm_start(generator: ReportGenerator, trained: ReportGenerator) -> None:
     tensors = {name: tensor.to(fresh[name].device) for name, tensor in trained.network.state_dict().items()}
     named = dict.fromkeys(("embedding.weight", "output_bias"), (generator.vocabulary.tokens, trained.vocabulary.tokens))
     if generator.graph is not None and trained.graph is not None:
-        named["graph_encoder.nodes.weight"] = (generator.graph.nodes, trained.graph.nodes)
+        named["graph_encoder.nodes.weight"] = (generator.inputs.nodes, trained.inputs.nodes)
     for name, (names, trained_names) in named.items():
         tensors[name] = _rows_by_name(fresh[name], tensors[name], names, trained_names)
     generator.network.load_state_dict(tensors)
+    if trained.ngrams is not None:
+        generator.ngrams = torch.tensor([generator.vocabulary.ids[token] for token in trained.vocabulary.tokens])[
+            trained.ngrams
+        ]

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from graph_builder.cli import graph
+from graph_builder.cli import app as graph
 from recap.cli.evaluate import evaluate
 from recap.cli.inspect import inspect
 from recap.cli.label import label
@@ -59,7 +59,7 @@ app.command()(prepare)
 app.command()(phantom_archive)
 app.command()(inspect)
 app.command()(label)
-app.command()(graph)
+app.add_typer(graph, name="graph")
 app.command()(stage1)
 app.command()(stage2)
 app.command()(run)

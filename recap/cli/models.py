@@ -17,6 +17,7 @@ def generate(
     corpus: CorpusArgument,
     out: Annotated[Path, Option(metavar="FILE.csv", help="Columns: id, hypothesis, reference, follow_up.")],
     split: Annotated[str, Option(metavar="NAME", help="train, val or test.")] = "test",
+    impression: Annotated[bool, Option("--impression", help="Write the impressions, not the findings.")] = False,
     overrides: SetOption = None,
     operating_point: OperatingPointOption = None,
     limit: Annotated[int | None, Option(metavar="N", min=1, help="Only the first N studies.")] = None,
@@ -28,7 +29,7 @@ def generate(
     from recap.core.files import require_file_name
     from recap.core.outputs import Output
     from recap.core.processes import on_main_process
-    from recap.core.settings.loading import at_operating_point, parse_overrides, updated
+    from recap.core.settings.loading import as_flat, at_operating_point, parse_overrides, updated
     from recap.core.settings.stored import find_model, read_any_settings
     from recap.core.studies.store import cache_folder, load_corpus
 
@@ -38,13 +39,20 @@ def generate(
     if fixed := [key for key in changes if not key.startswith("generation.") and key != "precision"]:
         raise RecapError(f"{fixed[0]} was fixed by training. Here --set takes precision and the generation.* settings.")
     require_file_name(out)
-    output = Output(out, f"drafts of {split} of {corpus.resolve()} by {model.resolve()}", overwrite)
+    if impression and not as_flat(settings).get("stage2.writes_impression"):
+        raise RecapError(f"{model} writes no impression. Train one with stage2.writes_impression=true.")
+    output = Output(
+        out,
+        f"{'impressions' if impression else 'drafts'} of {split} of {corpus.resolve()} by {model.resolve()}",
+        overwrite,
+    )
     output.check()
     loaded = load_corpus(corpus)
     loaded.require_reports()
 
     from recap.experiments.runs.folder import save_drafts
     from recap.experiments.runs.generation import draft_studies, studies_of, unseen_studies
+    from recap.experiments.runs.impressions import save_impressions
     from recap.models.registry import load_model
 
     studies = studies_of(loaded, split, limit)
@@ -52,7 +60,8 @@ def generate(
     if split != "train":
         studies = unseen_studies(model, loaded, studies, cache)
     drafts = draft_studies(load_model(model, settings, trust_code=trust_code), loaded, studies, cache)
-    on_main_process(lambda: save_drafts(output, studies, [draft.text for draft in drafts]))
+    texts = [draft.impression or "" if impression else draft.text for draft in drafts]
+    on_main_process(lambda: (save_impressions if impression else save_drafts)(output, studies, texts))
     print(f"{out}: {len(drafts):,} unverified drafts, for research only")
 
 

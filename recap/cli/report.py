@@ -52,6 +52,14 @@ def report(
         list[str] | None,
         Option("--progression", metavar="[FINDING=]CHANGE", help="Set a change to better, worse or stable."),
     ] = None,
+    sides: Annotated[
+        list[str] | None, Option("--side", metavar="FINDING=SIDE", help="Set a side to left, right, both or none.")
+    ] = None,
+    sizes: Annotated[
+        list[str] | None,
+        Option("--size", metavar="FINDING=SIZE", help="Set a size to mild, moderate, severe or none."),
+    ] = None,
+    indication: Annotated[str | None, Option(metavar="TEXT", help="The reason for the examination.")] = None,
     explain: Annotated[bool, Option("--explain", help="Add each word's sources and heat maps to the JSON.")] = False,
     trust_code: TrustCodeOption = False,
     labeller: PriorLabellerOption = None,
@@ -60,7 +68,7 @@ def report(
     overwrite: OverwriteOption = False,
 ) -> None:
     """Draft the report of a study, or of each study in a folder."""
-    from recap.inference.corrections import split_observations, split_progressions
+    from recap.inference.corrections import split_details, split_observations, split_progressions
     from recap.inference.exports import check_kind
     from recap.inference.reporting.command import run
     from recap.inference.reporting.request import ReportRequest
@@ -93,6 +101,9 @@ def report(
             out_is_folder=out is not None and (out.endswith(("/", os.sep)) or Path(out).is_dir()),
             observations=split_observations(observations or ()),
             progressions=split_progressions(progressions or ()),
+            sides=split_details(sides or (), "left"),
+            sizes=split_details(sizes or (), "mild"),
+            indication=indication,
             explain=explain or output_format is ReportFormat.HTML,
         )
     )

@@ -1,7 +1,11 @@
 """The error for a mistake that the user can put right."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from typing import TypeVar
+
+Meaning = TypeVar("Meaning")
 
 
 class RecapError(Exception):
@@ -27,3 +31,12 @@ def some_of(names: Iterable[object], limit: int = 5) -> str:
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - limit:,} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + rest
+
+
+def look_up(kind: str, text: object, known: Mapping[str, Meaning]) -> Meaning:
+    """Whatever the letter case, and with a hyphen or an underscore for a space."""
+    wanted = " ".join(re.split(r"[\s_-]+", str(text).strip().lower()))
+    for name, meaning in known.items():
+        if name.lower() == wanted:
+            return meaning
+    raise unknown_name(kind, str(text), known)

@@ -1,36 +1,35 @@
 """Corrections as people type them."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-from recap.core.errors import RecapError, unknown_name
-from recap.core.studies.observations import FINDINGS, NO_FINDING, SUPPORT_DEVICES, Progression, in_order
+from recap.core.errors import Meaning, RecapError, look_up
+from recap.core.studies.observations import (
+    FINDINGS,
+    NO_FINDING,
+    PROGRESSION_NAMES,
+    SUPPORT_DEVICES,
+    Progression,
+    in_order,
+)
+from recap.reports.details import SIZES, DetailKind
 
 if TYPE_CHECKING:
     from stage2.decoding.corrections import Corrections
 
-Meaning = TypeVar("Meaning")
-
 _STATUSES = {"positive": True, "negative": False, "unmentioned": None}
 _AS_SHOWN = {"present": True, "absent": False}  # As the page, the SR and the FHIR report say it.
-_CHANGES = {"stable": Progression.STABLE, **{str(change).lower(): change for change in Progression}}
+_SIDES = {"left": ("left",), "right": ("right",), "both": ("left", "right"), "bilateral": ("left", "right"), "none": ()}
+_SIZES = {**{size: (size,) for size in SIZES}, "small": SIZES[:1], "large": SIZES[2:], "none": ()}
+_UNSIDED = ("Cardiomegaly", "Enlarged Cardiomediastinum", NO_FINDING)
+_UNSIZED = (SUPPORT_DEVICES, NO_FINDING)
 _FINDINGS = {finding: finding for finding in FINDINGS}
-
-
-def _look_up(kind: str, text: object, known: Mapping[str, Meaning]) -> Meaning:
-    """Whatever the letter case, and with a hyphen or an underscore for a space."""
-    wanted = " ".join(re.split(r"[\s_-]+", str(text).strip().lower()))
-    for name, meaning in known.items():
-        if name.lower() == wanted:
-            return meaning
-    raise unknown_name(kind, str(text), known)
 
 
 def _by_finding(given: Mapping[str, str], kind: str, known: Mapping[str, Meaning]) -> dict[str, Meaning]:
     parsed: dict[str, Meaning] = {}
     for name, value in given.items():
-        finding, meaning = _look_up("finding", name, _FINDINGS), _look_up(kind, value, known)
+        finding, meaning = look_up("finding", name, _FINDINGS), look_up(kind, value, known)
         if parsed.setdefault(finding, meaning) != meaning:
             raise RecapError(f"{finding} is given more than one {kind}. Keep one.")
     return parsed
@@ -39,6 +38,11 @@ def _by_finding(given: Mapping[str, str], kind: str, known: Mapping[str, Meaning
 def split_observations(typed: Sequence[str]) -> dict[str, str] | None:
     """FINDING=STATUS, as the command and the API take it."""
     return _split(typed, "Pleural Effusion=positive") or None
+
+
+def split_details(typed: Sequence[str], example: str) -> dict[str, str] | None:
+    """FINDING=SIDE or FINDING=SIZE, of which `example` is a value."""
+    return _split(typed, f"Pleural Effusion={example}") or None
 
 
 def split_progressions(typed: Sequence[str]) -> Sequence[str] | dict[str, str] | None:
@@ -60,8 +64,31 @@ def _split(typed: Sequence[str], example: str) -> dict[str, str]:
     return pairs
 
 
+def _details(
+    states: Mapping[str, bool | None], sides: Mapping[str, str] | None, sizes: Mapping[str, str] | None
+) -> dict[tuple[str, DetailKind], tuple[str, ...]]:
+    details: dict[tuple[str, DetailKind], tuple[str, ...]] = {}
+    kinds: list[tuple[DetailKind, Mapping[str, str] | None, Mapping[str, tuple[str, ...]], tuple[str, ...]]] = [
+        ("side", sides, _SIDES, _UNSIDED),
+        ("size", sizes, _SIZES, _UNSIZED),
+    ]
+    for kind, given, known, without in kinds:
+        if not isinstance(given, Mapping | None):
+            raise RecapError(f"{kind}s must map findings to theirs, as in {{'Atelectasis': '{next(iter(known))}'}}.")
+        for finding, values in _by_finding(given or {}, kind, known).items():
+            if values and finding in without:
+                raise RecapError(f"{finding} has no {kind}. Leave it out.")
+            if values and not states.get(finding, not states.get(NO_FINDING) or finding == SUPPORT_DEVICES):
+                raise RecapError(f"{finding} is given a {kind}, but is also set as not present. Keep one.")
+            details[finding, kind] = values
+    return details
+
+
 def parse_corrections(
-    observations: Mapping[str, str] | None, progressions: Sequence[str] | Mapping[str, str] | None
+    observations: Mapping[str, str] | None,
+    progressions: Sequence[str] | Mapping[str, str] | None,
+    sides: Mapping[str, str] | None = None,
+    sizes: Mapping[str, str] | None = None,
 ) -> "Corrections":
     from stage2.decoding.corrections import Corrections
 
@@ -71,14 +98,19 @@ def parse_corrections(
     diseases = [finding for finding, state in states.items() if state and finding not in (NO_FINDING, SUPPORT_DEVICES)]
     if states.get(NO_FINDING) and diseases:
         raise RecapError(f"No Finding and {diseases[0]} cannot both be positive. Keep one.")
+    details = _details(states, sides, sizes)
     if isinstance(progressions, Mapping):
-        changes: dict[str, Progression | None] = _by_finding(progressions, "progression", {**_CHANGES, "none": None})
+        changes: dict[str, Progression | None] = _by_finding(
+            progressions, "progression", {**PROGRESSION_NAMES, "none": None}
+        )
         if NO_FINDING in changes:
             raise RecapError("No Finding has no progression. Set that of a finding, or of the whole study.")
-        return Corrections(states, None, changes)
+        return Corrections(states, None, changes, details)
     if progressions is None:
-        return Corrections(states)
+        return Corrections(states, details=details)
     if not isinstance(progressions, Iterable):
         raise RecapError("progressions must list changes, as in ['worse'], or map findings to theirs.")
     names = [progressions] if isinstance(progressions, str) else progressions
-    return Corrections(states, in_order(_look_up("progression", name, _CHANGES) for name in names))
+    return Corrections(
+        states, in_order(look_up("progression", name, PROGRESSION_NAMES) for name in names), details=details
+    )

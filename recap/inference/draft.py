@@ -32,10 +32,15 @@ class DraftObservation:
     # Above this, Stage 1 calls it present. None where two heads decide, each at 0.5, as in the paper.
     threshold: float | None = None
     progression: str | None = None  # Its own change since the prior, from a model that predicts that.
-    corrected: bool = False  # Did the user set its status or progression?
+    corrected: bool = False  # Did the user set its status, progression, side or size?
     # Where it is, if it is present: the patient's "left", "right" or "both". None if the model has not learnt that.
     side: str | None = None
     side_probability: float | None = None
+    size: str | None = (
+        None  # Likewise "mild", "moderate" or "severe". A side or size that the user set has no probability.
+    )
+    size_probability: float | None = None
+    hedged: bool = False  # Is it so near its threshold that the draft only suspects it?
 
 
 @dataclass(frozen=True)
@@ -51,10 +56,12 @@ class GraphEdge:
 class WordSource:
     """What the prior record and the graph contributed to one word of a draft."""
 
-    text: str  # As in the report, with its capitals and any full stop. Joined by spaces, the words are the report.
+    text: str  # As in the report, with its capitals and any full stop. Joined by spaces, the words are the findings.
     prior_share: float  # The gate alpha of the last decoder layer: how much of its state came from the prior record.
     graph_share: float  # How much of the word's probability came from the graph.
     edge: GraphEdge | None  # The word's best-scoring edge, if the graph offered the word.
+    # Of a side, size, nature, device name or "new": "image", "prior report", "prior study" or "user".
+    evidence: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,8 +78,10 @@ class Explanation:
 class Draft:
     """A study's unverified report, with the decisions that it was written from."""
 
-    report: str
-    raw_report: str  # The model's own tokens, as `recap generate` writes them.
+    report: str  # The findings and, from a model that writes one, the impression under its heading.
+    findings: str
+    impression: str | None = None
+    raw_report: str  # The model's own tokens of the findings, as `recap generate` writes them.
     observations: tuple[DraftObservation, ...]  # All 14; none from a model without Stage 1.
     progressions: tuple[str, ...]  # Of "Better", "Worse" and "No status change"; none for a first visit.
     follow_up: bool  # Was the draft written with a prior record?

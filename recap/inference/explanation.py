@@ -5,18 +5,17 @@ from graph_builder.subgraph import Edge
 from recap.core.studies.observations import FINDINGS, NO_FINDING, PROGRESSIONS
 from recap.core.text.readable import readable_words
 from recap.inference.draft import Explanation, GraphEdge, WordSource
-from recap.models.report_model import Attribution
+from recap.models.report_model import Attribution, GenerationOutput
 
 _DIGITS = 3
 
 
-def explanation_of(attribution: Attribution, draft: str) -> Explanation:
-    """`draft` is in cleaned tokens."""
+def explanation_of(attribution: Attribution, output: GenerationOutput) -> Explanation:
     words = []
-    for position, text in readable_words(draft):
+    for position, text in readable_words(output.text):
         source = attribution.tokens[position]
         shares = (round(source.prior_share, _DIGITS), round(source.graph_share, _DIGITS))
-        words.append(WordSource(text, *shares, source.edge and _named(source.edge)))
+        words.append(WordSource(text, *shares, source.edge and _named(source.edge), source.evidence))
     maps = [] if attribution.heat_maps is None else attribution.heat_maps.round(_DIGITS).tolist()
     return Explanation(
         words=tuple(words),

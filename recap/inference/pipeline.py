@@ -11,26 +11,29 @@ from recap.core.console import warn
 from recap.core.errors import RecapError
 from recap.core.settings.loading import at_operating_point
 from recap.core.settings.stored import read_any_settings
-from recap.core.studies.observations import FINDINGS, Observation, observations_of
+from recap.core.studies.observations import Observation, observations_of
 from recap.core.text.readable import readable
 from recap.inference.corrections import parse_corrections
-from recap.inference.draft import Draft, DraftObservation, ImageInput, Prior, Status
+from recap.inference.draft import Draft, ImageInput, Prior
 from recap.inference.explanation import explanation_of
 from recap.inference.intake.checks import refused_unless_forced
 from recap.inference.intake.prior_labeller import PriorLabeller, choose_labeller
 from recap.inference.intake.request import Request, SourceImage, SourcePrior
 from recap.inference.intake.single import read_arguments
+from recap.inference.observations import observations_shown
 from recap.models.hub import locate_model
 from recap.models.registry import load_model
-from recap.models.report_model import GenerationOutput, ReportModel
+from recap.models.report_model import ReportModel
 from recap.reports.labellers import Labeller, load_labeller
 from recap.reports.labellers.language import is_english
 from recap.reports.labellers.rules import mentions
-from recap.reports.sections import prior_text
+from recap.reports.sections import INDICATION_TOKENS, prior_text
 
 if TYPE_CHECKING:
     from stage2.data.cases import PriorRecord
     from stage2.decoding.corrections import Corrections
+
+_LONGEST_INDICATION = 2000
 
 
 class Pipeline:
@@ -71,6 +74,9 @@ class Pipeline:
         priors: Sequence[Prior] = (),
         observations: Mapping[str, str] | None = None,
         progressions: Sequence[str] | Mapping[str, str] | None = None,
+        sides: Mapping[str, str] | None = None,
+        sizes: Mapping[str, str] | None = None,
+        indication: str | None = None,
         explain: bool = False,
         force: bool = False,
     ) -> Draft:
@@ -78,8 +84,9 @@ class Pipeline:
 
         The history is `prior_image` and `prior_report` (its text), or `priors`, the latest first. `observations` maps
         findings to positive, negative or unmentioned, in place of Stage 1's decisions. `progressions` lists the study's
-        (better, worse, stable), or maps findings to theirs. Raises RecapError if an input is wrong; a doubtful
-        one is left out, with a warning.
+        (better, worse, stable), or maps findings to theirs. `sides` maps findings to left, right, both or none, and
+        `sizes` to mild, moderate, severe or none. `indication` is the reason for the examination. Raises RecapError if
+        an input is wrong; a doubtful one is left out, with a warning.
         """
         if not isinstance(priors, Sequence):
             raise RecapError(f"priors must be a list of recap.Prior objects, not a {type(priors).__name__}.")
@@ -88,7 +95,15 @@ class Pipeline:
                 raise RecapError("Give the history either as prior_image and prior_report, or as priors.")
             priors = [Prior(image=prior_image, report=prior_report)]
         request = read_arguments(image, lateral, priors, force=force)
-        draft = self.draft(request, observations=observations, progressions=progressions, explain=explain)
+        draft = self.draft(
+            request,
+            observations=observations,
+            progressions=progressions,
+            sides=sides,
+            sizes=sizes,
+            indication=indication,
+            explain=explain,
+        )
         for warning in draft.warnings:
             warn(warning)
         return draft
@@ -118,16 +133,21 @@ class Pipeline:
         *,
         observations: Mapping[str, str] | None = None,
         progressions: Sequence[str] | Mapping[str, str] | None = None,
+        sides: Mapping[str, str] | None = None,
+        sizes: Mapping[str, str] | None = None,
+        indication: str | None = None,
         explain: bool = False,
     ) -> Draft:
         """Internal. As `report`, for a checked request. It prints no warning."""
         from stage2.data.cases import Case
 
         request = self.as_read(request)
-        corrections, warnings = parse_corrections(observations, progressions), list(request.warnings)
+        corrections, warnings = parse_corrections(observations, progressions, sides, sizes), list(request.warnings)
         self._check(corrections, follow_up=bool(request.priors))
+        reason = self._readable_indication(indication, warnings)
         with self._lock:
-            case = Case(request.image.pixels, lateral=request.lateral.pixels if request.lateral else None)
+            lateral = request.lateral.pixels if request.lateral else None
+            case = Case(request.image.pixels, lateral=lateral, indication=reason)
             case = case.with_priors([self._record(prior) for prior in request.priors])
             output, notes = self._model.draft_consistent(case, corrections)
             attribution = self._model.explain(output) if explain else None
@@ -135,14 +155,17 @@ class Pipeline:
             warnings.append("This model has no observations, graph or heat maps, so the draft has no explanation.")
         if not (text := readable(output.text)):
             warnings.append("The draft has no text, which does not mean that the study is normal.")
+        impression = None if output.impression is None else readable(output.impression)
         return Draft(
-            report=text,
+            report=f"{text}\n\nImpression: {impression}" if impression else text,
+            findings=text,
+            impression=impression,
             raw_report=output.text,
-            observations=self._observations(output, corrections),
+            observations=observations_shown(output, self._model.predictor, corrections),
             progressions=tuple(map(str, output.case.progressions)),
             follow_up=output.case.prior is not None,
             warnings=(*warnings, *notes),
-            explanation=explanation_of(attribution, output.text) if attribution else None,
+            explanation=explanation_of(attribution, output) if attribution else None,
             not_assessed=output.case.not_assessed,
         )
 
@@ -159,6 +182,22 @@ class Pipeline:
             raise RecapError("A progression needs a prior study that the model reads. Give one, or leave it out.")
         if corrections.finding_progressions and not self.capabilities.finding_progressions:
             raise RecapError("This model knows only the whole study's progression. Give better, worse or stable alone.")
+        if corrections.details and not self.capabilities.details:
+            raise RecapError("This model takes no side or size. That needs one trained with stage2.grounded=true.")
+
+    def _readable_indication(self, indication: str | None, warnings: list[str]) -> str:
+        if not isinstance(indication, str | None):
+            raise RecapError(f"indication must be text, not a {type(indication).__name__}.")
+        if indication is None or not indication.strip():
+            return ""
+        if len(indication) > _LONGEST_INDICATION:
+            raise RecapError(f"The indication has over {_LONGEST_INDICATION:,} characters. Give only the reason.")
+        if not self.capabilities.indication:
+            warnings.append("This model was trained without stage2.reads_indication, and ignores the indication.")
+            return ""
+        if (length := self._model.prior_report_length(indication)[0]) > INDICATION_TOKENS:
+            warnings.append(f"The indication has {length} tokens; the model reads its first {INDICATION_TOKENS}.")
+        return indication
 
     @cached_property
     def _labelling(self) -> PriorLabeller:
@@ -223,27 +262,3 @@ class Pipeline:
         if prior.report and self._model.needs_prior_labels and self._labelling.labeller:
             observations = observations_of(self._labelling.labeller.label([prior.report])[0])
         return PriorRecord(prior.image.pixels if prior.image else None, prior.report, observations, prior.days_before)
-
-    def _observations(self, output: GenerationOutput, corrections: "Corrections") -> tuple[DraftObservation, ...]:
-        if output.assessment is None or self._model.predictor is None:
-            return ()
-        statuses: dict[str, Status] = dict.fromkeys(output.assessment.not_assessed, "not_assessed")
-        for found in output.case.observations:
-            statuses[found.finding] = "positive" if found.positive else "negative"
-        thresholds, changes = self._model.predictor.thresholds, dict(output.case.finding_progressions)
-        sides = {each.finding: each for each in output.assessment.sides if statuses.get(each.finding) != "not_assessed"}
-        return tuple(
-            DraftObservation(
-                name,
-                statuses.get(name, "unmentioned"),
-                probability,
-                threshold=threshold if thresholds.rule == "joint" else None,
-                progression=str(changes[name]) if name in changes else None,
-                corrected=name in corrections.observations or name in corrections.finding_progressions,
-                side=sides[name].side if name in sides else None,
-                side_probability=sides[name].probability if name in sides else None,
-            )
-            for name, probability, threshold in zip(
-                FINDINGS, output.assessment.probabilities, thresholds.positive, strict=True
-            )
-        )

@@ -75,11 +75,13 @@ def score(
     meteor: bool = True,
     resamples: int = 0,
     partial: bool = False,
+    indication: bool = False,
     source: str = "Predictions",
 ) -> Scores:
     """With a corpus, references, their labels, patients and follow-ups come from it. `predictions` must agree.
 
     `uncertain` overrides the protocol's policy. `partial` admits part of a split. `source` names the file in messages.
+    `indication` says that the system read the indication, which tells of the findings, so it is part of the signature.
     """
     rules = find_protocol(protocol, corpus)
     policy = uncertain or rules.uncertain
@@ -121,6 +123,7 @@ def score(
         "protocol": rules.name,
         "text": rules.describe(),
         **_origin(pairs, corpus),
+        **({"indication": "read"} if indication else {}),
         "draft_labeller": reader.name,
         "reference_labeller": reader.name if corpus is None else corpus.provenance.labels,
         "attribute_labeller": RuleLabeller.name,

@@ -35,11 +35,16 @@ def remove_contradictions(output: GenerationOutput, corrections: Corrections) ->
     if not is_english(output.text):
         return output, ["The text is not in English, so nothing checked it against the observations."]
     text, contradicted = without_contradictions(output.text, output.case, corrections)
-    output, unmet = replace(output, text=text), corrections.unmet(text)
+    output = replace(output, text=text)
+    lost = "The text contradicted the observations or a correction, and has lost those statements about"
+    return output, unmet_warnings(output, corrections) + [f"{lost}: {', '.join(contradicted)}."] * bool(contradicted)
+
+
+def unmet_warnings(output: GenerationOutput, corrections: Corrections) -> list[str]:
+    unmet = corrections.unmet(output.text)
     omitted = [name for name, label in mismatches(output).items() if label != POSITIVE and name not in unmet]
     listed = {
         "The draft does not seem to follow the correction of": unmet,
         "The text omits what the observations show": omitted,
-        "The text contradicted the observations or a correction, and has lost those statements about": contradicted,
     }
-    return output, [f"{what}: {', '.join(names)}." for what, names in listed.items() if names]
+    return [f"{what}: {', '.join(names)}." for what, names in listed.items() if names]

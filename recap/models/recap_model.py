@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 
 import torch
@@ -15,21 +16,24 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from recap.core.text.vocabulary import Vocabulary
 from recap.core.training.devices import autocast, default_device, device_of
-from recap.core.training.weights import load_weights, write_tensors
-from recap.models.consistency import decoding_constraint, mismatches, remove_contradictions
+from recap.core.training.weights import load_weights, read_tensors, write_tensors
+from recap.models.consistency import decoding_constraint, mismatches, remove_contradictions, unmet_warnings
 from recap.models.report_model import Attribution, Capabilities, GenerationOutput, PriorPart, ReportModel
 from recap.models.training_data import TrainingData, unseen_findings
 from stage1.encoder import VisionEncoder
 from stage1.heat_maps import heat_maps
 from stage1.image_sources import CachedImages, ImageSource, LiveImages, PrecomputedImages, image_paths
-from stage1.predictor import ObservationPredictor
+from stage1.predictor import ObservationPredictor, Views
 from stage2.attribution import token_sources
 from stage2.data.cases import Case
+from stage2.data.evidence import positive_findings, reported_before, with_evidence
 from stage2.decoding.corrections import Corrections
+from stage2.decoding.grounding import differing_findings, revised
 from stage2.generator import ReportGenerator
 
 _GUIDANCE_SCALES = (0.5, 1.0, 2.0)  # Tried in turn, while a draft does not follow its corrections.
 _GUIDED_SAMPLES = 16
+_NGRAMS_FILE = "stage2/ngrams.safetensors"
 
 
 class RecapModel(ReportModel):
@@ -41,7 +45,7 @@ class RecapModel(ReportModel):
         self, predictor: ObservationPredictor | None, generator: ReportGenerator, data: TrainingData | None = None
     ) -> None:
         self.predictor, self.generator, self.settings, self.data = predictor, generator, generator.settings, data
-        self.needs_prior_labels = self.settings.ablation.uses_graph
+        self.needs_prior_labels = self.settings.ablation.uses_graph or self.settings.is_grounded
 
     @property
     def capabilities(self) -> Capabilities:
@@ -51,7 +55,13 @@ class RecapModel(ReportModel):
             partial_history=self.settings.history.partial_dropout > 0,
             observations=self.predictor is not None,
             finding_progressions=self.generator.network.change_embedding is not None,
+            details=self.is_grounded,
+            indication=self.settings.stage2.reads_indication,
         )
+
+    @property
+    def is_grounded(self) -> bool:
+        return self.generator.ngrams is not None
 
     def why_ignored(self, part: PriorPart) -> str | None:
         if not self.settings.ablation.uses_prior:
@@ -96,16 +106,51 @@ class RecapModel(ReportModel):
             ], features
         own = features if self.has_one_encoder else LiveImages(self.predictor.encoder)
         assessments = self.predictor.assess(own, [case.views for case in cases])
-        return [
-            GenerationOutput("", found, case.assessed(found)) for case, found in zip(cases, assessments, strict=True)
-        ], features
+        cases = [case.assessed(found) for case, found in zip(cases, assessments, strict=True)]
+        if self.is_grounded:
+            earlier = [self._findings_before(case, own) for case in cases]
+            cases = list(map(with_evidence, cases, assessments, repeat(self.settings.generation), earlier))
+        return [GenerationOutput("", found, case) for case, found in zip(cases, assessments, strict=True)], features
+
+    def _findings_before(self, case: Case, images: ImageSource) -> set[str] | None:
+        """Those of the prior report or, without one, those that Stage 1 sees in the prior image."""
+        if self.predictor is None or case.views.prior is None or reported_before(case) is not None:
+            return reported_before(case)
+        (seen,) = self.predictor.assess(images, [Views(case.views.prior)])
+        return positive_findings(case.assessed(seen))
 
     @torch.inference_mode()
     def draft(self, cases: Sequence[Case], images: ImageSource | None = None) -> list[GenerationOutput]:
         with self.autocast():
-            assessed, features = self._assess(cases, images)
-            texts = self.generator.write([each.case for each in assessed], features)
-        return [replace(each, text=text) for each, text in zip(assessed, texts, strict=True)]
+            return self._written(*self._assess(cases, images))
+
+    def _written(self, assessed: Sequence[GenerationOutput], features: ImageSource) -> list[GenerationOutput]:
+        cases = [each.case for each in assessed]
+        written = zip(assessed, self.generator.write(cases, features), self._impressions(cases, features), strict=True)
+        return [replace(each, text=text, impression=impression) for each, text, impression in written]
+
+    def _impressions(self, cases: Sequence[Case], features: ImageSource) -> Sequence[str | None]:
+        if not self.settings.stage2.writes_impression:
+            return [None] * len(cases)
+        return self.generator.write([replace(case, section="impression") for case in cases], features)
+
+    @torch.inference_mode()
+    def _revise(self, case: Case, corrections: Corrections) -> GenerationOutput:
+        """A grounded model's draft, in which only the sentences of the corrected findings are written again."""
+        with self.autocast():
+            (assessed,), features = self._assess([case], None)
+            assert self.predictor is not None and assessed.assessment is not None
+            own = features if self.has_one_encoder else LiveImages(self.predictor.encoder)
+            before, case = self._findings_before(assessed.case, own), corrections.apply(assessed.case)
+            case = corrections.apply_details(with_evidence(case, assessed.assessment, self.settings.generation, before))
+            (first,), (fresh,) = (self._written([each], features) for each in (assessed, replace(assessed, case=case)))
+        findings = differing_findings(first.case, case) | corrections.observations.keys()
+        impression = fresh.impression and revised(
+            first.impression or "", fresh.impression, replace(case, section="impression"), findings
+        )
+        return replace(
+            fresh, text=revised(first.text, fresh.text, case, findings), impression=impression or fresh.impression
+        )
 
     @torch.inference_mode()
     def redraft(self, case: Case, corrections: Corrections, images: ImageSource | None = None) -> GenerationOutput:
@@ -121,11 +166,20 @@ class RecapModel(ReportModel):
                         [case], features, samples=_GUIDED_SAMPLES, opposites=[opposite], strength=strength
                     )
                     drafts += self.generator.best_first(case, found)
-        return GenerationOutput(min(drafts, key=lambda draft: len(corrections.unmet(draft))), assessed.assessment, case)
+            text = min(drafts, key=lambda draft: len(corrections.unmet(draft)))
+            return GenerationOutput(text, assessed.assessment, case, self._impressions([case], features)[0])
 
     def draft_consistent(self, case: Case, corrections: Corrections) -> tuple[GenerationOutput, list[str]]:
         """A text that disagrees is decoded again, held to the observations as it would be to a user's corrections."""
+        if self.is_grounded:  # Its drafts agree by construction.
+            output = self._revise(case, corrections) if corrections else self.draft([case])[0]
+            return output, unmet_warnings(output, corrections)
         output = self.redraft(case, corrections) if corrections else self.draft([case])[0]
+        return self._held_to_observations(output, case, corrections)
+
+    def _held_to_observations(
+        self, output: GenerationOutput, case: Case, corrections: Corrections
+    ) -> tuple[GenerationOutput, list[str]]:
         if output.assessment is None:
             return output, []
 
@@ -154,6 +208,11 @@ class RecapModel(ReportModel):
         maps = None if self.predictor is None else heat_maps(self.predictor, output.case.image)
         return Attribution(tokens, subgraph.edges if subgraph else (), maps)
 
+    def draft_many(self, cases: Sequence[Case]) -> list[tuple[GenerationOutput, list[str]]]:
+        if self.is_grounded:
+            return [(output, unmet_warnings(output, Corrections())) for output in self.draft(cases)]
+        return [self._held_to_observations(*pair, Corrections()) for pair in zip(self.draft(cases), cases, strict=True)]
+
     def parameter_count(self) -> int:
         stages = nn.ModuleList(stage for stage in (self.predictor, self.generator) if stage is not None)
         return sum(parameter.numel() for parameter in stages.parameters())
@@ -170,6 +229,8 @@ class RecapModel(ReportModel):
         if self.predictor is None or not self.has_one_encoder:
             self.generator.encoder.save(folder / "stage2" / "encoder")
         write_tensors(folder / "stage2" / "network.safetensors", self.generator.network.state_dict())
+        if self.generator.ngrams is not None:
+            write_tensors(folder / _NGRAMS_FILE, {"ngrams": self.generator.ngrams.int()})
 
     @classmethod
     def load(cls, folder: Path, settings: Settings | None = None) -> "RecapModel":
@@ -191,4 +252,6 @@ class RecapModel(ReportModel):
             encoder = VisionEncoder.load(folder / "stage2" / "encoder", settings.fitted_encoder)
         generator = ReportGenerator(encoder, vocabulary, graph, settings)
         load_weights(generator.network, folder / "stage2" / "network.safetensors")
+        if (folder / _NGRAMS_FILE).is_file():
+            generator.ngrams = read_tensors(folder / _NGRAMS_FILE)[0]["ngrams"].long()
         return cls(predictor, generator.to(device).eval(), data)

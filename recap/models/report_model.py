@@ -33,6 +33,8 @@ class Capabilities:
     partial_history: bool  # Does it take a prior's image without its report, and the reverse?
     observations: bool = False
     finding_progressions: bool = False
+    details: bool = False  # Can a finding's side and size be set?
+    indication: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class GenerationOutput:
     text: str  # Cleaned tokens.
     assessment: "Assessment | None"  # None from a model without Stage 1.
     case: "Case"  # What the decoder was given.
+    impression: str | None = None  # From a model that writes one.
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,10 @@ class ReportModel(Protocol):
     def draft_consistent(self, case: "Case", corrections: "Corrections") -> tuple[GenerationOutput, list[str]]:
         """A draft that contradicts no observation or correction, and warnings of what it lost or omits."""
         return self.draft([case])[0], []
+
+    def draft_many(self, cases: Sequence["Case"]) -> list[tuple[GenerationOutput, list[str]]]:
+        """As `draft_consistent` without corrections, for one batch."""
+        return [(output, []) for output in self.draft(cases)]
 
     def explain(self, output: GenerationOutput) -> Attribution | None:
         return None

@@ -3,17 +3,25 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from recap.core.images.pixels import ImageRef
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import FINDINGS, Observation, Progression, observations_of
 from recap.core.studies.study import Study
+from recap.reports.details import Detail
 from stage1.predictor import Assessment, Views
 
 Input = Literal["lateral", "observations", "priors", "prior_images", "prior_reports"]
 
 _MOST_PRIORS = 8  # The limit of history.priors. A model reads as many as it was trained for.
+
+
+class Evidence(NamedTuple):
+    """A detail that a draft may state, and where it comes from."""
+
+    detail: Detail
+    source: str  # "image", "prior report", "prior study" or "user".
 
 
 @dataclass(frozen=True)
@@ -38,19 +46,30 @@ class Case:
     lateral: ImageRef | None = None
     older: tuple[PriorRecord, ...] = ()  # Before `prior`, the latest first.
     not_assessed: tuple[str, ...] = ()  # The findings of which its report must say nothing.
+    indication: str = ""
+    section: Literal["findings", "impression"] = "findings"  # What is to be written.
+    # For a grounded model (stage2/data/evidence.py).
+    evidence: tuple[Evidence, ...] = ()
+    hedged: tuple[str, ...] = ()  # Present findings that are only to be suspected.
+    prior_findings: frozenset[str] = frozenset()
+    corrected: frozenset[str] = frozenset()  # The findings that the user has set.
 
     @classmethod
     def of(cls, corpus: Corpus, study: Study) -> "Case":
-        """The images and the history alone."""
+        """The images, the indication and the history alone."""
         priors = [
             PriorRecord(each.image, each.report, observations_of(each.labels), _days_between(each, study))
             for each in corpus.history(study, _MOST_PRIORS)
         ]
-        return cls(study.image, lateral=study.lateral).with_priors(priors)
+        return cls(study.image, lateral=study.lateral, indication=study.indication).with_priors(priors)
 
     @property
     def priors(self) -> tuple[PriorRecord, ...]:
         return () if self.prior is None else (self.prior, *self.older)
+
+    @property
+    def details(self) -> frozenset[Detail]:
+        return frozenset(each.detail for each in self.evidence)
 
     @property
     def views(self) -> Views:
@@ -63,7 +82,7 @@ class Case:
         """What derives from an input goes with it: progressions need a prior image, prior observations its report."""
         case = replace(self, lateral=None) if "lateral" in inputs else self
         if "observations" in inputs:
-            case = replace(case, observations=(), finding_progressions=())
+            case = replace(case, observations=(), finding_progressions=(), evidence=())
         if "prior_reports" in inputs:
             case = case.with_priors([replace(prior, report=None, observations=()) for prior in case.priors])
         if "priors" in inputs or "prior_images" in inputs:

@@ -9,8 +9,8 @@ from recap.reports.labellers.reading import Mention, read_sentence
 from recap.reports.labellers.rules import mentions
 from recap.reports.prior_references import stated_findings
 from stage2.data.cases import Case
+from stage2.data.evidence import positive_findings, sentences_of
 from stage2.decoding.corrections import Corrections
-from stage2.decoding.mbr import positive_findings, sentences_of
 from stage2.decoding.pruning import denied_unnamed
 from stage2.decoding.withholding import rewritten, silent_on, without_change
 
@@ -21,7 +21,7 @@ _ONE_LUNG = re.compile(r"(?:the )?(left|right) lung (?:is|appears|remains) (?:\w
 
 def without_contradictions(draft: str, case: Case, corrections: Corrections) -> tuple[str, list[str]]:
     """Also what they were about. `case` holds the corrections."""
-    present = positive_findings(case.observations)
+    present = positive_findings(case)
     sides: dict[str, set[str | None]] = {}
     for mention in mentions(draft):
         if mention.label != NEGATIVE:

@@ -12,9 +12,11 @@ from recap.core.studies.observations import (
     in_order,
     observations_of,
 )
+from recap.reports.details import Detail, DetailKind, read_details
 from recap.reports.labellers.comparisons import read_progressions
 from recap.reports.labellers.rules import RuleLabeller
-from stage2.data.cases import Case
+from stage2.data.cases import Case, Evidence
+from stage2.data.evidence import positive_findings
 
 
 @dataclass(frozen=True)
@@ -24,9 +26,10 @@ class Corrections:
     observations: Mapping[str, bool | None] = field(default_factory=dict)  # Present, absent, or not to be mentioned.
     progressions: tuple[Progression, ...] | None = None  # Of the whole study.
     finding_progressions: Mapping[str, Progression | None] = field(default_factory=dict)
+    details: Mapping[tuple[str, DetailKind], tuple[str, ...]] = field(default_factory=dict)  # Empty withdraws one.
 
     def __bool__(self) -> bool:
-        return bool(self.observations or self.finding_progressions) or self.progressions is not None
+        return bool(self.observations or self.finding_progressions or self.details) or self.progressions is not None
 
     def apply(self, case: Case) -> Case:
         """No Finding and the diseases stay consistent with each other, as they are in every training report."""
@@ -37,6 +40,7 @@ class Corrections:
         for finding, change in self.finding_progressions.items():
             if change is not None and (change is not Progression.BETTER or states.get(finding) is None):
                 wanted[finding] = change is not Progression.BETTER
+        wanted |= {finding: True for (finding, _), values in self.details.items() if values}
         for finding, state in (wanted | dict(self.observations)).items():
             if state != states.get(finding):
                 changes[finding] = _change_since_prior(case, finding, state) if case.finding_progressions else None
@@ -60,6 +64,15 @@ class Corrections:
             progressions=overall if self.progressions is None else self.progressions,
             finding_progressions=by_finding,
             not_assessed=tuple(name for name in case.not_assessed if states.get(name) is None),
+            corrected=frozenset({*wanted, *self.observations, *self.finding_progressions}),
+        )
+
+    def apply_details(self, case: Case) -> Case:
+        """The user's sides and sizes, in place of the model's."""
+        kept = [each for each in case.evidence if each.detail[:2] not in self.details]
+        given = [Evidence(Detail(*key, value), "user") for key, values in self.details.items() for value in values]
+        return replace(
+            case, evidence=(*kept, *(each for each in given if each.detail.finding in positive_findings(case)))
         )
 
     def reversed(self) -> "Corrections":
@@ -85,6 +98,11 @@ class Corrections:
                 f"the change of {finding}"
                 for finding, change in self.finding_progressions.items()
                 if stated.by_finding.get(finding) != change
+            ),
+            *(
+                f"the {kind} of {finding}"
+                for (finding, kind), values in self.details.items()
+                if read_details(draft).get((finding, kind), frozenset()) != frozenset(values)
             ),
         ]
 

@@ -3,34 +3,25 @@
 The utility is BLEU-4 plus ROUGE-L, less a penalty for each disagreement with Stage 1.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import fmean, geometric_mean
 
-from recap.core.studies.observations import NO_FINDING, Observation, observations_of
+from recap.core.studies.observations import NO_FINDING, observations_of
 from recap.metrics.nlg.text import BLEU_ORDERS, ReferencePool, ngram_counts, repeats_itself, rouge_l, sentence_bleu
 from recap.reports.labellers.comparisons import read_progressions
 from recap.reports.labellers.rules import RuleLabeller
 from stage2.data.cases import Case
-
-
-def sentences_of(draft: str) -> list[str]:
-    return draft.replace(" . ", " .\n").splitlines()
+from stage2.data.evidence import positive_findings
 
 
 def has_word(text: str) -> bool:
     return any(map(str.isalpha, text))
 
 
-def positive_findings(observations: Iterable[Observation]) -> set[str]:
-    return {each.finding for each in observations if each.positive} - {NO_FINDING}
-
-
 def disagreements(draft: str, case: Case) -> int:
     """Findings that one calls present and the other does not, and changes that the draft states otherwise."""
-    stated, given = (
-        positive_findings(observations_of(RuleLabeller().label([draft])[0])),
-        positive_findings(case.observations),
-    )
+    found = observations_of(RuleLabeller().label([draft])[0])
+    stated, given = {each.finding for each in found if each.positive} - {NO_FINDING}, positive_findings(case)
     changes = read_progressions(draft).by_finding if case.finding_progressions else {}
     return len(stated ^ given) + sum(changes.get(finding) != change for finding, change in case.finding_progressions)
 

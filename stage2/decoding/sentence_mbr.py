@@ -14,8 +14,9 @@ from recap.core.studies.observations import NEGATIVE, Progression
 from recap.metrics.nlg.text import BLEU_ORDERS, Ngram, ReferencePool, ngrams, sentence_bleu
 from recap.reports.labellers.reading import read_sentence
 from stage2.data.cases import Case
+from stage2.data.evidence import positive_findings, sentences_of
 from stage2.data.sentence_mixing import IMPLICIT_DENIALS
-from stage2.decoding.mbr import has_word, positive_findings, sentences_of
+from stage2.decoding.mbr import has_word
 
 # Samples leave out rare words, and so come out shorter than reports.
 _LENGTH_GAIN = 1.15
@@ -75,7 +76,7 @@ def _agrees(text: str, present: set[str], changes: dict[str, Progression]) -> bo
 
 
 def _allowed_sentences(
-    candidates: Sequence[str], present: set[str], changes: dict[str, Progression]
+    candidates: Sequence[str], present: set[str], changes: dict[str, Progression], agreed: bool
 ) -> list[_Sentence]:
     places = defaultdict(list)
     for candidate in candidates:
@@ -84,7 +85,12 @@ def _allowed_sentences(
             places[text].append((number + 0.5) / len(sentences))
     pool = []
     for text, own in places.items():
-        if text.endswith(" .") and has_word(text) and not _STUTTER.search(text) and _agrees(text, present, changes):
+        if (
+            text.endswith(" .")
+            and has_word(text)
+            and not _STUTTER.search(text)
+            and (agreed or _agrees(text, present, changes))
+        ):
             mentions, words = read_sentence(text).mentions, text.split()
             stated = frozenset(mention.finding for mention in mentions if mention.label != NEGATIVE)
             topic = frozenset(_SAME_TOPIC.get(word, word) for word in words) - _FILLERS
@@ -110,13 +116,19 @@ class _ExpectedBleu:
         )
 
 
-def sentence_mbr(candidates: Sequence[str], case: Case) -> str:
-    """First each finding's most typical sentence, and then others for as long as the expected BLEU rises."""
-    present, changes = positive_findings(case.observations), dict(case.finding_progressions)
-    pool, bleu = _allowed_sentences(candidates, present, changes), _ExpectedBleu(candidates)
+def sentence_mbr(candidates: Sequence[str], case: Case, *, agreed: bool = False) -> str:
+    """First each finding's most typical sentence, and then others for as long as the expected BLEU rises.
+
+    `agreed` says that the candidates hold only sentences that the case bears out.
+    """
+    present, changes = positive_findings(case), dict(case.finding_progressions)
+    pool, bleu = _allowed_sentences(candidates, present, changes, agreed), _ExpectedBleu(candidates)
     chosen: list[_Sentence] = []
     for finding in sorted({*present, *changes}):
-        if options := [each for each in pool if finding in each.mentioned and each.adds_to(chosen)]:
+        options = [each for each in pool if finding in each.mentioned and each.adds_to(chosen)]
+        if agreed and finding not in present:  # It has resolved, which is more than a denial.
+            options = [each for each in options if read_sentence(each.text).progressions]
+        if options:
             among_peers = _ExpectedBleu([each.text for each in options for _ in range(each.count)])
             chosen.append(max(options, key=lambda each: among_peers([each], brevity=False)))
     others = (each for each in pool if not each.present)

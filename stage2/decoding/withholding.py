@@ -10,7 +10,7 @@ from recap.reports.labellers.reading import read_sentence
 from recap.reports.prior_references import compares, without_comparisons
 from recap.reports.sentences import split_sentences
 from stage2.data.cases import Case
-from stage2.decoding.mbr import sentences_of
+from stage2.data.evidence import sentences_of
 from stage2.decoding.pruning import pruned, speaks_of
 
 

@@ -16,7 +16,7 @@ from recap.core.studies.observations import PROGRESSIONS
 from recap.core.text.vocabulary import PAD_ID, START_ID
 from recap.core.training.kernels import Linear, Packing, frozen_linear
 from stage1.standardiser import Standardiser
-from stage2.data.inputs import AGE_BANDS, Stage2Batch
+from stage2.data.inputs import AGE_BANDS, KNOWN_KINDS, Stage2Batch
 from stage2.modeling.decoder import CrossAttentionKV, GatedDecoder, SelfAttentionCache
 from stage2.modeling.encoders import EncoderOutput, RecordEncoder
 from stage2.modeling.mixture import Mixture
@@ -63,6 +63,7 @@ class ReportNetwork(Packing):
         self.change_embedding = nn.Embedding(1 + len(PROGRESSIONS), stage.width) if per_finding else None
         self.rank_embedding = nn.Embedding(history.priors, stage.width) if history.priors > 1 else None
         self.age_embedding = nn.Embedding(AGE_BANDS, stage.width) if history.elapsed else None
+        self.known_embedding = nn.Embedding(len(KNOWN_KINDS), stage.width) if settings.is_grounded else None
         for name, parameter in self.named_parameters():
             if parameter.ndim > 1:
                 nn.init.normal_(parameter, std=stage.initial_deviation)
@@ -86,6 +87,9 @@ class ReportNetwork(Packing):
         text = self.embedding(ids)
         if self.change_embedding is not None:
             text = text + self.change_embedding(inputs.change_ids)
+        if self.known_embedding is not None:
+            bits = (inputs.known_ids[..., None] >> torch.arange(len(KNOWN_KINDS), device=ids.device)) & 1
+            text = text + bits.to(text.dtype) @ self.known_embedding.weight
         return self.observation_encoder(image, text, torch.cat(masks, dim=1))
 
     def _encode_priors(self, encoder: RecordEncoder, inputs: Stage2Batch, image_tokens: Tensor) -> EncoderOutput:

@@ -34,6 +34,7 @@ def idle_settings(values: Mapping[str, Any]) -> dict[str, str]:
             get("generation.samples"),
             "generation.samples above 0",
         ),
+        (("generation.detail_confidence", "generation.hedge_margin"), get("stage2.grounded"), "stage2.grounded=true"),
         (("constraints.temperature",), get("constraints.contrastive"), "constraints.contrastive"),
         (("lora.alpha", "lora.dropout"), get("lora.rank"), "lora.rank"),
         (

@@ -88,6 +88,8 @@ class ScratchSettings(Section):
     """Its attention heads."""
     patch_size: PositiveInt = 8
     """Its patches' side in pixels."""
+    convolutional_stem: bool = False
+    """Convolutions make the patches, so that few images suffice."""
 
 
 class EncoderSettings(Section):
@@ -153,6 +155,8 @@ class Stage1Settings(TrainingSettings):
     """Above 1, more findings are called present."""
     progression_head: Literal["study", "finding"] = "study"
     """`finding` compares the two images' patches, for each finding."""
+    size_head: bool = False
+    """Grade each finding as mild, moderate or severe."""
     select_by: Literal["macro_f1", "auroc"] = "macro_f1"
     """The validation figure that picks the epoch."""
     folds: Annotated[int, Field(ge=1, le=20)] = 1
@@ -227,6 +231,12 @@ class Stage2Settings(TrainingSettings):
     """Sentence-mixing augmentation: extra studies per first visit."""
     reads_negatives: bool = True
     """Off, it is told only what is present or has changed."""
+    grounded: bool = False
+    """State only the details that Stage 1 or the prior report supports, through the graph."""
+    reads_indication: bool = False
+    """Read the reason for the examination, where there is one."""
+    writes_impression: bool = False
+    """Write an impression beside the findings."""
     length_buckets: PositiveInt = 1
     """Batches drawn together and sorted by length, to spare padding."""
     select_by: Literal["bleu_4", "loss"] = "bleu_4"
@@ -263,6 +273,10 @@ class GenerationSettings(Section):
     """Apply MBR to the candidates' sentences."""
     agreement_weight: NonNegativeFloat = 0.3
     """What each disagreement with Stage 1 costs a candidate."""
+    detail_confidence: Annotated[float, Field(ge=0, le=1)] = 0.7
+    """The probability that Stage 1's side or size needs, to be stated."""
+    hedge_margin: Share = 0.15
+    """Hedge a finding within this share of the way from its threshold to 1."""
     batch_size: PositiveInt = 16
     """Studies drafted at once."""
     operating_point: str = BEST_F1
@@ -313,6 +327,8 @@ class Settings(Section):
     def _patches_are_read(self) -> Self:
         if self.stage1.progression_head == "finding" and self.encoder.finding_grid is None:
             raise ValueError("stage1.progression_head=finding compares patches, and needs encoder.finding_grid")
+        if self.stage1.size_head and self.encoder.finding_grid is None:
+            raise ValueError("stage1.size_head reads patches, and needs encoder.finding_grid")
         return self
 
     @property
@@ -326,6 +342,11 @@ class Settings(Section):
         room = (self.stage2.positions - max(self.max_length, 1 + len(FINDINGS))) // self.encoder.views
         grid = self.encoder.token_grid or max(1, math.isqrt(max(0, room - 1)))
         return self.encoder.model_copy(update={"token_grid": grid})
+
+    @property
+    def is_grounded(self) -> bool:
+        """Without Stage 1 there is no evidence to hold a draft to."""
+        return self.stage2.grounded and self.ablation.uses_observations
 
     @property
     def stage2_tunes_encoder(self) -> bool:

@@ -22,7 +22,19 @@ _WEIGHTS_FILES = {"recap": "stage2/network.safetensors", "hcllm": "trained.safet
 # By kind, each setting that is younger than the first release, with the value that gives the behaviour before it came.
 # Stored models, runs and step records that lack the setting get that value, whatever its default is.
 EARLIER_BEHAVIOUR: dict[str, dict[str, Any]] = {
-    "recap": {"stage1.folds": 1, "stage1.chance_test": False, "generation.operating_point": "f1", "log_with": None},
+    "recap": {
+        "stage1.folds": 1,
+        "stage1.chance_test": False,
+        "generation.operating_point": "f1",
+        "encoder.scratch.convolutional_stem": False,
+        "stage1.size_head": False,
+        "stage2.grounded": False,
+        "stage2.reads_indication": False,
+        "stage2.writes_impression": False,
+        "generation.detail_confidence": 0.7,
+        "generation.hedge_margin": 0.15,
+        "log_with": None,
+    },
     "hcllm": {"generation.ban_false_priors": False, "log_with": None},
 }
 

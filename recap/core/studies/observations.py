@@ -39,6 +39,7 @@ class Progression(StrEnum):
 
 
 PROGRESSIONS = tuple(Progression)
+PROGRESSION_NAMES = {"stable": Progression.STABLE, **{str(change).lower(): change for change in Progression}}
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,6 +62,15 @@ class Study:
     extra: Mapping[str, str] = field(default_factory=dict)  # The source's other columns.
 
     @property
+    def indication(self) -> str:
+        """The reason for the examination, and the clinical history."""
+        return " ".join(filter(None, map(self.sections.get, ("indication", "history"))))
+
+    @property
+    def impression(self) -> str:
+        return self.sections.get("impression", "")
+
+    @property
     def image(self) -> str:
         return self.images[0].path
 

@@ -47,9 +47,11 @@ class Vocabulary:
         corpus.require_reports()
         if settings.compatibility:
             return cls.build(corpus.training_reports(), cleaner=settings.cleaner, min_count=settings.min_count)
-        reports = defaultdict(set)
+        reports: dict[str, set[str]] = defaultdict(set)
+        stage = settings.stage2
         for study in corpus.split("train"):
-            reports[study.patient_id.casefold()].add(study.report)
+            beside = (study.indication * stage.reads_indication, study.impression * stage.writes_impression)
+            reports[study.patient_id.casefold()].update((study.report, *beside))
         clean, counts = CLEANERS[settings.cleaner], Counter[str]()
         for own in reports.values():
             counts.update({word for report in own for word in clean(report).split()})

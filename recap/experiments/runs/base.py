@@ -15,8 +15,10 @@ from recap.core.outputs import Output
 from recap.core.processes import on_main_process, process_count
 from recap.core.settings.loading import KindSettings
 from recap.core.settings.stored import read_any_settings
+from recap.core.studies.corpus import Corpus
 from recap.experiments.runs.controls import Controls
 from recap.experiments.runs.folder import CONTROLS, FORMAT_VERSION, RunFolder, ScoreFolder, save_drafts
+from recap.experiments.runs.impressions import impression_corpus, save_impressions
 from recap.experiments.runs.leakage import fingerprints_of, seen_in_training, write_fingerprints
 from recap.experiments.runs.tracking import StepTracker
 from recap.metrics.bootstrap import RESAMPLES
@@ -34,6 +36,14 @@ class BaseRun(StepTracker[KindSettings], ABC):
     """One model, from a corpus to its scores. Each kind of model adds its training."""
 
     without_test_split = "Give it a test split"  # The advice for a corpus that has none.
+
+    @property
+    def reads_indication(self) -> bool:
+        return False
+
+    @property
+    def writes_impression(self) -> bool:
+        return False
 
     @abstractmethod
     def train(self) -> None:
@@ -82,7 +92,11 @@ class BaseRun(StepTracker[KindSettings], ABC):
         self.corpus.require_reports()
         if not self.corpus.split("test"):
             raise RecapError(f"{self.corpus_path} has no test studies to score. {self.without_test_split}.")
-        outputs = {"generate": [self.output(self.folder.predictions)], "score": self._score_outputs(self.folder.scores)}
+        folders = [self.folder.scores, *[self.folder.impressions] * self._scores_impressions]
+        outputs = {
+            "generate": [self.output(folder.predictions) for folder in folders],
+            "score": [output for folder in folders for output in self._score_outputs(folder)],
+        }
         # Neither a missing image nor a file in the way should wait for the end of training.
         self.reads("test")
         for step in outputs:
@@ -94,9 +108,17 @@ class BaseRun(StepTracker[KindSettings], ABC):
         metrics: dict[str, Any] = read_json(self.folder.metrics)
         if read_any_settings(self.folder.model).generation == self.settings.generation:  # Or they are not its scores.
             on_main_process(lambda: write_card(self.folder.model, self.settings.description, metrics))
+        if self._scores_impressions:
+            metrics["impression"] = read_json(self.folder.impressions.metrics)
         if controls:
             self._complete_controls()
         return metrics
+
+    @property
+    def _scores_impressions(self) -> bool:
+        return self.writes_impression and any(
+            each.impression for each in self.corpus.split("test")[: self.settings.limit]
+        )
 
     def _generate(self) -> dict[str, Any]:
         from recap.experiments.runs.generation import draft_studies, studies_of
@@ -107,6 +129,9 @@ class BaseRun(StepTracker[KindSettings], ABC):
         on_main_process(
             lambda: save_drafts(self.output(self.folder.predictions), studies, [draft.text for draft in drafts])
         )
+        if self._scores_impressions:
+            output = self.output(self.folder.impressions.predictions)
+            on_main_process(lambda: save_impressions(output, studies, [draft.impression or "" for draft in drafts]))
         assessments = [draft.assessment for draft in drafts if draft.assessment is not None]
         return {
             "stage1": score_assessments(assessments, studies, self.corpus) if assessments else None,
@@ -116,14 +141,17 @@ class BaseRun(StepTracker[KindSettings], ABC):
     def _score_outputs(self, folder: ScoreFolder) -> list[Output]:
         return [self.output(folder.metrics), self.output(folder.statistics)]
 
-    def _score_drafts(self, folder: ScoreFolder, resamples: int = 0, **extras: object) -> dict[str, Any]:
+    def _score_drafts(
+        self, folder: ScoreFolder, resamples: int = 0, corpus: Corpus | None = None, **extras: object
+    ) -> dict[str, Any]:
         scores = score(
             read_predictions(folder.predictions),
-            corpus=self.corpus,
+            corpus=corpus or self.corpus,
             protocol=self.settings.protocol,
             labeller=self.labeller,
             resamples=resamples,
             partial=self.settings.limit is not None,
+            indication=self.reads_indication,
         )
         with self.output(folder.metrics).file() as metrics, self.output(folder.statistics).file() as statistics:
             scores.statistics.save(statistics)
@@ -134,7 +162,11 @@ class BaseRun(StepTracker[KindSettings], ABC):
         drafting = self.folder.record("generate")
         assert drafting is not None
         found = {key: drafting.results[key] for key in ("stage1", "seen_in_training")}
-        return self._score_drafts(self.folder.scores, RESAMPLES, trial=self.settings.limit is not None, **found)
+        trial = self.settings.limit is not None
+        if self._scores_impressions:
+            impressions = impression_corpus(self.corpus, self.labeller)
+            self._score_drafts(self.folder.impressions, RESAMPLES, impressions, trial=trial)
+        return self._score_drafts(self.folder.scores, RESAMPLES, trial=trial, **found)
 
     def _complete_controls(self) -> None:
         """A control that fails is left out with a warning, and tried again by the next command."""

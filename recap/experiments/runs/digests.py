@@ -34,6 +34,9 @@ class CorpusDigests:
     def times(self, split: str, priors: int) -> list[str | None]:
         return [study.time for study in self.studies(split, None, priors)]
 
+    def other_sections(self, split: str) -> str:
+        return digest([(study.indication, study.impression) for study in self._corpus.split(split)])
+
     def pixels(self, split: str, limit: int | None, priors: int, *, laterals: bool) -> str:
         if (key := ("pixels", split, limit, priors, laterals)) not in self._known:
             studies = self.studies(split, limit, priors)

@@ -27,10 +27,10 @@ if TYPE_CHECKING:
 # They give the weights their shapes or their meaning. How to train, clean and decode stays the preset's.
 _STAGE2 = ("width", "heads", "feed_forward_width", "encoder_layers", "decoder_layers", "graph_layers", "positions")
 _PRETRAINED = ("encoder.name", "encoder.image_size", "encoder.finding_grid", "encoder.scratch.")
-_STAGE1 = (*_PRETRAINED, "encoder.views", "encoder.pooling", "stage1.progression_head")
+_STAGE1 = (*_PRETRAINED, "encoder.views", "encoder.pooling", "stage1.progression_head", "stage1.size_head")
 _ARCHITECTURE = (
     *_STAGE1,
-    *(f"stage2.{name}" for name in (*_STAGE2, "neighbour_weight", "reasoning_scale", "tune_encoder")),
+    *(f"stage2.{name}" for name in (*_STAGE2, "neighbour_weight", "reasoning_scale", "tune_encoder", "grounded")),
     *("encoder.token_grid", "ablation", "history.priors", "history.elapsed"),
 )
 

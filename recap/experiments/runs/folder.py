@@ -78,6 +78,7 @@ class RunFolder:
         self.scores = ScoreFolder(self.test)
         self.predictions, self.metrics = self.scores.predictions, self.scores.metrics
         self.statistics = self.scores.statistics
+        self.impressions = ScoreFolder(self.test / "impression")
 
     def control(self, name: str) -> ScoreFolder:
         return ScoreFolder(self.path / "controls" / name)

@@ -19,6 +19,7 @@ from recap.models.recap_model import RecapModel
 from recap.models.report_model import ReportModel
 from stage1.image_sources import LiveImages, training_images
 from stage2.data.cases import Case, gold_case
+from stage2.data.evidence import with_gold_evidence
 
 
 @torch.no_grad()
@@ -55,7 +56,7 @@ def shuffled_cases(corpus: Corpus, studies: Sequence[Study], seed: int) -> list[
     for study, donor in zip(studies, derange_patients(studies, seed), strict=True):
         earlier = corpus.prior_of(donor) or donor
         priors = [replace(prior, image=earlier.image) for prior in Case.of(corpus, study).priors]
-        cases.append(Case(donor.image, lateral=donor.lateral).with_priors(priors))
+        cases.append(Case(donor.image, lateral=donor.lateral, indication=study.indication).with_priors(priors))
     return cases
 
 
@@ -63,16 +64,25 @@ def shuffled_drafts(
     model: ReportModel, corpus: Corpus, studies: Sequence[Study], cache: Path, *, own: Sequence[str] = ()
 ) -> list[str]:
     """With `own`, the studies' own drafts, a first visit's is not generated again for the study that gets its image."""
-    cases = shuffled_cases(corpus, studies, model.settings.seed)
-    drafts = {Case.of(corpus, study): draft for study, draft in zip(studies, own, strict=False)}
+
+    def as_read(case: Case) -> Case:
+        return case if model.capabilities.indication else replace(case, indication="")
+
+    cases = list(map(as_read, shuffled_cases(corpus, studies, model.settings.seed)))
+    drafts = {as_read(Case.of(corpus, study)): text for study, text in zip(studies, own, strict=False)}
     new = [case for case in cases if case not in drafts]
     generated = iter(draft_cases(model, new, model.cached_images(corpus, studies, cache)))
     return [drafts[case] if case in drafts else next(generated).text for case in cases]
 
 
 def oracle_drafts(model: RecapModel, corpus: Corpus, studies: Sequence[Study], cache: Path) -> list[str]:
-    """Stage 2, given the reference's own observations and progressions in place of Stage 1's."""
+    """Stage 2, given the reference's own observations, progressions, sides and sizes in place of Stage 1's."""
     images = model.cached_images(corpus, studies, cache) or LiveImages(model.generator.encoder)
     cases, size = [gold_case(corpus, study) for study in studies], model.settings.generation.batch_size
+    if model.is_grounded:
+        cases = [
+            with_gold_evidence(model.generator.inputs.visible(case), study.report)
+            for case, study in zip(cases, studies, strict=True)
+        ]
     with model.autocast():
         return in_batches(lambda batch: model.generator.write(batch, images), cases, size)

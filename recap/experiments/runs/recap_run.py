@@ -28,7 +28,7 @@ from recap.models.training_data import TrainingData
 _SHARED = ("seed", "compatibility", "precision", "limit", "encoder.")
 _TEXT = ("cleaner", "min_count", "graph.")
 _SETTINGS_OF = {
-    "graph": ("compatibility", *_TEXT),
+    "graph": ("compatibility", "stage2.reads_indication", "stage2.writes_impression", *_TEXT),
     "stage1": (*_SHARED, "stage1."),
     "stage2": (*_SHARED, *_TEXT, "max_length", "ablation", "stage2.", "history."),
 }
@@ -63,6 +63,14 @@ class RecapRun(BaseRun[Settings]):
         return CONTROLS if self.settings.ablation is Ablation.NONE else ()
 
     @property
+    def reads_indication(self) -> bool:
+        return self.settings.stage2.reads_indication
+
+    @property
+    def writes_impression(self) -> bool:
+        return self.settings.stage2.writes_impression
+
+    @property
     def priors(self) -> int:
         return self.settings.history.priors
 
@@ -78,8 +86,10 @@ class RecapRun(BaseRun[Settings]):
         found = super().read_by(step, settings)
         if self.settings.graph.triples is not None and "graph.triples" in settings:
             found["graph.triples"] = digest(ProgressionGraph.load(Path(self.settings.graph.triples)).as_triples())
-        if self.settings.history.elapsed and step in ("stage2", "generate"):
-            splits = ("test",) if step == "generate" else ("train", "val")
+        splits = {"generate": ("test",), "stage2": ("train", "val")}.get(step, ())
+        if splits and (self.settings.stage2.reads_indication or self.settings.stage2.writes_impression):
+            found["the indications and impressions"] = digest(list(map(self.digests.other_sections, splits)))
+        if splits and self.settings.history.elapsed:
             found["the studies' times"] = digest([self.digests.times(split, self.priors) for split in splits])
         if step in _SETTINGS_OF:
             found["--init"] = self.init and self.init.hash

@@ -18,7 +18,10 @@ def describe_run(metrics: Mapping[str, Any]) -> str:
     if (stage1 := metrics["stage1"]) is not None:
         figures = (f"{title} {stage1[key]:.3f}" for key, title in _STAGE1_FIGURES.items() if stage1[key] is not None)
         lines.append(f"Stage 1 on test: {', '.join(figures)}")
-    return "\n".join([*lines, describe(dict(metrics))])
+    lines.append(describe(dict(metrics)))
+    if "impression" in metrics:
+        lines += ["", "The impression", describe(metrics["impression"])]
+    return "\n".join(lines)
 
 
 def describe_follow_up(corpus: Corpus, predictions: Sequence[Prediction]) -> str:

@@ -87,9 +87,9 @@ def _chosen_study(request: ReportRequest, index: StudyIndex) -> DicomStudy | Non
         return None if request.kind == "json" else index.awaiting_report()
     if (latest := index.latest_of_one_patient()) is None:
         raise RecapError(
-            f"A named prior or a correction applies to one study, but here are {len(index.studies):,}, and their "
-            "headers do not show one patient's dated history. Name the current study's files, and give its prior "
-            "with --prior-image."
+            f"A named prior, an indication or a correction applies to one study, but here are {len(index.studies):,}, "
+            "and their headers do not show one patient's dated history. Name the current study's files, and give its "
+            "prior with --prior-image."
         )
     return latest
 

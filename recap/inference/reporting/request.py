@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
 
 from recap.core.files import content_digests, digest
 from recap.inference.draft import Draft
@@ -33,6 +32,9 @@ class ReportRequest:
     out_is_folder: bool
     observations: Mapping[str, str] | None
     progressions: Sequence[str] | Mapping[str, str] | None
+    sides: Mapping[str, str] | None
+    sizes: Mapping[str, str] | None
+    indication: str | None
     explain: bool
 
     @cached_property
@@ -54,13 +56,21 @@ class ReportRequest:
 
     @property
     def names_one_study(self) -> bool:
-        return bool(self.prior_files or self.observations or self.progressions)
+        return any((self.prior_files, self.observations, self.progressions, self.sides, self.sizes, self.indication))
 
     def draft(self, inputs: Request) -> tuple[Draft, Request]:
         """Also the part of the inputs that the model read."""
         read = self.pipeline.as_read(inputs)
-        corrections: dict[str, Any] = {"observations": self.observations, "progressions": self.progressions}
-        return self.pipeline.draft(read, **corrections, explain=self.explain), read
+        draft = self.pipeline.draft(
+            read,
+            observations=self.observations,
+            progressions=self.progressions,
+            sides=self.sides,
+            sizes=self.sizes,
+            indication=self.indication,
+            explain=self.explain,
+        )
+        return draft, read
 
     def export(self, kind: str, draft: Draft, inputs: Request) -> dict[str, bytes]:
         return export(kind, draft, inputs, model_name=model_name(self.model))

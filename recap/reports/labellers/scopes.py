@@ -206,6 +206,8 @@ def _read_tail(tail: Sequence[Term], subjects: Sequence[Entity]) -> None:
             _negate(subjects)
         elif term.cue == "doubted":
             _mark_uncertain(subjects)
+        elif term.cue == "maybe":  # "The heart may be enlarged."
+            _mark_uncertain([entity for entity in subjects if entity.term.organ and not _is_sized(entity)])
         elif term.cue == "unseen":
             for entity in subjects:
                 entity.label = None

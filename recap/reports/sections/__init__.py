@@ -10,12 +10,12 @@ from recap.reports.sections.headers import (
     with_plain_headers,
 )
 from recap.reports.sections.parser import parse_sections, without_placeholders
-from recap.reports.sections.targets import indication_of, prior_text, target_of
+from recap.reports.sections.targets import INDICATION_TOKENS, prior_text, target_of
 
 __all__ = [
+    "INDICATION_TOKENS",
     "MAIN_SECTIONS",
     "has_section_headers",
-    "indication_of",
     "is_whole_report",
     "parse_sections",
     "prior_text",

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from recap.reports.sections.headers import MAIN_SECTIONS
 from recap.reports.sections.parser import LAST_PARAGRAPH
 
+INDICATION_TOKENS = 24  # As many as a model reads.
+
 
 def target_of(sections: Mapping[str, str], names: Sequence[str], *, addendum: bool = False) -> str:
     """Those of the named sections that the report has, in the order named.
@@ -21,7 +23,3 @@ def prior_text(sections: Mapping[str, str], names: Sequence[str] = ("findings",)
     """The target, or else another section that describes the image. A history of pneumonia is no earlier pneumonia."""
     choices = (names, *((name,) for name in (*MAIN_SECTIONS, LAST_PARAGRAPH)))
     return next(filter(None, (target_of(sections, choice, addendum=True) for choice in choices)), "")
-
-
-def indication_of(sections: Mapping[str, str]) -> str:
-    return target_of(sections, ("indication", "history", "clinical_history"))

@@ -1,0 +1,156 @@
+"""Sentence simplification: what is left of a sentence when only some of its details have evidence.
+
+Sentences are cleaned tokens, without their full stop. A word goes only where it is an adjective before its noun, and
+the labeller must read the same findings afterwards, so a sentence comes out whole or not at all.
+"""
+
+import re
+from collections.abc import Set
+from functools import lru_cache
+
+from recap.core.studies.observations import NEGATIVE, UNCERTAIN
+from recap.reports.details import Detail, is_resolution, sentence_details, word_details
+from recap.reports.labellers.lexicon import find_terms
+from recap.reports.labellers.reading import read_sentence
+from recap.reports.labellers.scopes import resolve_scopes
+
+# Stage 1 gives a side and no finer place, so a zone becomes its lung.
+_ZONES = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"\bbi(?:basilar|basal|apical)\b", "bilateral"),
+        (r"\b(?:the|both) (?:lung )?(?:bases|apices)\b", "both lungs"),
+        (r"\b(?:lung )?(?:base|apex)\b|\bmid-?lung\b(?: zone| field)?", "lung"),
+        (r"\b(?:(?:upper|lower|middle|mid) (?:and |to )?)+(?:lung (?:zone|field)|lobe|zone|lung)(s?)\b", r"lung\1"),
+        (r"\blung (?=atelecta)", ""),
+    )
+]
+_PLACE = re.compile(
+    r"basilar|basal|apical|(?:peri|infra|supra)?hilar|retrocardiac|lingular?|lobes?|upper|lower|middle|mid|medial|lateral"
+    r"|(?:post|ant|sup|inf)er(?:ior|o\w+)|costophrenic|fissure|tips?|svc|atrium|cava|cavoatrial|thoracic|lumbar"
+)
+_NUMBER = re.compile(r".*\d.*|[cm]m|x|two|three|four|first|second|third|(?:four|fif|six|seven|eigh|nin|ten|eleven)th")
+_SUFFIXES = frozenset({"sided", "sized", "size"})
+_NO_NOUN = re.compile(
+    r"and|or|to|than|of|in|on|at|with|without|is|are|has|have|but|which|the|an?|greater|more|versus|for|since|from|by"
+)
+_GOVERNS = re.compile(r"and|or|to|than|measur\w+|approximately|about|by|very|most|more|less|relatively|somewhat")
+_OTHER_ABNORMALITY = re.compile(
+    r"\b(?:degenerat|spondyl|tortu|calcifi|granulom|atheroscl|scolio|\w+scolio|hyper\w*(?:infl|expan|luc|aer)|emphysem"
+    r"|hernia|osteop[hoe]|kypho|elevat|flatten|low\b|hypo|crowd|ectas|ectat|unfold|deformit|wedg|blunt|arthr|sclero"
+    r"|demineral|eventrat|curvature|spur|bull[ao]|obscur|compress|abnormal\b|coars|diminish|reduced|sternotomy|clips?\b"
+    r"|surg|post-?op|cabg|\w+ectomy|wires?\b|fusion|hardware|prosthe|nodes?\b|dish\b|artifact|changes\b|aneurysm|ectom)"
+)
+_DENIAL = re.compile(r"\b(?:no|not|without|negative|free of|clear of)\b")
+_NORMAL = re.compile(
+    r"\b(?:no|not|without|negative|free|clear|normal\w*|unremarkable|intact|midline|central|sharp|well|symmetric\w*"
+    r"|stable|unchanged|views?|radiographs?|projections?|comparison|compared)\b"
+)
+_OPERATION = re.compile(r"\b(?:\w+ectomy|\w+otomy|cabg|bypass|arthroplasty|fusion|valve replacement|transplant\w*)\b")
+
+
+def stated(sentence: str) -> frozenset[str]:
+    """The findings that it affirms, suspects or calls resolved."""
+    reading = read_sentence(sentence)
+    return frozenset(
+        each.finding
+        for each in reading.mentions
+        if (each.label != NEGATIVE and not _is_only_stable(sentence, each.label)) or is_resolution(each, reading)
+    )
+
+
+def _is_only_stable(sentence: str, label: int) -> bool:
+    """ "The heart is stable" is a doubt to the labeller, and names no abnormality."""
+    return label == UNCERTAIN and not any(term.finding or term.size for term in find_terms(sentence))
+
+
+def names_operation(sentence: str) -> bool:
+    return bool(_OPERATION.search(_DENIAL.split(sentence)[0]))
+
+
+def _names_other_abnormality(sentence: str) -> bool:
+    """One that is none of the 14 observations, so that Stage 1 cannot have seen it."""
+    if _OTHER_ABNORMALITY.search(_DENIAL.split(sentence)[0]):
+        return True
+    return any(
+        entity.label != NEGATIVE
+        and (entity.term.other == "thing" or any(term.size == "large" for term in entity.modifiers))
+        and not (entity.term.finding or entity.term.organ or any(term.size == "normal" for term in entity.modifiers))
+        for entity in resolve_scopes(find_terms(sentence))
+    )
+
+
+@lru_cache(maxsize=1 << 16)
+def simplified(sentence: str, evidence: frozenset[Detail]) -> str | None:
+    """The sentence without the details that `evidence` lacks. None if it cannot do without them."""
+    if not (findings := stated(sentence)):
+        describes = any(_NUMBER.fullmatch(word) and word[0].isdigit() for word in sentence.split()[1:])
+        sided = any(term.side in ("left", "right") for term in find_terms(sentence))
+        is_normal = _NORMAL.search(sentence) and not (describes or sided or _names_other_abnormality(sentence))
+        return sentence if is_normal else None
+    edited = sentence
+    for pattern, replacement in _ZONES:
+        edited = pattern.sub(replacement, edited)
+    unsupported = _unsupported(edited, evidence)
+    words = edited.split()
+    dropped = [_is_dropped(word, unsupported) for word in words]
+    if (edited := _without_adjectives(words, dropped)) is None or _names_other_abnormality(edited):
+        return None
+    before, after = ({(m.finding, m.label) for m in read_sentence(each).mentions} for each in (sentence, edited))
+    is_sound = before == after and stated(edited) == findings and not _unsupported(edited, evidence)
+    return edited if is_sound else None
+
+
+def _unsupported(sentence: str, evidence: Set[Detail]) -> set[Detail]:
+    """One side of a finding that has both would mislead too."""
+    details = sentence_details(sentence)
+    sided = {detail.finding for detail in details if detail.kind == "side"}
+    halves = {each.finding for each in evidence - details if each.kind == "side" and each.finding in sided}
+    return {each for each in details if each not in evidence or (each.kind == "side" and each.finding in halves)}
+
+
+def _is_dropped(word: str, unsupported: Set[Detail]) -> bool:
+    if _PLACE.fullmatch(word) or _NUMBER.fullmatch(word):
+        return True
+    kind, values = word_details(word) or (None, ())
+    return any(detail.kind == kind and detail.value in values for detail in unsupported)
+
+
+def _without_adjectives(words: list[str], dropped: list[bool]) -> str | None:
+    kept: list[str] = []
+    in_run = False
+    for word, drop in zip(words, dropped, strict=True):
+        if drop or (in_run and word in _SUFFIXES):
+            if not in_run and kept and _GOVERNS.fullmatch(kept[-1]) and kept[-1] not in ("and", "or"):
+                return None
+            in_run = True
+            continue
+        if in_run and _NO_NOUN.fullmatch(word):
+            return None
+        if in_run and kept[-1:] in (["a"], ["an"]):
+            kept[-1] = "an" if word[0] in "aeiou" else "a"
+        kept.append(word)
+        in_run = False
+    return None if in_run else " ".join(kept)
+
+
+def hedged(sentence: str, finding: str) -> str | None:
+    """The sentence with `finding` only suspected, and all else as it was. None if no small edit does that."""
+
+    def reading(text: str) -> set[tuple[object, ...]]:
+        mentions = read_sentence(text).mentions
+        return {
+            (m.finding, m.label if m.finding != finding else 0, m.side, m.severity, m.progression) for m in mentions
+        }
+
+    def doubts(text: str) -> bool:
+        return all(m.label == UNCERTAIN for m in read_sentence(text).mentions if m.finding == finding)
+
+    is_organ = any(term.organ == finding for term in find_terms(sentence))
+    edits = [
+        sentence,
+        re.sub(r"^there (?:is|are)\b", "there may be", sentence),
+        re.sub(r"\b(?:is|are|appears?)\b", "may be", sentence, count=1) if is_organ else sentence,
+        re.sub(r"^(?:(the )|(a)n? )?", lambda found: f"{found[1] or ''}{'a ' * bool(found[2])}possible ", sentence),
+    ]
+    return next((edit for edit in edits if doubts(edit) and reading(edit) == reading(sentence)), None)
