@@ -11,6 +11,7 @@ from recap.core.text.readable import NOTICE
 
 ImageInput = str | os.PathLike[str] | Image.Image
 Status = Literal["positive", "negative", "unmentioned", "not_assessed"]
+IMPRESSION_HEADING = "\nImpression:"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -79,8 +80,6 @@ class Draft:
     """A study's unverified report, with the decisions that it was written from."""
 
     report: str  # The findings and, from a model that writes one, the impression under its heading.
-    findings: str
-    impression: str | None = None
     raw_report: str  # The model's own tokens of the findings, as `recap generate` writes them.
     observations: tuple[DraftObservation, ...]  # All 14; none from a model without Stage 1.
     progressions: tuple[str, ...]  # Of "Better", "Worse" and "No status change"; none for a first visit.
@@ -91,9 +90,18 @@ class Draft:
     not_assessed: tuple[str, ...] = ()  # Findings that the model never learnt, and so neither asserts nor denies.
     edited: bool = False  # Did a person change the text? `raw_report` is still the model's.
 
+    @property
+    def findings(self) -> str:
+        return self.report.partition(IMPRESSION_HEADING)[0].strip()
+
+    @property
+    def impression(self) -> str | None:
+        return self.report.partition(IMPRESSION_HEADING)[2].strip() or None
+
     def __str__(self) -> str:
         return self.report
 
     def as_dict(self) -> dict[str, Any]:
         """What `recap report --format json` prints."""
-        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        fields = {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+        return {"report": self.report, "findings": self.findings, "impression": self.impression, **fields}

@@ -14,7 +14,7 @@ from recap.core.settings.stored import read_any_settings
 from recap.core.studies.observations import Observation, observations_of
 from recap.core.text.readable import readable
 from recap.inference.corrections import parse_corrections
-from recap.inference.draft import Draft, ImageInput, Prior
+from recap.inference.draft import IMPRESSION_HEADING, Draft, ImageInput, Prior
 from recap.inference.explanation import explanation_of
 from recap.inference.intake.checks import refused_unless_forced
 from recap.inference.intake.prior_labeller import PriorLabeller, choose_labeller
@@ -155,11 +155,9 @@ class Pipeline:
             warnings.append("This model has no observations, graph or heat maps, so the draft has no explanation.")
         if not (text := readable(output.text)):
             warnings.append("The draft has no text, which does not mean that the study is normal.")
-        impression = None if output.impression is None else readable(output.impression)
+        impression = readable(output.impression or "")
         return Draft(
-            report=f"{text}\n\nImpression: {impression}" if impression else text,
-            findings=text,
-            impression=impression,
+            report=f"{text}\n{IMPRESSION_HEADING} {impression}" if impression else text,
             raw_report=output.text,
             observations=observations_shown(output, self._model.predictor, corrections),
             progressions=tuple(map(str, output.case.progressions)),
