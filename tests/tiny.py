@@ -15,6 +15,7 @@ TINY = [
     "generation.samples=2",
     "history.partial_dropout=0",
     "max_length=40",
+    "stage2.grounded=false",  # Grounding has a run of its own, since it leaves little of a barely trained model's text.
     "stage1.epochs=2",
     "stage1.validate_every=1",
     "stage2.epochs=4",

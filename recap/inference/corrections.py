@@ -1,6 +1,6 @@
 """Corrections as people type them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from recap.core.errors import Meaning, RecapError, look_up
@@ -13,6 +13,7 @@ from recap.core.studies.observations import (
     in_order,
 )
 from recap.reports.details import SIZES, DetailKind
+from recap.reports.laterality import NO_LATERALITY
 
 if TYPE_CHECKING:
     from stage2.decoding.corrections import Corrections
@@ -21,7 +22,6 @@ _STATUSES = {"positive": True, "negative": False, "unmentioned": None}
 _AS_SHOWN = {"present": True, "absent": False}  # As the page, the SR and the FHIR report say it.
 _SIDES = {"left": ("left",), "right": ("right",), "both": ("left", "right"), "bilateral": ("left", "right"), "none": ()}
 _SIZES = {**{size: (size,) for size in SIZES}, "small": SIZES[:1], "large": SIZES[2:], "none": ()}
-_UNSIDED = ("Cardiomegaly", "Enlarged Cardiomediastinum", NO_FINDING)
 _UNSIZED = (SUPPORT_DEVICES, NO_FINDING)
 _FINDINGS = {finding: finding for finding in FINDINGS}
 
@@ -68,8 +68,8 @@ def _details(
     states: Mapping[str, bool | None], sides: Mapping[str, str] | None, sizes: Mapping[str, str] | None
 ) -> dict[tuple[str, DetailKind], tuple[str, ...]]:
     details: dict[tuple[str, DetailKind], tuple[str, ...]] = {}
-    kinds: list[tuple[DetailKind, Mapping[str, str] | None, Mapping[str, tuple[str, ...]], tuple[str, ...]]] = [
-        ("side", sides, _SIDES, _UNSIDED),
+    kinds: list[tuple[DetailKind, Mapping[str, str] | None, Mapping[str, tuple[str, ...]], Container[str]]] = [
+        ("side", sides, _SIDES, NO_LATERALITY),
         ("size", sizes, _SIZES, _UNSIZED),
     ]
     for kind, given, known, without in kinds:

@@ -91,7 +91,7 @@ class RecapModel(ReportModel):
     def has_one_encoder(self) -> bool:
         return self.predictor is None or self.predictor.encoder is self.generator.encoder
 
-    def _assess(self, cases: Sequence[Case], images: ImageSource | None) -> tuple[list[GenerationOutput], ImageSource]:
+    def assess(self, cases: Sequence[Case], images: ImageSource | None) -> tuple[list[GenerationOutput], ImageSource]:
         """Stage 1's part, with no text yet, and the features that Stage 2 needs."""
         able = self.capabilities
         cases = [self.generator.inputs.visible(case.limited_to(priors=able.priors, views=able.views)) for case in cases]
@@ -122,7 +122,7 @@ class RecapModel(ReportModel):
     @torch.inference_mode()
     def draft(self, cases: Sequence[Case], images: ImageSource | None = None) -> list[GenerationOutput]:
         with self.autocast():
-            return self._written(*self._assess(cases, images))
+            return self._written(*self.assess(cases, images))
 
     def _written(self, assessed: Sequence[GenerationOutput], features: ImageSource) -> list[GenerationOutput]:
         cases = [each.case for each in assessed]
@@ -135,10 +135,10 @@ class RecapModel(ReportModel):
         return self.generator.write([replace(case, section="impression") for case in cases], features)
 
     @torch.inference_mode()
-    def _revise(self, case: Case, corrections: Corrections) -> GenerationOutput:
+    def _revise(self, case: Case, corrections: Corrections, images: ImageSource | None) -> GenerationOutput:
         """A grounded model's draft, in which only the sentences of the corrected findings are written again."""
         with self.autocast():
-            (assessed,), features = self._assess([case], None)
+            (assessed,), features = self.assess([case], images)
             assert self.predictor is not None and assessed.assessment is not None
             own = features if self.has_one_encoder else LiveImages(self.predictor.encoder)
             before, case = self._findings_before(assessed.case, own), corrections.apply(assessed.case)
@@ -156,7 +156,7 @@ class RecapModel(ReportModel):
     def redraft(self, case: Case, corrections: Corrections, images: ImageSource | None = None) -> GenerationOutput:
         """With the user's `corrections`. While no draft follows them, classifier-free guidance is raised."""
         with self.autocast():
-            (assessed,), features = self._assess([case], images)
+            (assessed,), features = self.assess([case], images)
             case = corrections.apply(assessed.case)
             opposite = corrections.reversed().apply(case)
             drafts = self.generator.write([case], features)
@@ -169,12 +169,14 @@ class RecapModel(ReportModel):
             text = min(drafts, key=lambda draft: len(corrections.unmet(draft)))
             return GenerationOutput(text, assessed.assessment, case, self._impressions([case], features)[0])
 
-    def draft_consistent(self, case: Case, corrections: Corrections) -> tuple[GenerationOutput, list[str]]:
+    def draft_consistent(
+        self, case: Case, corrections: Corrections, images: ImageSource | None = None
+    ) -> tuple[GenerationOutput, list[str]]:
         """A text that disagrees is decoded again, held to the observations as it would be to a user's corrections."""
         if self.is_grounded:  # Its drafts agree by construction.
-            output = self._revise(case, corrections) if corrections else self.draft([case])[0]
+            output = self._revise(case, corrections, images) if corrections else self.draft([case], images)[0]
             return output, unmet_warnings(output, corrections)
-        output = self.redraft(case, corrections) if corrections else self.draft([case])[0]
+        output = self.redraft(case, corrections, images) if corrections else self.draft([case], images)[0]
         return self._held_to_observations(output, case, corrections)
 
     def _held_to_observations(

@@ -9,7 +9,7 @@ from recap.reports.labellers.rules import mentions
 
 SideName = Literal["left", "right", "both"]
 SIDES: tuple[SideName, ...] = ("left", "right", "both")
-_NO_LATERALITY = frozenset({"Cardiomegaly", "Enlarged Cardiomediastinum", "Hernia", NO_FINDING})
+NO_LATERALITY = frozenset({"Cardiomegaly", "Enlarged Cardiomediastinum", "Hernia", NO_FINDING})
 
 
 def _box_side(box: Box) -> SideName | None:
@@ -28,5 +28,5 @@ def study_sides(study: Study) -> dict[str, SideName]:
     return {
         finding: sides.pop() if len(sides) == 1 else "both"
         for finding, sides in stated.items()
-        if finding not in _NO_LATERALITY
+        if finding not in NO_LATERALITY
     }
