@@ -1,6 +1,7 @@
 """Stage 2 as a whole, from cases to drafts: encode, beam search and sample, post-edit, and choose by MBR."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -68,6 +69,7 @@ class ReportGenerator(nn.Module):
             image_shape=(encoder.token_count, encoder.width),
         )
         self.ngrams: Tensor | None = None  # Those of a grounded model's training sentences.
+        self.length_gain = 1.0  # How much longer its training reports were before they were grounded.
         self._placeholders = torch.tensor(list(map(is_placeholder, vocabulary.tokens)))
         self._comparing = torch.tensor([not COMPARISON_WORDS.isdisjoint(each.split("-")) for each in vocabulary.tokens])
 
@@ -173,7 +175,8 @@ class ReportGenerator(nn.Module):
         spellings = [stand_ins(case, self.vocabulary) for case in cases]
         asked = [with_stand_ins(case, own) for case, own in zip(cases, spellings, strict=True)]
         found = self.candidates(asked, images, samples=self.settings.generation.samples)
-        drafts = list(map(grounded_draft, found, asked))
+        compose = partial(grounded_draft, length_gain=self.length_gain if cases[0].section == "findings" else 1.0)
+        drafts = list(map(compose, found, asked))
         lacking = [(row, name) for row, case in enumerate(asked) for name in sorted(unstated(drafts[row], case))]
         extra: dict[int, list[str]] = {}
         for start in range(0, len(lacking), len(cases) + _FOCUSED_SAMPLES):
@@ -182,5 +185,5 @@ class ReportGenerator(nn.Module):
             for (row, _), own in zip(part, self.candidates(focused, images, samples=_FOCUSED_SAMPLES), strict=True):
                 extra.setdefault(row, []).extend(own)
         for row, own in extra.items():
-            drafts[row] = grounded_draft(found[row], asked[row], own)
+            drafts[row] = compose(found[row], asked[row], own)
         return [completed(restored(*parts), case) for *parts, case in zip(drafts, spellings, cases, strict=True)]

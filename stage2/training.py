@@ -4,6 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 import torch
@@ -89,7 +90,9 @@ class Stage2Task(Task):
         impressions = self._impressions(studies) if self.settings.stage2.writes_impression else []
         self.is_grounded = self.settings.is_grounded and is_english(" ".join(each.report for each in studies[:20]))
         if self.is_grounded:
-            studies, impressions = self._grounded(studies), self._grounded(impressions)
+            whole, studies, impressions = studies, self._grounded(studies), self._grounded(impressions)
+            before, after = (fmean(len(self._target(each.report)) for each in part) for part in (whole, studies))
+            generator.length_gain = before / after
         extra = mixed_studies(studies, share=self.settings.stage2.spliced_share, seed=self.settings.seed)
         self.train_studies, self.first_impression = [*studies, *extra, *impressions], len(studies) + len(extra)
         self.val_reports = [study.report for study in corpus.split("val")[: self.settings.limit]]

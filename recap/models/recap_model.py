@@ -33,7 +33,7 @@ from stage2.generator import ReportGenerator
 
 _GUIDANCE_SCALES = (0.5, 1.0, 2.0)  # Tried in turn, while a draft does not follow its corrections.
 _GUIDED_SAMPLES = 16
-_NGRAMS_FILE = "stage2/ngrams.safetensors"
+_GROUNDING_FILE = "stage2/grounding.safetensors"
 
 
 class RecapModel(ReportModel):
@@ -232,7 +232,8 @@ class RecapModel(ReportModel):
             self.generator.encoder.save(folder / "stage2" / "encoder")
         write_tensors(folder / "stage2" / "network.safetensors", self.generator.network.state_dict())
         if self.generator.ngrams is not None:
-            write_tensors(folder / _NGRAMS_FILE, {"ngrams": self.generator.ngrams.int()})
+            gain = torch.tensor(self.generator.length_gain, dtype=torch.float64)
+            write_tensors(folder / _GROUNDING_FILE, {"ngrams": self.generator.ngrams.int(), "length_gain": gain})
 
     @classmethod
     def load(cls, folder: Path, settings: Settings | None = None) -> "RecapModel":
@@ -254,6 +255,7 @@ class RecapModel(ReportModel):
             encoder = VisionEncoder.load(folder / "stage2" / "encoder", settings.fitted_encoder)
         generator = ReportGenerator(encoder, vocabulary, graph, settings)
         load_weights(generator.network, folder / "stage2" / "network.safetensors")
-        if (folder / _NGRAMS_FILE).is_file():
-            generator.ngrams = read_tensors(folder / _NGRAMS_FILE)[0]["ngrams"].long()
+        if (folder / _GROUNDING_FILE).is_file():
+            tensors, _ = read_tensors(folder / _GROUNDING_FILE)
+            generator.ngrams, generator.length_gain = tensors["ngrams"].long(), tensors["length_gain"].item()
         return cls(predictor, generator.to(device).eval(), data)

@@ -29,17 +29,29 @@ _PLACE = re.compile(
     r"basilar|basal|apical|(?:peri|infra|supra)?hilar|retrocardiac|lingular?|lobes?|upper|lower|middle|mid|medial|lateral"
     r"|(?:post|ant|sup|inf)er(?:ior|o\w+)|costophrenic|fissure|tips?|svc|atrium|cava|cavoatrial|thoracic|lumbar"
 )
-_NUMBER = re.compile(r".*\d.*|[cm]m|x|two|three|four|first|second|third|(?:four|fif|six|seven|eigh|nin|ten|eleven)th")
+_NUMBER = re.compile(
+    r".*\d.*|[cm]m|x|two|three|four|multiple|several|numerous|few|first|second|third"
+    r"|(?:four|fif|six|seven|eigh|nin|ten|eleven)th"
+)
+# Nor does it give a finding's shape or spread.
+_PATTERN = re.compile(
+    r"patchy|streaky|linear|discoid|(?:plate|band)-?like|(?:sub)?segmental|scattered|diffuse|rounded|round|irregular"
+    r"|ill-defined|hazy|dense|subcutaneous|(?:non)?displaced|loculated|layering"
+)
+# Of a sentence, and of each finding in it. A longer one tells a story that no finding's name bears out.
+_MOST_WORDS, _WORDS_A_FINDING = 8, 4
 _SUFFIXES = frozenset({"sided", "sized", "size"})
 _NO_NOUN = re.compile(
     r"and|or|to|than|of|in|on|at|with|without|is|are|has|have|but|which|the|an?|greater|more|versus|for|since|from|by"
+    r"|as|may|could|was|were|that|again"
 )
 _GOVERNS = re.compile(r"and|or|to|than|measur\w+|approximately|about|by|very|most|more|less|relatively|somewhat")
 _OTHER_ABNORMALITY = re.compile(
     r"\b(?:degenerat|spondyl|tortu|calcifi|granulom|atheroscl|scolio|\w+scolio|hyper\w*(?:infl|expan|luc|aer)|emphysem"
     r"|hernia|osteop[hoe]|kypho|elevat|flatten|low\b|hypo|crowd|ectas|ectat|unfold|deformit|wedg|blunt|arthr|sclero"
     r"|demineral|eventrat|curvature|spur|bull[ao]|obscur|compress|abnormal\b|coars|diminish|reduced|sternotomy|clips?\b"
-    r"|surg|post-?op|cabg|\w+ectomy|wires?\b|fusion|hardware|prosthe|nodes?\b|dish\b|artifact|changes\b|aneurysm|ectom)"
+    r"|surg|post-?op|cabg|\w+ectomy|wires?\b|fusion|hardware|prosthe|nodes?\b|dish\b|artifact|changes\b|aneurysm|ectom"
+    r"|fibros|scar|history|sarcoid|copd|obstructive|hypertension)"
 )
 _DENIAL = re.compile(r"\b(?:no|not|without|negative|free of|clear of)\b")
 _NORMAL = re.compile(
@@ -96,6 +108,11 @@ def simplified(sentence: str, evidence: frozenset[Detail]) -> str | None:
     dropped = [_is_dropped(word, unsupported) for word in words]
     if (edited := _without_adjectives(words, dropped)) is None or _names_other_abnormality(edited):
         return None
+    if not 1 < len(edited.split()) <= _MOST_WORDS + _WORDS_A_FINDING * len(findings):
+        return None
+    named = [(each.finding, each.side) for each in read_sentence(edited).mentions]
+    if len(set(named)) < len(named) and len(set(edited.split())) < len(edited.split()):
+        return None  # Without their sides, two effusions would read as a stutter.
     before, after = ({(m.finding, m.label) for m in read_sentence(each).mentions} for each in (sentence, edited))
     is_sound = before == after and stated(edited) == findings and not _unsupported(edited, evidence)
     return edited if is_sound else None
@@ -110,7 +127,7 @@ def _unsupported(sentence: str, evidence: Set[Detail]) -> set[Detail]:
 
 
 def _is_dropped(word: str, unsupported: Set[Detail]) -> bool:
-    if _PLACE.fullmatch(word) or _NUMBER.fullmatch(word):
+    if any(kind.fullmatch(word) for kind in (_PLACE, _NUMBER, _PATTERN)):
         return True
     kind, values = word_details(word) or (None, ())
     return any(detail.kind == kind and detail.value in values for detail in unsupported)
@@ -121,7 +138,7 @@ def _without_adjectives(words: list[str], dropped: list[bool]) -> str | None:
     in_run = False
     for word, drop in zip(words, dropped, strict=True):
         if drop or (in_run and word in _SUFFIXES):
-            if not in_run and kept and _GOVERNS.fullmatch(kept[-1]) and kept[-1] not in ("and", "or"):
+            if not in_run and kept and _GOVERNS.fullmatch(kept[-1]) and not _starts_item(kept):
                 return None
             in_run = True
             continue
@@ -132,6 +149,11 @@ def _without_adjectives(words: list[str], dropped: list[bool]) -> str | None:
         kept.append(word)
         in_run = False
     return None if in_run else " ".join(kept)
+
+
+def _starts_item(before: list[str]) -> bool:
+    """As after "effusion and", but not after "left and"."""
+    return before[-1] in ("and", "or") and any(term.finding for term in find_terms(" ".join(before[-2:-1])))
 
 
 def hedged(sentence: str, finding: str) -> str | None:
@@ -150,6 +172,7 @@ def hedged(sentence: str, finding: str) -> str | None:
     edits = [
         sentence,
         re.sub(r"^there (?:is|are)\b", "there may be", sentence),
+        re.sub(r"\b(?:is|are) (?:present|noted|seen|identified)\b", "may be present", sentence, count=1),
         re.sub(r"\b(?:is|are|appears?)\b", "may be", sentence, count=1) if is_organ else sentence,
         re.sub(r"^(?:(the )|(a)n? )?", lambda found: f"{found[1] or ''}{'a ' * bool(found[2])}possible ", sentence),
     ]

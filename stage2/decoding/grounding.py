@@ -32,6 +32,7 @@ _ENTAILS = {
     "Atelectasis": {"Lung Opacity"},
     "Edema": {"Lung Opacity"},
     "Lung Lesion": {"Lung Opacity"},
+    "Enlarged Cardiomediastinum": {"Cardiomegaly"},
 }
 _HEART_AND_MEDIASTINUM = re.compile(r"\bcardio-? ?mediastin")
 _WHOLE_CHEST = re.compile(r"\b(?:chest|appearance|overall|examination|findings|lungs?|changes?)\b")
@@ -101,7 +102,9 @@ def unstated(draft: str, case: Case) -> set[str]:
     }
 
 
-def grounded_draft(candidates: Sequence[str], case: Case, extra: Sequence[str] = ()) -> str:
+def grounded_draft(
+    candidates: Sequence[str], case: Case, extra: Sequence[str] = (), *, length_gain: float = 1.0
+) -> str:
     """`extra` are further drafts, of which only the sentences that state a finding count."""
     drafts = [[supported_sentence(written, case) for written in sentences_of(each)] for each in (*candidates, *extra)]
     best: dict[str, int] = {}
@@ -116,7 +119,7 @@ def grounded_draft(candidates: Sequence[str], case: Case, extra: Sequence[str] =
         " ".join(each for each in draft if each and is_fullest(each) and (number < len(candidates) or stated(each)))
         for number, draft in enumerate(drafts)
     ]
-    return sentence_mbr(list(filter(None, kept)), case, agreed=True) if any(kept) else ""
+    return sentence_mbr(list(filter(None, kept)), case, agreed=True, length_gain=length_gain) if any(kept) else ""
 
 
 def completed(draft: str, case: Case) -> str:
@@ -143,8 +146,8 @@ def _named(finding: str, case: Case) -> str:
     name = describe_mention(Mention(finding, POSITIVE)).replace("nodule", "lung lesion")
     change = dict(case.finding_progressions).get(finding) if finding in case.corrected else None
     onset = NEW if Detail(finding, "onset", NEW) in case.details else change and _CHANGE_WORDS[change]
-    words = ["possible" * (finding in case.hedged), change and onset, given.get("size"), side, name, "."]
-    return " ".join(filter(None, words))
+    phrase = " ".join(filter(None, [change and onset, given.get("size"), side, name]))
+    return f"{phrase} {'may be' if finding in case.hedged else 'is'} present ."
 
 
 def operations(case: Case) -> list[str]:

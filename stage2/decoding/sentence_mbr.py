@@ -24,6 +24,7 @@ _MOST_OPTIONS = 40
 _SMOOTHING = 0.01
 _STUTTER = re.compile(r"(?<!\S)(\S+) \1 ")
 _ALL_IS_WELL = frozenset({"clear", "normal", "unremarkable"})
+_AIRSPACE = frozenset({"airspace", "consolidation", "focal"})  # To deny either finding is to say the same.
 # fmt: off
 _FILLERS = frozenset({
     ".", "a", "acute", "and", "appear", "appears", "are", "evidence", "identified", "in", "is", "limits", "no",
@@ -46,6 +47,14 @@ class _Sentence:
     present: frozenset[str]
     mentioned: frozenset[str]
     topic: frozenset[str]
+
+    def place_among(self, pool: Sequence["_Sentence"]) -> float:
+        """Where its topic usually stands. Its own few occurrences say little."""
+        overlaps = ((len(self.topic & each.topic), len(self.topic | each.topic)) for each in pool)
+        weights = [
+            each.count * (both / either if either else 1) for each, (both, either) in zip(pool, overlaps, strict=True)
+        ]
+        return fmean([each.place for each in pool], weights)
 
     def adds_to(self, chosen: Sequence["_Sentence"]) -> bool:
         """Whether it speaks of something else than they do."""
@@ -95,6 +104,8 @@ def _allowed_sentences(
             stated = frozenset(mention.finding for mention in mentions if mention.label != NEGATIVE)
             topic = frozenset(_SAME_TOPIC.get(word, word) for word in words) - _FILLERS
             mentioned = frozenset(mention.finding for mention in mentions)
+            if agreed and not stated and mentioned & {"Consolidation", "Lung Opacity"}:
+                topic |= _AIRSPACE
             pool.append(_Sentence(text, len(own), fmean(own), _ngrams(words), stated, mentioned, topic))
     return pool
 
@@ -102,8 +113,8 @@ def _allowed_sentences(
 class _ExpectedBleu:
     """Of some sentences, with each candidate in turn as the reference."""
 
-    def __init__(self, candidates: Sequence[str]) -> None:
-        self.count, self.length = len(candidates), _LENGTH_GAIN * fmean(len(each.split()) for each in candidates)
+    def __init__(self, candidates: Sequence[str], length_gain: float = _LENGTH_GAIN) -> None:
+        self.count, self.length = len(candidates), length_gain * fmean(len(each.split()) for each in candidates)
         self.references = ReferencePool(_ngrams(candidate.split()) for candidate in candidates)
 
     def __call__(self, sentences: Sequence[_Sentence], *, brevity: bool = True) -> float:
@@ -116,13 +127,16 @@ class _ExpectedBleu:
         )
 
 
-def sentence_mbr(candidates: Sequence[str], case: Case, *, agreed: bool = False) -> str:
+def sentence_mbr(
+    candidates: Sequence[str], case: Case, *, agreed: bool = False, length_gain: float = _LENGTH_GAIN
+) -> str:
     """First each finding's most typical sentence, and then others for as long as the expected BLEU rises.
 
-    `agreed` says that the candidates hold only sentences that the case bears out.
+    `agreed` says that the candidates hold only sentences that the case bears out. The references are expected to
+    be `length_gain` times as long as the candidates.
     """
     present, changes = positive_findings(case), dict(case.finding_progressions)
-    pool, bleu = _allowed_sentences(candidates, present, changes, agreed), _ExpectedBleu(candidates)
+    pool, bleu = _allowed_sentences(candidates, present, changes, agreed), _ExpectedBleu(candidates, length_gain)
     chosen: list[_Sentence] = []
     for finding in sorted({*present, *changes}):
         options = [each for each in pool if finding in each.mentioned and each.adds_to(chosen)]
@@ -130,7 +144,7 @@ def sentence_mbr(candidates: Sequence[str], case: Case, *, agreed: bool = False)
             options = [each for each in options if read_sentence(each.text).progressions]
         if options:
             among_peers = _ExpectedBleu([each.text for each in options for _ in range(each.count)])
-            chosen.append(max(options, key=lambda each: among_peers([each], brevity=False)))
+            chosen.append(max(options, key=lambda each: among_peers([each], brevity=agreed)))
     others = (each for each in pool if not each.present)
     rest = sorted(others, key=lambda each: -bleu([each], brevity=False))[:_MOST_OPTIONS]
     while rest := [each for each in rest if each not in chosen and each.adds_to(chosen)]:
@@ -138,4 +152,6 @@ def sentence_mbr(candidates: Sequence[str], case: Case, *, agreed: bool = False)
         if chosen and bleu([*chosen, best]) <= bleu(chosen):
             break
         chosen.append(best)
-    return " ".join(each.text for each in sorted(chosen, key=lambda each: each.place))
+    return " ".join(
+        each.text for each in sorted(chosen, key=lambda each: each.place_among(pool) if agreed else each.place)
+    )
