@@ -35,6 +35,7 @@ _ENTAILS = {
     "Enlarged Cardiomediastinum": {"Cardiomegaly"},
 }
 _HEART_AND_MEDIASTINUM = re.compile(r"\bcardio-? ?mediastin")
+_LESION = re.compile(r"\b(?P<organ>lung |pulmonary )?(?P<noun>nodule|mass)(?P<plural>e?s)?\b")
 _WHOLE_CHEST = re.compile(r"\b(?:chest|appearance|overall|examination|findings|lungs?|changes?)\b")
 _CHANGE_WORDS = {Progression.BETTER: "improved", Progression.WORSE: "increased", Progression.STABLE: "unchanged"}
 
@@ -44,6 +45,7 @@ def supported_sentence(written: str, case: Case) -> str | None:
     sentence = simplified(written.removesuffix(" ."), case.details) if written.endswith(" .") else None
     if sentence is None or not _agrees(sentence, case):
         return None
+    sentence = _with_lesion_named(sentence, case)
     for finding in sorted(stated(sentence) & positive_findings(case)):
         if finding in case.hedged:
             sentence = sentence and hedged(sentence, finding)
@@ -52,6 +54,21 @@ def supported_sentence(written: str, case: Case) -> str | None:
         ):
             return None
     return sentence and f"{sentence} ."
+
+
+def _with_lesion_named(sentence: str, case: Case) -> str:
+    """A nodule is small and a mass is not, so each word states a size. Without one, the prior report's word stays."""
+    size = next((each.value for each in case.details if each[:2] == ("Lung Lesion", "size")), None)
+    earlier = (case.prior and case.prior.report) or ""
+
+    def named(found: re.Match[str]) -> str:
+        if size == "mild":
+            return f"{found['organ'] or ''}nodule{'s' * bool(found['plural'])}"
+        if size or found["noun"] in earlier.lower():
+            return found[0]
+        return f"lung lesion{'s' * bool(found['plural'])}"
+
+    return _LESION.sub(named, sentence) if "Lung Lesion" in stated(sentence) else sentence
 
 
 def _agrees(sentence: str, case: Case) -> bool:

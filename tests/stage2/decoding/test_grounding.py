@@ -47,6 +47,12 @@ def test_the_draft_takes_the_candidate_with_all_of_the_evidence_and_no_more():
     assert hedged.startswith("there may be a left pleural effusion .")
 
 
+@pytest.mark.parametrize(("size", "noun"), [(None, "lung lesion"), ("mild", "nodule"), ("severe", "mass")])
+def test_a_lesion_is_a_nodule_or_a_mass_only_by_its_size(size, noun):
+    case = case_of(LESION, evidence=[(LESION, "size", size, "image")] * bool(size))
+    assert supported_sentence("there is a mass .", case) == f"there is a {noun} ."
+
+
 def test_an_old_operation_is_copied_in_the_prior_reports_own_words():
     case = case_of(prior=PriorRecord(None, "Status post left mastectomy. No effusion.", ()))
     draft = completed("the lungs are clear .", case)
