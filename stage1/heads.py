@@ -119,7 +119,7 @@ class ObservationHeads(ViewReader):
         self.lateral = ViewReader(encoder, bias=False) if encoder.settings.views > 1 else None
         self.comparison = PatchComparison(encoder.finding_grid**2, encoder.width, DETECTED) if per_finding else None
         self.locator = Locator(len(FINDINGS), encoder.finding_grid, encoder.width) if sides else None
-        self.sizer = SizeHead(DETECTED, encoder.width) if sizes else None
+        self.sizer = SizeHead(DETECTED, encoder.width) if sizes and encoder.finding_grid else None
 
     @torch.no_grad()
     def start_as_probe(

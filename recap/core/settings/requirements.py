@@ -19,6 +19,7 @@ def idle_settings(values: Mapping[str, Any]) -> dict[str, str]:
             get("stage1.tune_encoder"),
             "stage1.tune_encoder=true",
         ),
+        (("stage1.size_head",), get("encoder.finding_grid"), "encoder.finding_grid"),
         (("stage1.folds",), not get("stage1.tune_encoder"), "stage1.tune_encoder=false"),
         (
             ("stage1.mention_rate", "stage1.finding_rate"),

@@ -327,8 +327,6 @@ class Settings(Section):
     def _patches_are_read(self) -> Self:
         if self.stage1.progression_head == "finding" and self.encoder.finding_grid is None:
             raise ValueError("stage1.progression_head=finding compares patches, and needs encoder.finding_grid")
-        if self.stage1.size_head and self.encoder.finding_grid is None:
-            raise ValueError("stage1.size_head reads patches, and needs encoder.finding_grid")
         return self
 
     @property
