@@ -41,10 +41,16 @@ class SizeHead(nn.Module):
         logits = torch.stack([-extent, torch.ones_like(extent), extent], dim=-1) + self.bias
         return logits.masked_fill(~self.knows_size[:, None], torch.nan)
 
-    def keep_learnt(self, probabilities: np.ndarray, held_out: Tensor, training: Tensor, *, test: bool) -> bool:
-        """With `test`, it must beat always naming a finding's commonest size, which needs no image. Did it?"""
+    def keep_learnt(
+        self, probabilities: np.ndarray, held_out: Tensor, training: Tensor, *, test: bool, before: Tensor | None = None
+    ) -> bool:
+        """With `test`, it must beat always naming a finding's commonest size, which needs no image. Did it?
+
+        `before` are the sizes that the starting model knew. They need no new training examples.
+        """
         counts = torch.stack([(training == size).sum(dim=0) for size in range(len(SIZES))], dim=-1)
         known = counts.sum(dim=-1) >= FEWEST_CASES
+        known = known if before is None else known | before.cpu()
         stated = (held_out != UNSTATED) & known
         ours, commonest = torch.from_numpy(probabilities).argmax(dim=-1) == held_out, counts.argmax(dim=-1) == held_out
         wins, losses = int((ours & ~commonest & stated).sum()), int((commonest & ~ours & stated).sum())

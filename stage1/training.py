@@ -155,6 +155,7 @@ def train_stage1(
         heads = ObservationHeads(encoder, per_finding=stage.progression_head == "finding", sizes=stage.size_head).to(
             device
         )
+    knew_sizes = heads.sizer.knows_size.clone() if heads.sizer and isinstance(earlier, ObservationPredictor) else None
     if heads.sizer:
         heads.sizer.knows_size.fill_(True)
     locator, heads.locator = heads.locator, None  # It is fitted last, to the finished encoder.
@@ -186,7 +187,9 @@ def train_stage1(
     thresholds = thresholds.with_evidence(probabilities, targets, _learnt_by(start) if stage.chance_test else None)
     if heads.sizer and probabilities.size is not None and task.train_sizes is not None:
         stated = size_targets(held_out, DETECTED)
-        if not heads.sizer.keep_learnt(probabilities.size, stated, task.train_sizes, test=stage.chance_test):
+        if not heads.sizer.keep_learnt(
+            probabilities.size, stated, task.train_sizes, test=stage.chance_test, before=knew_sizes
+        ):
             note("Stage 1 gives no sizes: on held-out studies it does not beat each finding's commonest size.")
 
     if encoder.finding_grid:

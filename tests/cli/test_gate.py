@@ -44,7 +44,9 @@ def source(tmp_path_factory):
 
 
 def options_of(command):
-    return {name for parameter in COMMANDS[command].params for name in parameter.opts}
+    """Of a group, those that each of its commands has."""
+    members = getattr(COMMANDS[command], "commands", {command: COMMANDS[command]}).values()
+    return set.intersection(*({name for parameter in each.params for name in parameter.opts} for each in members))
 
 
 def test_the_version_is_that_of_the_package(cli):

@@ -244,7 +244,7 @@ def test_an_interrupted_batch_keeps_its_drafts_and_redoes_only_what_changed(
     monkeypatch.chdir(folder.parent)
     draft, calls = pipeline._model.draft, []
 
-    def interrupted_at_the_second(cases):
+    def interrupted_at_the_second(cases, images=None):
         calls.append(cases)
         if len(calls) == 2:
             raise KeyboardInterrupt

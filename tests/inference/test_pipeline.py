@@ -127,7 +127,7 @@ def prior_labels(pipeline, pair, monkeypatch):
     """Drafts as a model that was trained on `labels`. Gives the prior's positives, and the warnings about it."""
     model, cases = pipeline._model, []
     draft = model.draft
-    monkeypatch.setattr(model, "draft", lambda given: cases.extend(given) or draft(given))
+    monkeypatch.setattr(model, "draft", lambda given, images=None: cases.extend(given) or draft(given))
 
     def read(labels, report="Small left pleural effusion."):
         monkeypatch.setattr(model, "data", replace(model.data, labels=labels))

@@ -17,8 +17,6 @@ from recap.core.studies.store import load_corpus
 from recap.experiments.runs.folder import RunFolder
 from recap.metrics.predictions import read_predictions
 
-AS_RUN = ["--preset", "demo", "--set", "stage1.epochs=2", "--set", "stage2.epochs=2"]
-
 
 @pytest.fixture
 def released(shared, tmp_path):
@@ -91,7 +89,10 @@ def test_the_run_gives_the_same_figures_and_a_review(cli, released):
 
 
 def test_the_run_resumes_without_training_and_then_notices_other_pixels(cli, released):
-    command, run = ["run", released / "corpus", *AS_RUN, "--out", released / "run"], RunFolder(released / "run")
+    command, run = (
+        ["run", released / "corpus", "--preset", released / "run/run.json", "--out", released / "run"],
+        RunFolder(released / "run"),
+    )
     with (run.model / "README.md").open("a") as card:
         card.write("\nMy note.\n")
     outcome = cli(*command, "--set", "generation.samples=0", "--set", "generation.beams=1")
@@ -104,7 +105,7 @@ def test_the_run_resumes_without_training_and_then_notices_other_pixels(cli, rel
 
 
 def test_redo_trains_the_run_again_if_its_images_are_newer(cli, released):
-    command = ["stage1", released / "corpus", *AS_RUN, "--out", released / "run"]
+    command = ["stage1", released / "corpus", "--preset", released / "run/run.json", "--out", released / "run"]
     os.utime(min(released.glob("corpus/images/*")), (2**32, 2**32))
     assert "already done" in (outcome := cli(*command)).err and "add --redo" in outcome.err
     assert "Stage 1 runs again" in cli(*command, "--redo").err

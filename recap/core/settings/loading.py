@@ -88,8 +88,7 @@ def without_removed(values: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key not in _REMOVED}
 
 
-def load_any_settings(preset: str, overrides: Iterable[str] = ()) -> AnySettings:
-    """`preset` is a name, or the path of a TOML file of the same form."""
+def _preset_values(preset: str) -> dict[str, Any]:
     if preset.endswith(".toml"):
         path = Path(preset)
     elif preset in preset_names():
@@ -97,12 +96,23 @@ def load_any_settings(preset: str, overrides: Iterable[str] = ()) -> AnySettings
     else:
         raise unknown_name("preset", preset, preset_names())
     try:
-        values = flatten(tomllib.loads(read_text(path)))
+        return without_removed(flatten(tomllib.loads(read_text(path))))
     except tomllib.TOMLDecodeError as error:
         raise RecapError(f"{path} is not valid TOML: {error}.") from None
     except RecursionError:
         raise RecapError(f"{path} is nested too deeply to be a preset. Check the path.") from None
-    defaults, values, changes = defaults_for(values), without_removed(values), parse_overrides(overrides)
+
+
+def load_any_settings(preset: str, overrides: Iterable[str] = ()) -> AnySettings:
+    """`preset` is a name, the path of a TOML file of the same form, or that of a run's run.json."""
+    from recap.core.settings.stored import RUN_FILE, read_run_settings
+
+    values: dict[str, Any] = {}
+    changes = parse_overrides(overrides)
+    if Path(preset).name == RUN_FILE:
+        defaults = read_run_settings(Path(preset))
+    else:
+        defaults = defaults_for(values := _preset_values(preset))
     settings = updated(defaults, values | changes)
     before, after = as_flat(defaults) | values, as_flat(settings)
     idle = idle_settings(after)

@@ -13,7 +13,9 @@ def preset_names() -> list[str]:
 
 
 CorpusArgument = Annotated[Path, typer.Argument(metavar="CORPUS", help="A folder written by `recap prepare`.")]
-PresetOption = Annotated[str, typer.Option(metavar="NAME", help=f"{', '.join(preset_names())}, or a TOML file.")]
+PresetOption = Annotated[
+    str, typer.Option(metavar="NAME", help=f"{', '.join(preset_names())}, a TOML file, or RUN/run.json.")
+]
 SetOption = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change a setting; repeat for more. See `recap settings`."),

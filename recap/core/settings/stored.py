@@ -111,6 +111,11 @@ def read_any_settings(folder: Path) -> AnySettings:
     return settings
 
 
+def read_run_settings(path: Path) -> AnySettings:
+    with damage_reported(path):
+        return stored_settings(read_versioned(path, version=FORMAT_VERSION)["settings"], path)
+
+
 def read_model_settings(folder: Path) -> Settings:
     """For what only RECAP can do."""
     settings = read_any_settings(folder)

@@ -216,7 +216,8 @@ class StepTracker(Generic[KindSettings]):
                 return
             raise RecapError(
                 f"{_TITLES[step]} in {self.folder.path} was trained otherwise: {changes}. "
-                "Give the same settings, name another --out, or add --redo to train it again."
+                f"Give the same settings (--preset {self.folder.manifest}), name another --out, or add --redo to train "
+                "it again."
             )
         if not finished:
             return
