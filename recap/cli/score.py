@@ -64,6 +64,9 @@ def score(
     partial: Annotated[
         bool, typer.Option("--partial", help="Admit part of a split, as of a trial. The signature says so.")
     ] = False,
+    indication: Annotated[
+        bool, typer.Option("--indication", help="The system read the indication. The signature says so.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     out: Annotated[
         Path | None, typer.Option(metavar="FOLDER", help="Keep the scores there, as a row for `recap table`.")
@@ -121,6 +124,7 @@ def score(
         meteor=meteor,
         resamples=resamples,
         partial=partial,
+        indication=indication,
         source=str(file),
     )
     seen = max(_seen_by_its_run(file), seen_in_training(studies, scores.statistics.ids))

@@ -71,6 +71,7 @@ def score(
     resamples: int = RESAMPLES,
     meteor: bool = True,
     partial: bool = False,
+    indication: bool = False,
 ) -> ScoreResult:
     """Score drafts against reference reports, as `recap score` does. docs/scoring.md describes the options.
 
@@ -105,6 +106,7 @@ def score(
         meteor=meteor,
         resamples=resamples,
         partial=partial,
+        indication=indication,
         source="score()",
     )
     return ScoreResult(scores, [row.id for row in predictions], seen_in_training(studies, scores.statistics.ids))
