@@ -50,10 +50,11 @@ def build(
     """Build the disease progression graph from the training reports."""
     from graph_builder.building import build_graph, graph_output
     from recap.core.settings.loading import load_settings
+    from recap.core.settings.stored import preset_or_run
     from recap.core.studies.store import IMAGELESS_REPORTS, MANIFEST, STUDIES, load_corpus
     from recap.core.text.vocabulary import Vocabulary
 
-    settings = load_settings(preset, overrides or ())
+    settings = load_settings(preset_or_run(preset), overrides or ())
     loaded = load_corpus(corpus)
     if out.resolve() in [(corpus / name).resolve() for name in (MANIFEST, STUDIES, IMAGELESS_REPORTS)]:
         raise RecapError(f"{out} is part of the corpus. Name another file.")

@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 from recap.core.errors import RecapError, some_of
 from recap.core.files import read_json
 from recap.core.pretrained import locate_pretrained, quiet
-from recap.core.settings.schema import EncoderSettings, ScratchSettings
+from recap.core.settings.schema import EncoderSettings
 from recap.core.training.kernels import as_factor, attend, use_quick_linears
 
 # transformers' models are untyped for mypy; they are torch modules with a `config`.
@@ -129,6 +129,8 @@ def scratch_backbone(settings: EncoderSettings) -> Backbone:
         num_hidden_layers=size.layers,
         num_attention_heads=size.heads,
     )
+    if size.convolutional_stem:
+        config.stem_patch_size = size.patch_size
     model = ViTModel(config)
     # At transformers' 0.02, positions are lost beside the patches' content, and a short training never finds them.
     torch.nn.init.normal_(model.embeddings.position_embeddings, std=0.2)
@@ -137,15 +139,18 @@ def scratch_backbone(settings: EncoderSettings) -> Backbone:
     return model
 
 
-def convolutional_stem(size: ScratchSettings) -> torch.nn.Module:
+def convolutional_stem(model: Backbone) -> torch.nn.Module | None:
     """From pixels to one vector a patch, which the ViT reads as pixels of its own (Xiao et al., 2021)."""
-    if size.patch_size % 4 or size.width % (2 * _GROUPS):
+    if (patch_size := getattr(model.config, "stem_patch_size", None)) is None:
+        return None
+    width = model.config.hidden_size
+    if patch_size % 4 or width % (2 * _GROUPS):
         raise RecapError(f"A convolutional stem needs a patch_size in fours, and a width in {2 * _GROUPS}s.")
-    stride, narrow = size.patch_size // 2, size.width // 2
+    stride, narrow = patch_size // 2, width // 2
     convolutions = (
         torch.nn.Conv2d(3, narrow, stride + 2, stride, padding=1),
-        torch.nn.Conv2d(narrow, size.width, 3, 2, padding=1),
-        torch.nn.Conv2d(size.width, size.width, 3, padding=1),
+        torch.nn.Conv2d(narrow, width, 3, 2, padding=1),
+        torch.nn.Conv2d(width, width, 3, padding=1),
     )
     layers = ((each, torch.nn.GroupNorm(_GROUPS, each.out_channels), torch.nn.GELU()) for each in convolutions)
     return torch.nn.Sequential(*(layer for block in layers for layer in block))
@@ -167,7 +172,8 @@ def published_size(name: str, model: Backbone) -> int:
     size = (processor.get("crop_size") if processor.get("do_center_crop", True) else None) or processor.get("size")
     if isinstance(size, dict):
         size = size.get("height") or size.get("shortest_edge")
-    return int(size or getattr(model.config, "image_size", EncoderSettings().image_size))
+    stated = getattr(model.config, "image_size", EncoderSettings().image_size)
+    return int(size or stated * getattr(model.config, "stem_patch_size", 1))
 
 
 def published_normalisation(name: str) -> Normalisation:

@@ -67,8 +67,7 @@ class VisionEncoder(nn.Module):
         use_quick_kernels(backbone)
         if settings.tuned_layers is not None:
             freeze_all_but(backbone, settings.tuned_layers)
-        self.has_stem = settings.name == SCRATCH and settings.scratch.convolutional_stem
-        self.stem = convolutional_stem(settings.scratch) if self.has_stem else nn.Identity()
+        self.stem = convolutional_stem(backbone) or nn.Identity()
         self.stem.requires_grad_(settings.tuned_layers is None)
         self.backbone = backbone
         self.settings = settings
@@ -118,7 +117,12 @@ class VisionEncoder(nn.Module):
             return cls(own, _sized(settings, own.config.image_size or EncoderSettings().image_size), Normalisation())
         backbone = load_backbone(settings.name, needs_pooler=settings.pooling == "pooler")
         settings = _sized(settings, published_size(settings.name, backbone))
-        return cls(backbone, settings, published_normalisation(settings.name))
+        return cls(backbone, settings, published_normalisation(settings.name))._with_stem_of(Path(settings.name))
+
+    def _with_stem_of(self, folder: Path) -> "VisionEncoder":
+        if self.stem.state_dict():
+            load_weights(self.stem, folder.expanduser() / _STEM_FILE)
+        return self
 
     @classmethod
     def load(cls, folder: Path, settings: EncoderSettings) -> "VisionEncoder":
@@ -133,14 +137,11 @@ class VisionEncoder(nn.Module):
             load_weights(backbone, folder / WEIGHTS_FILE)
         else:
             backbone = load_backbone(str(folder), needs_pooler=True, exact=True)
-        encoder = cls(backbone, settings, normalisation)
-        if encoder.has_stem:
-            load_weights(encoder.stem, folder / _STEM_FILE)
-        return encoder.eval()
+        return cls(backbone, settings, normalisation)._with_stem_of(folder).eval()
 
     def save(self, folder: Path) -> None:
         save_backbone(self.backbone, folder)
-        if self.has_stem:
+        if self.stem.state_dict():
             write_tensors(folder / _STEM_FILE, self.stem.state_dict())
         stored = asdict(self.normalisation) | {"image_size": self.image_size}
         write_versioned(folder / _NORMALISATION_FILE, stored, version=FORMAT_VERSION)

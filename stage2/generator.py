@@ -186,4 +186,4 @@ class ReportGenerator(nn.Module):
                 extra.setdefault(row, []).extend(own)
         for row, own in extra.items():
             drafts[row] = compose(found[row], asked[row], own)
-        return [completed(restored(*parts), case) for *parts, case in zip(drafts, spellings, cases, strict=True)]
+        return list(map(completed, map(restored, drafts, spellings), cases))

@@ -30,14 +30,16 @@ def _with_limit(overrides: list[str] | None, limit: int | None) -> list[str]:
 def chosen_settings(preset: str, overrides: list[str] | None, limit: int | None = None) -> "Settings":
     """For the commands that only RECAP has."""
     from recap.core.settings.loading import load_settings
+    from recap.core.settings.stored import preset_or_run
 
-    return load_settings(preset, _with_limit(overrides, limit))
+    return load_settings(preset_or_run(preset), _with_limit(overrides, limit))
 
 
 def any_settings(preset: str, overrides: list[str] | None, limit: int | None = None) -> "AnySettings":
     from recap.core.settings.loading import load_any_settings
+    from recap.core.settings.stored import preset_or_run
 
-    return load_any_settings(preset, _with_limit(overrides, limit))
+    return load_any_settings(preset_or_run(preset), _with_limit(overrides, limit))
 
 
 def open_any_run(

@@ -21,7 +21,12 @@ if TYPE_CHECKING:
 _STATUSES = {"positive": True, "negative": False, "unmentioned": None}
 _AS_SHOWN = {"present": True, "absent": False}  # As the page, the SR and the FHIR report say it.
 _SIDES = {"left": ("left",), "right": ("right",), "both": ("left", "right"), "bilateral": ("left", "right"), "none": ()}
-_SIZES = {**{size: (size,) for size in SIZES}, "small": SIZES[:1], "large": SIZES[2:], "none": ()}
+_SIZES: dict[str, tuple[str, ...]] = {
+    **{size: (size,) for size in SIZES},
+    "small": SIZES[:1],
+    "large": SIZES[2:],
+    "none": (),
+}
 _UNSIZED = (SUPPORT_DEVICES, NO_FINDING)
 _FINDINGS = {finding: finding for finding in FINDINGS}
 

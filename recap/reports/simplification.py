@@ -106,7 +106,8 @@ def simplified(sentence: str, evidence: frozenset[Detail]) -> str | None:
     unsupported = _unsupported(edited, evidence)
     words = edited.split()
     dropped = [_is_dropped(word, unsupported) for word in words]
-    if (edited := _without_adjectives(words, dropped)) is None or _names_other_abnormality(edited):
+    edited = _without_adjectives(words, dropped) or ""
+    if _names_other_abnormality(edited):
         return None
     if not 1 < len(edited.split()) <= _MOST_WORDS + _WORDS_A_FINDING * len(findings):
         return None

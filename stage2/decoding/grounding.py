@@ -216,8 +216,8 @@ def revised(draft: str, fresh: str, case: Case, findings: Set[str]) -> str:
             incoming += [each for each in sentences_of(fresh) if stated(each) & others and each not in incoming]
         elif not stated(written) and _mentioned(written):  # A list of denials loses an item.
             gone = frozenset(findings).union(*(_ENTAILS.get(name, ()) for name in positive_findings(case)))
-            parts = (f"{part} ." for part in pruned(written.removesuffix(" ."), gone))
-            kept += [part for part in parts if supported_sentence(part, case)]
+            rest = (f"{part} ." for part in pruned(written.removesuffix(" ."), gone))
+            kept += [part for part in rest if supported_sentence(part, case)]
     added: list[str] = []
     for written in incoming:
         others = frozenset(_mentioned(written) - findings - stated(written))

@@ -103,16 +103,10 @@ def _preset_values(preset: str) -> dict[str, Any]:
         raise RecapError(f"{path} is nested too deeply to be a preset. Check the path.") from None
 
 
-def load_any_settings(preset: str, overrides: Iterable[str] = ()) -> AnySettings:
-    """`preset` is a name, the path of a TOML file of the same form, or that of a run's run.json."""
-    from recap.core.settings.stored import RUN_FILE, read_run_settings
-
-    values: dict[str, Any] = {}
-    changes = parse_overrides(overrides)
-    if Path(preset).name == RUN_FILE:
-        defaults = read_run_settings(Path(preset))
-    else:
-        defaults = defaults_for(values := _preset_values(preset))
+def load_any_settings(preset: str | AnySettings, overrides: Iterable[str] = ()) -> AnySettings:
+    """`preset` is a name, the path of a TOML file of the same form, or whole settings."""
+    values = _preset_values(preset) if isinstance(preset, str) else {}
+    defaults, changes = defaults_for(values) if isinstance(preset, str) else preset, parse_overrides(overrides)
     settings = updated(defaults, values | changes)
     before, after = as_flat(defaults) | values, as_flat(settings)
     idle = idle_settings(after)
@@ -123,7 +117,7 @@ def load_any_settings(preset: str, overrides: Iterable[str] = ()) -> AnySettings
     return settings
 
 
-def load_settings(preset: str, overrides: Iterable[str] = ()) -> Settings:
+def load_settings(preset: str | AnySettings, overrides: Iterable[str] = ()) -> Settings:
     """For what only RECAP can do."""
     settings = load_any_settings(preset, overrides)
     if not isinstance(settings, Settings):

@@ -111,7 +111,10 @@ def read_any_settings(folder: Path) -> AnySettings:
     return settings
 
 
-def read_run_settings(path: Path) -> AnySettings:
+def preset_or_run(preset: str) -> str | AnySettings:
+    """`--preset` may name a run's run.json, so that the run goes on as it began whatever its preset has become."""
+    if (path := Path(preset)).name != RUN_FILE:
+        return preset
     with damage_reported(path):
         return stored_settings(read_versioned(path, version=FORMAT_VERSION)["settings"], path)
 

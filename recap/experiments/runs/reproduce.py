@@ -14,6 +14,7 @@ from recap.core.files import write_versioned
 from recap.core.outputs import Output
 from recap.core.processes import on_main_process
 from recap.core.settings.loading import as_flat, load_settings, parse_overrides, updated
+from recap.core.settings.stored import preset_or_run
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.store import split_counts
 from recap.experiments.runs.folder import FORMAT_VERSION, HARMLESS_SETTINGS, RunFolder, StepRecord
@@ -73,7 +74,7 @@ def reproduce(
     """Do every step not yet done. Returns the report that it saves in RUN/test."""
     if "labeller" in parse_overrides(overrides):
         raise RecapError("One CheXbert labels both references and drafts. Name it with --labeller, not with --set.")
-    settings = updated(load_settings(preset, overrides), {"labeller": inputs.labeller})
+    settings = updated(load_settings(preset_or_run(preset), overrides), {"labeller": inputs.labeller})
     folder = RunFolder(out)
     outputs = [Output(folder.test / f"reproduction.{kind}", "reproduction", overwrite) for kind in ("json", "txt")]
 
