@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
+from itertools import repeat
 from pathlib import Path
 
 import torch
@@ -16,12 +17,14 @@ from recap.core.training.loop import MAX_GRAD_NORM, Trainer
 from recap.core.training.task import Task, Validation
 from stage1.image_sources import LiveImages
 from stage2.modeling.losses import loss_denominators, loss_sums
+from stage2.training import TrainingBatch
 
 CONTENDERS = ("baseline", "fp32", "fast")
+_NO_WORKERS = ["stage2.loader_workers=0"]  # Preparing the batch is timed, as it is for the baseline.
 JOBS = ("generate", "train")
 
 
-class WorkloadTask(Task):
+class WorkloadTask(Task[TrainingBatch]):
     """Lets recap's own training loop step through the workload."""
 
     name = "Benchmark"
@@ -29,6 +32,7 @@ class WorkloadTask(Task):
     def __init__(self, workload: Workload) -> None:
         super().__init__()
         self.generator, self.cases, self.reports = workload.generator, workload.cases, workload.reports
+        self.images = LiveImages(self.generator.encoder)
 
     def lengths(self) -> Sequence[int]:
         return [
@@ -36,10 +40,14 @@ class WorkloadTask(Task):
             for text in self.reports
         ]
 
-    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
+    def prepare(self, studies: Sequence[int], step: int) -> TrainingBatch:
         cases, reports = [self.cases[index] for index in studies], [self.reports[index] for index in studies]
-        mixture, targets = self.generator.read(cases, reports, LiveImages(self.generator.encoder))
-        return loss_sums(mixture, targets, gate_weight=self.generator.settings.stage2.gate_loss_weight)
+        return TrainingBatch.of(self.generator, cases, reports, self.images)
+
+    def forward(self, inputs: TrainingBatch) -> dict[str, Tensor]:
+        network = self.generator.network
+        mixture = network(network.encode(inputs.studies, self.images.encode(inputs.images).tokens), inputs.targets)
+        return loss_sums(mixture, inputs.targets, gate_weight=self.generator.settings.stage2.gate_loss_weight)
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:
         return loss_denominators([self.lengths()[index] for index in studies], compatibility=True)
@@ -57,7 +65,9 @@ def make_job(
     """A function that does the job once, and returns the drafts or the loss."""
     precision = "fast" if contender == "fast" else "fp32"
     length = [f"max_length={DRAFT_TOKENS + 1}"] if job == "generate" else []
-    settings = load_settings("paper-mimic-cxr", [f"precision={precision}", "stage2.epochs=1000", *length, *overrides])
+    settings = load_settings(
+        "paper-mimic-cxr", [f"precision={precision}", "stage2.epochs=1000", *length, *_NO_WORKERS, *overrides]
+    )
     workload, device = make_workload(settings, vit), default_device()
     generator, cases = workload.generator.to(device).train(job == "train"), workload.cases
 
@@ -71,7 +81,13 @@ def make_job(
             return generate
         unused = Path(tempfile.gettempdir())  # Steps alone write nothing.
         trainer = Trainer(WorkloadTask(workload), settings.stage2, folder=unused, seed=0, precision=settings.precision)
-        return lambda: sum(trainer.step(list(range(len(cases)))).values())
+        micro_batches = trainer.load(enumerate(repeat(list(range(len(cases))))))
+
+        def step() -> float:
+            trainer.step(micro_batches)
+            return trainer.read_losses()
+
+        return step
 
     baseline = Baseline(generator)
     if job == "generate":

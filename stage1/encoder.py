@@ -18,6 +18,7 @@ from recap.core.errors import RecapError
 from recap.core.extensions import is_extension
 from recap.core.files import damage_reported, read_versioned, write_versioned
 from recap.core.settings.schema import SCRATCH, EncoderSettings
+from recap.core.training.devices import to_device
 from recap.core.training.weights import load_weights, write_tensors
 from stage1.backbones import (
     Backbone,
@@ -51,7 +52,7 @@ class ImageFeatures:
     def __iter__(self) -> Any:
         return iter((self.summary, self.tokens, self.patches))
 
-    def __getitem__(self, rows: slice | list[int]) -> "ImageFeatures":
+    def __getitem__(self, rows: slice | Tensor) -> "ImageFeatures":
         return ImageFeatures(*(part[rows] for part in self))
 
 
@@ -148,7 +149,7 @@ class VisionEncoder(nn.Module):
 
     def normalise(self, pixels: Tensor) -> Tensor:
         """8-bit [B, S, S, 3] to float [B, 3, S, S]."""
-        return (pixels.to(self.mean.device).permute(0, 3, 1, 2) / 255 - self.mean) / self.std
+        return (to_device(pixels, self.mean.device).permute(0, 3, 1, 2) / 255 - self.mean) / self.std
 
     def forward(self, pixels: Tensor) -> ImageFeatures:
         if torch.is_grad_enabled() or not self.mean.is_cpu:
@@ -222,5 +223,5 @@ def _pool_patches(patches: Tensor, grid: int) -> Tensor:
     if plane.device.type == "cpu":
         return functional.adaptive_avg_pool2d(plane, grid).flatten(2).transpose(1, 2)
     # Apple's MPS pools only to a size that divides, so on an accelerator the same averages are a matrix product.
-    weights = functional.adaptive_avg_pool1d(torch.eye(side), grid).to(plane.device)
+    weights = to_device(functional.adaptive_avg_pool1d(torch.eye(side), grid), plane.device)
     return torch.einsum("bvhw,hi,wj->bijv", plane, weights, weights).flatten(1, 2).float()

@@ -12,6 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from recap.core.studies.observations import FINDINGS, POSITIVE, PROGRESSIONS, UNCERTAIN
 from recap.core.studies.study import Study
+from recap.core.training.devices import as_index
 from recap.reports.laterality import SIDES
 from stage1.encoder import ImageFeatures, VisionEncoder
 from stage1.locator import Locator
@@ -57,18 +58,18 @@ class HeadTargets:
     change: Tensor  # [F, 13]: a progression's place, or 3 for none.
 
     @classmethod
-    def of(cls, studies: Sequence[Study], device: torch.device | None = None) -> "HeadTargets":
+    def of(cls, studies: Sequence[Study]) -> "HeadTargets":
         mentioned = [[*(label is not None for label in study.labels[:DETECTED]), True] for study in studies]
         positive = [[label in (POSITIVE, UNCERTAIN) for label in study.labels] for study in studies]
         changed = [[kind in study.progressions for kind in PROGRESSIONS] for study in studies if study.prior_id]
-        first, second, third = (torch.tensor(rows, device=device).float() for rows in (mentioned, positive, changed))
+        first, second, third = (torch.tensor(rows).float() for rows in (mentioned, positive, changed))
         kinds = (*PROGRESSIONS, None)
         change = [
             [kinds.index(study.finding_progressions.get(finding)) for finding in FINDINGS[:DETECTED]]
             for study in studies
             if study.prior_id
         ]
-        by_finding = torch.tensor(change, dtype=torch.long, device=device).view(-1, DETECTED)
+        by_finding = torch.tensor(change, dtype=torch.long).view(-1, DETECTED)
         return cls(first, second, third.view(-1, len(PROGRESSIONS)), by_finding)
 
 
@@ -142,19 +143,20 @@ class ObservationHeads(ViewReader):
             head.bias.copy_(torch.logit((count + 0.5) / (total + 1)))
 
     def forward(self, features: StudyFeatures) -> HeadLogits:
-        current, prior = features.current[features.follow_ups], features.prior
+        follow_ups = as_index(features.follow_ups, features.prior.summary.device)
+        current, prior = features.current[follow_ups], features.prior
         # The heads are tiny, and rounding here would tie the probabilities that thresholds must separate.
         with torch.autocast(prior.summary.device.type, enabled=False):
             logits = frontal_logits = self.read(features.current)
             if self.lateral is not None and features.with_lateral:
-                rows = torch.tensor(features.with_lateral, device=logits.device)
+                rows = as_index(features.with_lateral, logits.device)
                 logits = logits.index_add(0, rows, self.lateral.read(features.lateral))
             # Detached, because the paper found that image-level progression labels harm the observations.
             pair = torch.cat([self.standardiser(current.summary), self.standardiser(prior.summary)], dim=-1).detach()
             change = logits.new_zeros(len(pair), 0, CHANGES)
             if self.comparison is not None:
                 patches = map(self.standardised, (current, prior))
-                present = map(_present, (frontal_logits[features.follow_ups], self.read(prior)))
+                present = map(_present, (frontal_logits[follow_ups], self.read(prior)))
                 change = self.comparison(*patches, *present)
             side, log_map = logits.new_zeros(len(logits), 0, len(SIDES)), logits.new_zeros(len(logits), 0, 0)
             if self.locator is not None:

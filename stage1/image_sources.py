@@ -1,5 +1,6 @@
 """Where a stage gets image features: from a running encoder, or from the cache of a frozen one."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from functools import partial
@@ -17,7 +18,7 @@ from recap.core.images.transforms import crop_and_flip, shift, squash, with_marg
 from recap.core.settings.schema import Augmentation, Precision, Settings
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
-from recap.core.training.devices import autocast, device_of, uses_bfloat16
+from recap.core.training.devices import autocast, device_of, to_device, uses_bfloat16
 from recap.core.training.weights import digest_weights
 from stage1.backbones import is_plain_vit
 from stage1.encoder import ImageFeatures, VisionEncoder
@@ -57,7 +58,21 @@ def _recipe(encoder: VisionEncoder, settings: set[str], precision: Precision, *,
     return recipe
 
 
-class LiveImages(nn.Module):
+class ImageSource(nn.Module, ABC):
+    """Features of images, in two halves, of which a loader's worker can do the first."""
+
+    @abstractmethod
+    def load(self, images: Sequence[ImageRef], rngs: Randomness = None) -> Tensor:
+        """A row an image, on the CPU."""
+
+    @abstractmethod
+    def encode(self, loaded: Tensor) -> ImageFeatures: ...
+
+    def forward(self, images: Sequence[ImageRef], rngs: Randomness = None) -> ImageFeatures:
+        return self.encode(self.load(images, rngs))
+
+
+class LiveImages(ImageSource):
     """Runs the encoder, which is trained with whatever holds this module."""
 
     def __init__(self, encoder: VisionEncoder, augmentation: Augmentation = "none", *, mirrored: bool = False) -> None:
@@ -72,7 +87,7 @@ class LiveImages(nn.Module):
         for margin in (False, True) if self.augmentation == "paper" else (False,):
             self.caches[margin] = PixelCache(folder, paths, size=self.size, margin=margin)
 
-    def forward(self, images: Sequence[ImageRef], rngs: Randomness = None) -> ImageFeatures:
+    def load(self, images: Sequence[ImageRef], rngs: Randomness = None) -> Tensor:
         margin = rngs is not None and self.augmentation == "paper"
         if margin in self.caches:
             pixels = self.caches[margin].read(cast(Sequence[str], images))
@@ -81,10 +96,13 @@ class LiveImages(nn.Module):
         if rngs is not None and self.augmentation != "none":
             pairs = zip(pixels, rngs, strict=True)
             pixels = [crop_and_flip(image, self.size, rng) if margin else shift(image, rng) for image, rng in pairs]
-        return self.encoder(_as_tensor(np.stack(pixels), mirrored=self.mirrored))
+        return _as_tensor(np.stack(pixels), mirrored=self.mirrored)
+
+    def encode(self, loaded: Tensor) -> ImageFeatures:
+        return self.encoder(loaded)
 
 
-class CachedImages(nn.Module):
+class CachedImages(ImageSource):
     """A frozen encoder's features of `paths`, computed once for all stages and runs that share `folder`."""
 
     anchor: Tensor
@@ -116,13 +134,15 @@ class CachedImages(nn.Module):
             folder, paths, kind="features", recipe=recipe, shape=shape, dtype=np.float32, compute=compute
         )
 
-    def forward(self, images: Sequence[str], rngs: Randomness = None) -> ImageFeatures:
-        rows = torch.from_numpy(self.cache.read(images)).to(self.anchor.device)
-        summary, *grids = rows.split(self.sizes, dim=1)
+    def load(self, images: Sequence[ImageRef], rngs: Randomness = None) -> Tensor:
+        return torch.from_numpy(self.cache.read(cast(Sequence[str], images)))
+
+    def encode(self, loaded: Tensor) -> ImageFeatures:
+        summary, *grids = to_device(loaded, self.anchor.device).split(self.sizes, dim=1)
         return ImageFeatures(summary, *(grid.unflatten(1, (grid.shape[1] // self.width, self.width)) for grid in grids))
 
 
-class CachedLowerBlocks(nn.Module):
+class CachedLowerBlocks(ImageSource):
     """Runs a plain ViT's tuned blocks on the states of its frozen ones, which are computed once."""
 
     def __init__(
@@ -152,15 +172,17 @@ class CachedLowerBlocks(nn.Module):
             compute=lambda batch: states(read_pixels(batch, size)),
         )
 
-    def forward(self, images: Sequence[str], rngs: Randomness = None) -> ImageFeatures:
-        states = torch.from_numpy(self.cache.read(images)).to(device_of(self.encoder))
-        return self.encoder.from_lower_states(states.float())
+    def load(self, images: Sequence[ImageRef], rngs: Randomness = None) -> Tensor:
+        return torch.from_numpy(self.cache.read(cast(Sequence[str], images)))
+
+    def encode(self, loaded: Tensor) -> ImageFeatures:
+        return self.encoder.from_lower_states(to_device(loaded, device_of(self.encoder)).float())
 
 
-class PrecomputedImages(nn.Module):
+class PrecomputedImages(ImageSource):
     """The features of a few images, computed once each, however many studies and stages ask for them."""
 
-    def __init__(self, source: "ImageSource", images: Sequence[ImageRef]) -> None:
+    def __init__(self, source: ImageSource, images: Sequence[ImageRef]) -> None:
         super().__init__()
         distinct = {self._key(image): image for image in images}
         self.rows = {key: row for row, key in enumerate(distinct)}
@@ -170,11 +192,11 @@ class PrecomputedImages(nn.Module):
     def _key(image: ImageRef) -> str | int:
         return image if isinstance(image, str) else id(image)
 
-    def forward(self, images: Sequence[ImageRef], rngs: Randomness = None) -> ImageFeatures:
-        return self.features[[self.rows[self._key(image)] for image in images]]
+    def load(self, images: Sequence[ImageRef], rngs: Randomness = None) -> Tensor:
+        return torch.tensor([self.rows[self._key(image)] for image in images], dtype=torch.long)
 
-
-ImageSource = LiveImages | CachedImages | CachedLowerBlocks | PrecomputedImages
+    def encode(self, loaded: Tensor) -> ImageFeatures:
+        return self.features[to_device(loaded, self.features.summary.device)]
 
 
 def sample_features(images: ImageSource, studies: Sequence[Study], *, lateral: bool = False) -> ImageFeatures | None:

@@ -14,6 +14,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from recap.core.studies.corpus import Corpus
 from recap.core.studies.observations import FINDINGS, NEGATIVE, PROGRESSIONS, Progression
 from recap.core.studies.study import Study
+from recap.core.training.devices import as_index
 from stage1.locator import Location, Locator
 from stage1.patch_heads import CHANGES, PatchComparison
 
@@ -38,8 +39,9 @@ class LabelHeads(nn.Module):
         with torch.autocast(patches.device.type, enabled=False):
             # Detached, as in the paper: changes between noisy labels should not shape the encoder.
             standardised, present = self.locator.standardiser(patches.detach()), presence.detach().sigmoid()
-            correction = self.comparison(standardised[later], standardised[earlier], present[later], present[earlier])
-            now, before = presence[later], presence[earlier]
+            pair = [as_index(rows, patches.device) for rows in (later, earlier)]
+            correction = self.comparison(*(part[rows] for part in (standardised, present) for rows in pair))
+            now, before = (presence[rows] for rows in pair)
             implied = {BETTER: before, WORSE: now, STABLE: now + before, _ABSENT_FROM_BOTH: torch.zeros_like(now)}
             return correction + torch.stack([implied[kind] for kind in range(CHANGES)], dim=-1)
 
@@ -74,12 +76,13 @@ class LabelTargets:
     @property
     def change(self) -> Tensor:
         """[F, K]: a finding that appeared is worse, one that went is better, and one that stayed is stable."""
-        now, before = self.present[self.later], self.present[self.earlier]
-        kinds = torch.tensor([_ABSENT_FROM_BOTH, BETTER, WORSE, STABLE])[(2 * now + before).nan_to_num().long()]
+        device = self.present.device
+        now, before = (self.present[as_index(rows, device)] for rows in (self.later, self.earlier))
+        kinds = as_index([_ABSENT_FROM_BOTH, BETTER, WORSE, STABLE], device)[(2 * now + before).nan_to_num().long()]
         return kinds.masked_fill((now + before).isnan(), _UNKNOWN)
 
     def loss_sums(self, location: Location, change: Tensor) -> dict[str, Tensor]:
-        present, kinds = self.present.to(change.device), self.change.to(change.device)
+        present, kinds = self.present, self.change
         known = ~present.isnan()
         return {
             "presence": binary_cross_entropy_with_logits(

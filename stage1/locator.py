@@ -93,7 +93,7 @@ class LocationTargets:
 
     def loss_sums(self, location: Location) -> dict[str, Tensor]:
         """The box's loss is the negative log of the map's mass inside it."""
-        side, overlap = self.side.to(location.side.device), self.overlap.to(location.side.device)
+        side, overlap = self.side, self.overlap
         boxed = overlap.any(dim=-1)
         inside = (location.log_map + overlap.clamp_min(1e-6).log()).logsumexp(dim=-1)
         return {

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from recap.core.images.pixels import ImageRef
 from recap.core.processes import map_batches
@@ -21,7 +21,7 @@ from recap.core.training.weights import assign_weights, read_tensors, write_tens
 from recap.metrics.classification.observations import score_observations
 from recap.reports.details import SIZES
 from recap.reports.laterality import SIDES, SideName
-from stage1.encoder import ImageFeatures, VisionEncoder
+from stage1.encoder import VisionEncoder
 from stage1.film_check import FilmCheck
 from stage1.heads import DETECTED, HeadLogits, ObservationHeads, StudyFeatures
 from stage1.image_sources import ImageSource, Randomness
@@ -155,28 +155,46 @@ def follow_up_rows(studies: Sequence[Study]) -> list[int]:
     return [row for row, study in enumerate(studies) if study.prior_id is not None]
 
 
-def view_logits(
-    heads: ObservationHeads, images: ImageSource, views: Sequence[Views], rngs: Randomness = None
-) -> HeadLogits:
-    current = images([each.image for each in views], rngs)
+@dataclass(frozen=True)
+class LoadedViews:
+    """A batch's images, as their source has loaded them."""
 
-    def encoded(others: Sequence[ImageRef | None]) -> tuple[ImageFeatures, list[int]]:
-        present = {row: image for row, image in enumerate(others) if image is not None}
-        own_rngs = rngs and [rngs[row] for row in present]
-        return images(list(present.values()), own_rngs) if present else current[:0], list(present)
+    current: Tensor
+    prior: Tensor  # Of the studies at the positions `follow_ups`.
+    follow_ups: list[int]
+    lateral: Tensor  # Of those at the positions `with_lateral`.
+    with_lateral: list[int]
 
-    read = [heads.lateral is not None and (rngs is None or keeps_lateral(rngs[row])) for row in range(len(views))]
-    lateral = encoded([each.lateral if is_read else None for each, is_read in zip(views, read, strict=True)])
-    # The paper's progression head detaches the priors anyway.
-    with torch.set_grad_enabled(torch.is_grad_enabled() and heads.comparison is not None):
-        prior = encoded([each.prior for each in views])
-    return heads(StudyFeatures(current, *prior, *lateral))
+    @classmethod
+    def of(
+        cls, heads: ObservationHeads, images: ImageSource, views: Sequence[Views], rngs: Randomness = None
+    ) -> "LoadedViews":
+        current = images.load([each.image for each in views], rngs)
+
+        def loaded(others: Sequence[ImageRef | None]) -> tuple[Tensor, list[int]]:
+            present = {row: image for row, image in enumerate(others) if image is not None}
+            own_rngs = rngs and [rngs[row] for row in present]
+            return images.load(list(present.values()), own_rngs) if present else torch.empty(0), list(present)
+
+        read = [heads.lateral is not None and (rngs is None or keeps_lateral(rngs[row])) for row in range(len(views))]
+        lateral = loaded([each.lateral if is_read else None for each, is_read in zip(views, read, strict=True)])
+        return cls(current, *loaded([each.prior for each in views]), *lateral)
+
+    def logits(self, heads: ObservationHeads, images: ImageSource) -> HeadLogits:
+        current = images.encode(self.current)
+        lateral = images.encode(self.lateral) if self.with_lateral else current[:0]
+        # The paper's progression head detaches the priors anyway.
+        with torch.set_grad_enabled(torch.is_grad_enabled() and heads.comparison is not None):
+            prior = images.encode(self.prior) if self.follow_ups else current[:0]
+        return heads(StudyFeatures(current, prior, self.follow_ups, lateral, self.with_lateral))
 
 
-def study_logits(
-    heads: ObservationHeads, images: ImageSource, corpus: Corpus, studies: Sequence[Study], rngs: Randomness = None
-) -> HeadLogits:
-    return view_logits(heads, images, [Views.of(corpus, study) for study in studies], rngs)
+def view_logits(heads: ObservationHeads, images: ImageSource, views: Sequence[Views]) -> HeadLogits:
+    return LoadedViews.of(heads, images, views).logits(heads, images)
+
+
+def study_logits(heads: ObservationHeads, images: ImageSource, corpus: Corpus, studies: Sequence[Study]) -> HeadLogits:
+    return view_logits(heads, images, [Views.of(corpus, study) for study in studies])
 
 
 @torch.no_grad()

@@ -27,6 +27,7 @@ from stage1.training import Start, TrainedStage1
 _STANDARDISING_SAMPLE = 256
 # Per study, beside a weight of 1 for each finding's presence.
 _LOSS_WEIGHTS = {"presence": 1.0, "change": 0.5, "box": 1.0, "side": 1.0}
+_Inputs = tuple[list[Tensor], LabelTargets, LocationTargets]
 
 
 def in_pairs(studies: Sequence[Study]) -> list[tuple[Study, ...]]:
@@ -39,7 +40,7 @@ def in_pairs(studies: Sequence[Study]) -> list[tuple[Study, ...]]:
     return groups + [(study,) for study in free.values()]
 
 
-class PretrainingTask(Task):
+class PretrainingTask(Task[_Inputs]):
     """Its unit is a study or a pair of them. Epochs show each unit as it is and mirrored, in turn."""
 
     name = "Stage 1"
@@ -59,7 +60,7 @@ class PretrainingTask(Task):
     def lengths(self) -> Sequence[int]:
         return list(map(len, self.groups))
 
-    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
+    def prepare(self, studies: Sequence[int], step: int) -> _Inputs:
         batch: list[Study] = []
         flags: list[bool] = []
         parts = []
@@ -73,13 +74,18 @@ class PretrainingTask(Task):
             ]
             if chosen:
                 rngs = [np.random.default_rng([self.seed, step, index]) for index, _ in chosen]
-                parts.append(images([study.image for _, study in chosen], rngs).patches)
+                parts.append(images.load([study.image for _, study in chosen], rngs))
                 batch += [study for _, study in chosen]
                 flags += [is_mirrored] * len(chosen)
-        patches, heads = torch.cat(parts), self.heads
-        location, labels = heads.locator(patches), LabelTargets.of(self.corpus, batch, heads.findings)
+        findings, grid = self.heads.findings, self.heads.locator.grid
+        return parts, LabelTargets.of(self.corpus, batch, findings), LocationTargets.of(batch, flags, findings, grid)
+
+    def forward(self, inputs: _Inputs) -> dict[str, Tensor]:
+        parts, labels, places = inputs
+        patches, heads = torch.cat([self.images.encode(part).patches for part in parts]), self.heads
+        location = heads.locator(patches)
         sums = labels.loss_sums(location, heads.change(patches, location.presence, labels.later, labels.earlier))
-        sums |= LocationTargets.of(batch, flags, heads.findings, heads.locator.grid).loss_sums(location)
+        sums |= places.loss_sums(location)
         return {name: weight * sums[name] for name, weight in _LOSS_WEIGHTS.items()}
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:

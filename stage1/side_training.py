@@ -36,7 +36,10 @@ class _Faster(nn.Module):
         return value / _SCALAR_SPEED
 
 
-class SideTask(Task):
+_Inputs = list[tuple[Tensor, LocationTargets]]
+
+
+class SideTask(Task[_Inputs]):
     """Each study is seen as it is, and mirrored with its sides swapped."""
 
     name = "Stage 1's sides"
@@ -54,11 +57,16 @@ class SideTask(Task):
     def _targets(self, studies: Sequence[Study], *, mirrored: bool) -> LocationTargets:
         return LocationTargets.of(studies, [mirrored] * len(studies), FINDINGS, self.locator.grid)
 
-    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
+    def prepare(self, studies: Sequence[int], step: int) -> _Inputs:
         batch = [self.train_studies[index] for index in studies]
-        plain, mirrored = (
-            self._targets(batch, mirrored=flag).loss_sums(self.locator(images([each.image for each in batch]).patches))
+        return [
+            (images.load([each.image for each in batch]), self._targets(batch, mirrored=flag))
             for images, flag in ((self.images, False), (self.mirrored, True))
+        ]
+
+    def forward(self, inputs: _Inputs) -> dict[str, Tensor]:
+        plain, mirrored = (
+            targets.loss_sums(self.locator(self.images.encode(rows).patches)) for rows, targets in inputs
         )
         return {"side": plain["side"] + mirrored["side"]}
 

@@ -27,11 +27,12 @@ from stage1.label_predictor import LabelPredictor
 from stage1.locator import Locator
 from stage1.operating_points import patient_folds
 from stage1.predictor import (
+    LoadedViews,
     ObservationPredictor,
+    Views,
     decide,
     follow_up_rows,
     score_assessments,
-    study_logits,
     study_probabilities,
 )
 from stage1.side_training import train_sides
@@ -40,6 +41,7 @@ from stage1.thresholds import Probabilities, choose_thresholds
 from stage1.transfer import sources, take_locator, take_presence
 
 _FEWEST_FILMS = 200  # For a check that accepts other patients' films.
+_Inputs = tuple[LoadedViews, HeadTargets, Tensor | None]  # The last are the sizes.
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class Start:
     seen: Collection[str]  # The ids of the new corpus's studies whose patients it was trained on.
 
 
-class Stage1Task(Task):
+class Stage1Task(Task[_Inputs]):
     """The heads, and the encoder if it is tuned, with the studies that they train and are validated on."""
 
     name = "Stage 1"
@@ -83,15 +85,20 @@ class Stage1Task(Task):
     def lengths(self) -> Sequence[int]:
         return [1] * len(self.train_studies)
 
-    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
+    def prepare(self, studies: Sequence[int], step: int) -> _Inputs:
         batch = [self.train_studies[index] for index in studies]
         rngs = [np.random.default_rng([self.settings.seed, step, index]) for index in studies]
-        logits = study_logits(self.heads, self.images, self.corpus, batch, rngs)
-        targets = HeadTargets.of(batch, logits.detection.device)
+        views = LoadedViews.of(self.heads, self.images, [Views.of(self.corpus, study) for study in batch], rngs)
+        return views, HeadTargets.of(batch), None if self.train_sizes is None else self.train_sizes[list(studies)]
+
+    def forward(self, inputs: _Inputs) -> dict[str, Tensor]:
+        views, targets, sizes = inputs
+        logits = views.logits(self.heads, self.images)
         sums = loss_sums(logits, targets, detection_weight=self.settings.stage1.detection_weight)
-        if self.train_sizes is not None:
-            sizes = self.train_sizes[list(studies)].flatten().to(logits.size.device)
-            sums["size"] = cross_entropy(logits.size.flatten(0, 1), sizes, ignore_index=UNSTATED, reduction="sum")
+        if sizes is not None:
+            sums["size"] = cross_entropy(
+                logits.size.flatten(0, 1), sizes.flatten(), ignore_index=UNSTATED, reduction="sum"
+            )
         return sums
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:

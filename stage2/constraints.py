@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from recap.core.settings.schema import ConstraintSettings
+from recap.core.training.devices import as_index
 
 _PAIRS = tuple(zip(*permutations(range(3), 2), strict=True))
 _TRIPLES = tuple(zip(*permutations(range(3)), strict=True))
@@ -31,14 +32,14 @@ def contrastive_loss(image: Tensor, text: Tensor, temperature: float) -> Tensor:
 
 def _distances(triangle: Tensor) -> Tensor:
     """Equations 13 and 14, for the six ordered pairs."""
-    first, second = (triangle[:, list(corners)] for corners in _PAIRS)
+    first, second = (triangle[:, as_index(corners, triangle.device)] for corners in _PAIRS)
     lengths = (first - second).norm(dim=-1)
     return lengths / lengths.mean(dim=-1, keepdim=True).clamp_min(_TINY)
 
 
 def _angles(triangle: Tensor) -> Tensor:
     """Equation 17, for the six ordered triples."""
-    apex, left, right = (triangle[:, list(corners)] for corners in _TRIPLES)
+    apex, left, right = (triangle[:, as_index(corners, triangle.device)] for corners in _TRIPLES)
     return functional.cosine_similarity(apex - left, apex - right, dim=-1, eps=_TINY)
 
 

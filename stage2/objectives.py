@@ -14,6 +14,7 @@ from recap.core.extensions import load_extension
 from recap.core.settings.schema import Stage2Settings
 from recap.core.studies.observations import FINDINGS, Observation
 from recap.core.text.vocabulary import PAD_ID
+from recap.core.training.devices import as_index, to_device
 from stage2.constraints import TriConsistency
 from stage2.data.cases import Case
 from stage2.modeling.mixture import Mixture
@@ -49,13 +50,14 @@ def auxiliary_inputs(
     """`cases` are as the model saw them."""
     follow_ups = [(row, case.prior) for row, case in enumerate(cases) if case.prior is not None]
     whole = [place for place, (_, prior) in enumerate(follow_ups) if prior.image is not None and prior.report]
-    rows = torch.tensor([follow_ups[place][0] for place in whole], dtype=torch.long, device=targets.device)
+    device = targets.device
+    rows, places = as_index([follow_ups[place][0] for place in whole], device), as_index(whole, device)
     findings = [[Observation(finding, True) in case.observations for finding in FINDINGS] for case in cases]
-    batch = Batch(reports, targets, targets != PAD_ID, torch.tensor(findings, device=targets.device).float(), rows)
+    batch = Batch(reports, targets, targets != PAD_ID, to_device(torch.tensor(findings), device).float(), rows)
     image, priors = encoded.summaries
-    report = mixture.states[torch.arange(len(cases)), batch.mask.sum(dim=1) - 1]
+    report = mixture.states[torch.arange(len(cases), device=device), batch.mask.sum(dim=1) - 1]
     return batch, States(
-        image, report, priors[whole, 0], priors[whole, 1], mixture.states, mixture.log_probs_of(targets)
+        image, report, priors[places, 0], priors[places, 1], mixture.states, mixture.log_probs_of(targets)
     )
 
 

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 
@@ -19,7 +19,7 @@ from recap.core.studies.corpus import Corpus
 from recap.core.studies.study import Study
 from recap.core.text.vocabulary import UNKNOWN_ID, Vocabulary
 from recap.core.training.checkpoints import TrainingState
-from recap.core.training.devices import autocast, default_device
+from recap.core.training.devices import CPU, autocast, default_device
 from recap.core.training.loop import Trainer
 from recap.core.training.task import Task, Validation
 from recap.metrics.nlg.text import bleu
@@ -38,6 +38,7 @@ from stage2.data.evidence import (
     with_fewer_details,
 )
 from stage2.data.history import as_first_visit, training_case
+from stage2.data.inputs import Stage2Batch, pad
 from stage2.data.sentence_mixing import mixed_studies
 from stage2.decoding.attested_ngrams import ngrams_of
 from stage2.generator import ReportGenerator
@@ -69,7 +70,27 @@ def _with_rewritten_first_visits(studies: Sequence[Study]) -> list[Study]:
     return kept
 
 
-class Stage2Task(Task):
+@dataclass(frozen=True)
+class TrainingBatch:
+    """Cases and their reports, with the tensors of both."""
+
+    cases: Sequence[Case]
+    reports: Sequence[str]
+    studies: Stage2Batch
+    images: Tensor  # Of `studies.images`, as their source has loaded them.
+    targets: Tensor
+
+    @classmethod
+    def of(
+        cls, generator: ReportGenerator, cases: Sequence[Case], reports: Sequence[str], images: ImageSource
+    ) -> "TrainingBatch":
+        """On the CPU."""
+        studies, limit = generator.inputs(cases, CPU), generator.settings.max_length
+        targets = pad([generator.vocabulary.encode_target(report, limit) for report in reports], CPU)
+        return cls(cases, reports, studies, images.load(studies.images), targets)
+
+
+class Stage2Task(Task[TrainingBatch]):
     """Stage 2's losses and validation, for the training loop."""
 
     name = "Stage 2"
@@ -149,16 +170,18 @@ class Stage2Task(Task):
     def lengths(self) -> Sequence[int]:
         return self.target_lengths
 
-    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
-        settings, generator = self.settings, self.generator
-        pairs = [self._example(index, step) for index in studies]
-        cases, reports = [case for case, _ in pairs], [report for _, report in pairs]
-        encoded, targets = generator.encode(cases, self.images), generator.targets(reports)
+    def prepare(self, studies: Sequence[int], step: int) -> TrainingBatch:
+        cases, reports = zip(*(self._example(index, step) for index in studies), strict=True)
+        return TrainingBatch.of(self.generator, list(cases), list(reports), self.images)
+
+    def forward(self, inputs: TrainingBatch) -> dict[str, Tensor]:
+        settings, targets = self.settings, inputs.targets
+        encoded = self.network.encode(inputs.studies, self.images.encode(inputs.images).tokens)
         mixture = self.network(encoded, targets)
         sums = loss_sums(mixture, targets, gate_weight=settings.stage2.gate_loss_weight)
         if settings.stage2.constraints or settings.stage2.extra_loss:
-            visible = list(map(generator.inputs.visible, cases))
-            sums |= self.objectives(*auxiliary_inputs(visible, reports, targets, encoded, mixture))
+            visible = list(map(self.generator.inputs.visible, inputs.cases))
+            sums |= self.objectives(*auxiliary_inputs(visible, inputs.reports, targets, encoded, mixture))
         return sums
 
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:

@@ -13,6 +13,7 @@ values, and a copy to the device, an index included, that does not say `non_bloc
 """
 
 import sys
+from collections import defaultdict
 from contextlib import contextmanager
 
 import pytest
@@ -20,6 +21,8 @@ import torch
 from accelerate.state import AcceleratorState
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+
+from recap.core.training.loop import Trainer
 
 DEVICE = torch.device("mps", 0)
 
@@ -199,3 +202,17 @@ def on_simulated_device():
 def simulated_device():
     with on_simulated_device() as device:
         yield device
+
+
+@pytest.fixture
+def step_waits(monkeypatch):
+    """By task, where its training steps made the host wait."""
+    step, by_task = Trainer.step, defaultdict(set)
+
+    def counted(trainer, micro_batches):
+        with waits() as found:
+            step(trainer, micro_batches)
+        by_task[trainer.task.name].update(found)
+
+    monkeypatch.setattr(Trainer, "step", counted)
+    return by_task

@@ -18,7 +18,7 @@ from stage2.decoding.beam_search import beam_search
 from stage2.decoding.sampling import sample
 from stage2.training import train_stage2
 from tests.conftest import run_recap
-from tests.simulated_device import DeviceError, is_on_device, on_simulated_device, simulated_device, waits  # noqa: F401
+from tests.simulated_device import DeviceError, is_on_device, on_simulated_device, simulated_device, step_waits, waits  # noqa: F401
 from tests.tiny import tiny_options
 
 QUICK = ("limit=8", "max_length=8", "stage1.epochs=1", "stage2.epochs=1", "encoder.token_grid=3")
@@ -68,7 +68,7 @@ def follow_up(phantom_corpus):
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_a_model_trains_drafts_takes_corrections_and_explains(variant, corpus_folder, follow_up, tmp_path):
+def test_a_model_trains_drafts_takes_corrections_and_explains(variant, corpus_folder, follow_up, tmp_path, step_waits):  # noqa: F811
     options = tiny_options(*QUICK, *VARIANTS[variant])
     with on_simulated_device() as device:
         assert default_device() == device
@@ -80,6 +80,7 @@ def test_a_model_trains_drafts_takes_corrections_and_explains(variant, corpus_fo
             map(is_on_device, [*pipeline._model.generator.parameters(), *pipeline._model.predictor.parameters()])
         )
         draft = pipeline.report(**follow_up, observations={"Edema": "positive"}, explain=True)
+    assert {"Stage 1", "Stage 2"} <= step_waits.keys() and not any(step_waits.values()), step_waits
     assert draft.follow_up and draft.explanation.heat_maps
     assert [each.name for each in draft.observations if each.corrected] == ["Edema"]
 

@@ -15,6 +15,7 @@ from recap.core.studies.observations import FINDINGS, PROGRESSIONS
 from recap.core.studies.store import load_corpus
 from recap.core.text.cleaners import clean_iu, clean_mimic
 from recap.core.text.vocabulary import END_ID, PAD_ID, START_ID
+from recap.core.training.devices import device_of, to_device
 from recap.metrics.predictions import Prediction
 from recap.metrics.scoring import score
 from recap.models.importing.original import import_original
@@ -180,8 +181,8 @@ def test_a_study_alone_gets_the_draft_that_it_gets_in_a_batch(model, cases, expe
 
 def losses(task, ids):
     positions = [[study.id for study in task.train_studies].index(study_id) for study_id in ids]
-    denominators = task.denominators(positions)
-    return {name: total.item() / denominators[name] for name, total in task(positions, 0).items()}, denominators
+    denominators, inputs = task.denominators(positions), to_device(task.prepare(positions, 0), device_of(task))
+    return {name: total.item() / denominators[name] for name, total in task(inputs).items()}, denominators
 
 
 def test_stage1_losses(model, corpus, expected):

@@ -4,7 +4,10 @@ Every process runs the same code and sees the same files. The first alone writes
 here loads torch.
 """
 
+import multiprocessing
 import os
+import signal
+import threading
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, TypeVar
@@ -95,3 +98,15 @@ def map_batches(work: Callable[[Sequence[Item]], Result], items: Sequence[Item],
     starts = own_share(range(0, len(items), size))
     results = gather([(start, work(items[start : start + size])) for start in starts])
     return [result for _, result in sorted(results, key=lambda pair: pair[0])]
+
+
+def follow_parent() -> None:
+    """For a worker. Its parent answers Ctrl-C. If that is killed, the worker would otherwise wait for tasks for ever."""
+
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_parent, daemon=True).start()

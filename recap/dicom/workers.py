@@ -2,12 +2,12 @@
 
 import multiprocessing
 import os
-import signal
-import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from functools import partial
+
+from recap.core.processes import follow_parent
 
 _MOST_PROCESSES = 8
 
@@ -20,20 +20,8 @@ def parallel_map(*, processes: int, chunksize: int) -> Iterator[Callable[..., It
     if processes < 2:
         yield map
         return
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), initializer=_follow_parent)
+    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("spawn"), initializer=follow_parent)
     try:
         yield partial(pool.map, chunksize=chunksize)
     finally:
         pool.shutdown(cancel_futures=True)
-
-
-def _follow_parent() -> None:
-    """The parent answers Ctrl-C. If it is killed, a worker would otherwise wait for tasks for ever."""
-
-    def end_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=end_with_parent, daemon=True).start()

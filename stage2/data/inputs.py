@@ -37,7 +37,8 @@ class Stage2Batch:
     observation_ids: Tensor  # [B, L]
     change_ids: Tensor  # [B, L]: beside each observation, 1 + its progression's place, or 0.
     known_ids: Tensor  # [B, L]: beside each observation, a bit for each of KNOWN_KINDS that has evidence.
-    follow_ups: Tensor  # [F], their positions among the B.
+    follow_ups: list[int]  # Their positions among the B.
+    most_priors: int  # Of any of them.
     prior_report_ids: Tensor  # [R, L]; the start and end tokens alone for a record without a report.
     priors_with_image: Tensor  # Their positions among the R.
     prior_places: Tensor  # [R, 3]: its follow-up among the F, how many priors came after it, and its band of age.
@@ -154,7 +155,8 @@ class InputBuilder:
             observation_ids=pad([each.observation_ids for each in tokenised], device),
             change_ids=pad([each.change_ids for each in tokenised], device, 0),
             known_ids=pad([each.known_ids for each in tokenised], device, 0),
-            follow_ups=longs(list(follow_ups)),
+            follow_ups=list(follow_ups),
+            most_priors=max(map(len, follow_ups.values()), default=0),
             prior_report_ids=pad([ids for each in tokenised for ids in each.prior_report_ids], device),
             priors_with_image=longs(list(prior_images)),
             prior_places=longs(places).view(-1, 3),

@@ -102,7 +102,7 @@ class ReportNetwork(Packing):
         records = encoder(image + time_embedding, self.embedding(ids) + time_embedding, mask)
         if len(ids) == len(inputs.follow_ups):
             return records
-        most, follow_ups = int(rank.max()) + 1, len(inputs.follow_ups)
+        most, follow_ups = inputs.most_priors, len(inputs.follow_ups)
         parts = (
             _scatter_rows(part, follow_up * most + rank, follow_ups * most)[0]
             for part in (records.states, records.mask)
@@ -115,13 +115,13 @@ class ReportNetwork(Packing):
         frontal, lateral, earlier = image_tokens.split(counts)
         current = self._encode_current(inputs, frontal, lateral)
         prior = graph = None
-        if self.progression_encoder is not None and len(inputs.follow_ups):
+        if self.progression_encoder is not None and inputs.follow_ups:
             prior = self._encode_priors(self.progression_encoder, inputs, earlier)
         if self.graph_encoder is not None and self.reasoner is not None and inputs.graph is not None:
             graph = self.reasoner.project_kv(self.graph_encoder(inputs.graph), inputs.graph)
-        starts = current.states[:0, :2] if prior is None else prior.states[:, [0, frontal.shape[1]]]
+        starts = current.states[:0, :2] if prior is None else prior.states[:, : frontal.shape[1] + 1 : frontal.shape[1]]
         return EncodedStudies(
-            self.decoder.project_kv(current, prior, inputs.follow_ups.tolist()), graph, (current.states[:, 0], starts)
+            self.decoder.project_kv(current, prior, inputs.follow_ups), graph, (current.states[:, 0], starts)
         )
 
     def forward(self, encoded: EncodedStudies, targets: Tensor) -> Mixture:

@@ -19,7 +19,7 @@ from stage1.image_sources import CachedLowerBlocks, LiveImages
 from stage1.label_heads import LabelTargets
 from stage1.locator import Location
 from stage1.pretraining import in_pairs
-from tests.simulated_device import on_simulated_device
+from tests.simulated_device import on_simulated_device, step_waits  # noqa: F401
 from tests.stage1.conftest import PRETRAINING
 from tests.tiny import tiny_options
 
@@ -117,7 +117,7 @@ def test_a_pretrained_run_drafts_nothing(cli, pretrained, labelled_corpus):
     assert outcome.status == 2 and "holds only Stage 1" in outcome.err
 
 
-def test_pretraining_and_evaluation_run_on_an_accelerator(cli, labelled_corpus, phantom_corpus, tmp_path):
+def test_pretraining_and_evaluation_run_on_an_accelerator(cli, labelled_corpus, phantom_corpus, tmp_path, step_waits):  # noqa: F811
     quick = ("stage1.max_steps=1", "limit=12")
     options = tiny_options(*PRETRAINING, *quick, "encoder.tuned_layers=1")
     with on_simulated_device():
@@ -129,6 +129,7 @@ def test_pretraining_and_evaluation_run_on_an_accelerator(cli, labelled_corpus, 
         )
         for run in ("first", "next"):
             assert cli("evaluate", tmp_path / run, phantom_corpus).status == 0
+    assert step_waits and not any(step_waits.values()), step_waits
 
 
 def test_inspect_counts_the_tables_own_findings(labelled_corpus):

@@ -123,6 +123,8 @@ class TrainingSettings(Section):
     """Studies a step, over all processes."""
     micro_batch_size: PositiveInt | None = None
     """Studies in memory at once; gradients accumulate."""
+    loader_workers: NonNegativeInt | None = None
+    """Processes that prepare batches: 4 for a CUDA card, else 0."""
     learning_rate: PositiveFloat = 1e-4
     """AdamW's peak rate, outside the encoder."""
     tune_encoder: bool = True

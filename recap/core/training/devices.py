@@ -13,6 +13,7 @@ from recap.core.settings.schema import Precision
 
 Tensors = TypeVar("Tensors")  # A tensor, or dataclasses, lists and tuples that hold some.
 _HAS_MPS = torch.backends.mps.is_available()
+CPU = torch.device("cpu")
 
 
 def default_device() -> torch.device:
@@ -53,7 +54,7 @@ def map_tensors(change: Callable[[Tensor], Tensor], held: Tensors) -> Tensors:
 
 def to_device(held: Tensors, device: torch.device) -> Tensors:
     """From the CPU, without waiting for the device's queue. Apple's MPS might then read a source that is gone."""
-    return map_tensors(lambda tensor: tensor.to(device, non_blocking=not _HAS_MPS), held)
+    return held if device == CPU else map_tensors(lambda tensor: tensor.to(device, non_blocking=not _HAS_MPS), held)
 
 
 def as_index(rows: Sequence[int], device: torch.device) -> Tensor:
@@ -61,6 +62,6 @@ def as_index(rows: Sequence[int], device: torch.device) -> Tensor:
     return to_device(torch.tensor(rows, dtype=torch.long), device)
 
 
-def read_rows(rows: Sequence[Tensor]) -> list[list[int]]:
+def read_rows(rows: Sequence[Tensor]) -> list[list[Any]]:
     """Vectors of any lengths, in one transfer."""
     return [row.tolist() for row in torch.cat(list(rows)).cpu().split([len(row) for row in rows])] if rows else []

@@ -6,31 +6,51 @@ Several processes share each batch, and so take the steps that one would.
 
 import math
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from itertools import chain, count, islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
+from torch import Tensor
 
 from recap.core.console import note, progress
 from recap.core.errors import RecapError
 from recap.core.processes import process_count, process_index, wait_for_everyone
 from recap.core.settings.schema import Precision, TrainingSettings
 from recap.core.training.checkpoints import Checkpoints, TrainingState
-from recap.core.training.curves import open_curves
-from recap.core.training.devices import autocast, default_device
+from recap.core.training.curves import LogCurves, open_curves
+from recap.core.training.devices import autocast, default_device, read_rows, to_device
+from recap.core.training.loading import MicroBatch, load_batches
 from recap.core.training.schedule import epoch_batches, learning_rate_factor
 from recap.core.training.task import Task
 
 MAX_GRAD_NORM = 1.0
+_SECONDS_BETWEEN_READINGS = 2.0
+
+
+class _UnreadStep(NamedTuple):
+    step: int
+    learning_rate: float
+    names: list[str]
+    figures: Tensor  # The gradient's norm, and then the losses.
 
 
 class Trainer:
     """Trains a task, with its checkpoints in `folder`."""
 
     def __init__(
-        self, task: Task, settings: TrainingSettings, *, folder: Path, seed: int, precision: Precision, buckets: int = 1
+        self,
+        task: Task[Any],
+        settings: TrainingSettings,
+        *,
+        folder: Path,
+        seed: int,
+        precision: Precision,
+        buckets: int = 1,
     ) -> None:
         self.task, self.settings, self.seed, self.precision, self.buckets = task, settings, seed, precision, buckets
         # A batch without follow-ups leaves the prior branch unused.
@@ -45,6 +65,7 @@ class Trainer:
         self.steps_per_epoch = math.ceil(len(self.lengths) / settings.batch_size)
         self.total_steps = settings.max_steps or settings.epochs * self.steps_per_epoch
         self.state = TrainingState()
+        self._unread: list[_UnreadStep] = []
 
     def fit(self) -> TrainingState:
         """Train, from the folder's checkpoint if it has a sound one, and leave the best weights in the task."""
@@ -53,76 +74,95 @@ class Trainer:
             note(f"{self.task.name}: resuming at step {self.state.step:,} of {self.total_steps:,}")
         wait_for_everyone()
         self.task.train()  # A part that was left in eval mode would keep the weights that it packed for inference.
-        state, last_saved = self.state, time.monotonic()
+        state, status, micro_batches = self.state, "", self.load(self._remaining_batches())
+        last_saved = last_read = time.monotonic()
         with (
             progress(self.task.name, self.total_steps, done=state.step) as advance,
             open_curves(self.folder, steps_done=state.step) as log,
         ):
             while state.step < self.total_steps:
-                epoch, done = divmod(state.step, self.steps_per_epoch)
-                batches = epoch_batches(
-                    self.lengths, batch_size=self.settings.batch_size, buckets=self.buckets, seed=self.seed, epoch=epoch
-                )
-                for batch in batches[done:][: self.total_steps - state.step]:
-                    losses = self.step(batch)
-                    loss = sum(losses.values())
-                    advance(status=f"epoch {epoch + 1}, loss {loss:.3f}")
-                    rate = max(group["lr"] for group in self.optimizer.param_groups)
-                    log(state.step, "train", {**losses, "loss": loss, "learning_rate": rate})
-                    epoch_ended = state.step % self.steps_per_epoch == 0 or state.step == self.total_steps
-                    if epoch_ended:
-                        self._end_epoch(epoch)
-                        log(state.step, "val", state.history[-1].get("val", {}))
-                    if epoch_ended or time.monotonic() - last_saved >= self.settings.checkpoint_seconds:
-                        self.checkpoints.save(state)
-                        last_saved = time.monotonic()
+                epoch = state.step // self.steps_per_epoch
+                self.step(micro_batches)
+                epoch_ended = state.step % self.steps_per_epoch == 0 or state.step == self.total_steps
+                saves = epoch_ended or time.monotonic() - last_saved >= self.settings.checkpoint_seconds
+                if saves or time.monotonic() - last_read >= _SECONDS_BETWEEN_READINGS:
+                    status, last_read = f"epoch {epoch + 1}, loss {self.read_losses(log):.3f}", time.monotonic()
+                advance(status=status)
+                if epoch_ended:
+                    self._end_epoch(epoch)
+                    log(state.step, "val", state.history[-1].get("val", {}))
+                if saves:
+                    self.checkpoints.save(state)
+                    last_saved = time.monotonic()
         wait_for_everyone()
         self.checkpoints.load_best()
         wait_for_everyone()
         self.task.eval()
         return state
 
-    def step(self, batch: list[int]) -> dict[str, float]:
+    def _remaining_batches(self) -> Iterator[tuple[int, list[int]]]:
+        """Each with its step."""
+        first_epoch, done = divmod(self.state.step, self.steps_per_epoch)
+        batches = chain.from_iterable(
+            epoch_batches(
+                self.lengths, batch_size=self.settings.batch_size, buckets=self.buckets, seed=self.seed, epoch=epoch
+            )
+            for epoch in count(first_epoch)
+        )
+        return zip(range(self.state.step, self.total_steps), islice(batches, done, None), strict=False)
+
+    def load(self, batches: Iterable[tuple[int, list[int]]]) -> Iterator[MicroBatch]:
+        return load_batches(self.task, batches, self.settings, self.accelerator.device)
+
+    def step(self, micro_batches: Iterator[MicroBatch]) -> None:
+        """Take the next batch. Nothing here waits for the device, so the losses are left for `read_losses`."""
         state, settings = self.state, self.settings
         torch.manual_seed(int(np.random.default_rng([self.seed, 1, state.step, process_index()]).integers(2**62)))
         if not self.task.training:
             self.task.train()
-        losses = self._backward(batch)
+        names, losses = self._backward(micro_batches)
         parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         norm = self.accelerator.clip_grad_norm_(parameters, MAX_GRAD_NORM)
-        if not math.isfinite(sum(losses.values()) + float(norm)):
-            raise RecapError(
-                f"{self.task.name}: the loss or its gradient is not finite at step {state.step + 1:,}. "
-                "Any earlier checkpoint is intact. Lower the learning rate, or set precision=fp32."
-            )
         factor = learning_rate_factor(state.step, total_steps=self.total_steps, warmup_share=settings.warmup_share)
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak_lr"] * factor
         self.optimizer.step()
         self.optimizer.zero_grad()
         state.step += 1
-        for name, value in losses.items():
-            state.epoch_losses[name] = state.epoch_losses.get(name, 0.0) + value
-        return losses
+        rate = max(group["lr"] for group in self.optimizer.param_groups)
+        self._unread.append(_UnreadStep(state.step, rate, names, torch.cat([norm[None], losses])))
 
-    def _backward(self, batch: list[int]) -> dict[str, float]:
-        """Leave the whole batch's gradient in every process, and return its losses."""
-        denominators = self.task.denominators(batch)
-        own = batch[process_index() :: process_count()]
-        # A process left without a study must still join the exchange of gradients, so it takes one at no weight.
-        own, weight = (own, 1.0) if own else (batch[:1], 0.0)
-        size = self.settings.micro_batch_size or len(own)
-        losses = torch.zeros(len(denominators), device=self.accelerator.device)
-        for start in range(0, len(own), size):
-            with nullcontext() if start + size >= len(own) else self.accelerator.no_sync(self.parallel_task):
-                with autocast(self.precision, self.accelerator.device):
-                    sums = self.parallel_task(own[start : start + size], self.state.step)
+    def _backward(self, micro_batches: Iterator[MicroBatch]) -> tuple[list[str], Tensor]:
+        """Leave the whole batch's gradient in every process, and return its losses with their names."""
+        device = self.accelerator.device
+        losses = zero = torch.zeros((), device=device)
+        for part in micro_batches:
+            with nullcontext() if part.ends_step else self.accelerator.no_sync(self.parallel_task):
+                with autocast(self.precision, device):
+                    sums = self.parallel_task(to_device(part.inputs, device))
                 terms = torch.stack(
-                    [weight * sums.get(name, losses.new_zeros(())) / total for name, total in denominators.items()]
+                    [part.weight * sums.get(name, zero) / total for name, total in part.denominators.items()]
                 )
                 self.accelerator.backward(terms.sum() * process_count())  # The exchange averages.
-            losses += terms.detach()
-        return dict(zip(denominators, self.accelerator.reduce(losses, "sum").tolist(), strict=True))
+            losses = losses + terms.detach()
+            if part.ends_step:
+                break
+        return list(part.denominators), self.accelerator.reduce(losses, "sum")
+
+    def read_losses(self, log: LogCurves = lambda *_: None) -> float:
+        """Check and record the steps since the last reading, which must precede any saving. Returns the last loss."""
+        unread, self._unread = self._unread, []
+        for each, (norm, *values) in zip(unread, read_rows([each.figures for each in unread]), strict=True):
+            losses, loss = dict(zip(each.names, values, strict=True)), sum(values)
+            if not math.isfinite(loss + norm):
+                raise RecapError(
+                    f"{self.task.name}: the loss or its gradient is not finite at step {each.step:,}. "
+                    "Any earlier checkpoint is intact. Lower the learning rate, or set precision=fp32."
+                )
+            for name, value in losses.items():
+                self.state.epoch_losses[name] = self.state.epoch_losses.get(name, 0.0) + value
+            log(each.step, "train", {**losses, "loss": loss, "learning_rate": each.learning_rate})
+        return loss
 
     def _end_epoch(self, epoch: int) -> None:
         state = self.state
@@ -149,7 +189,7 @@ class Trainer:
         )
 
 
-def _optimizer(task: Task, settings: TrainingSettings) -> torch.optim.AdamW:
+def _optimizer(task: Task[Any], settings: TrainingSettings) -> torch.optim.AdamW:
     in_encoder = {id(parameter) for parameter in task.encoder_parameters()}
     groups: dict[tuple[float, float], list[torch.nn.Parameter]] = {}
     for parameter in task.parameters():

@@ -3,8 +3,11 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from torch import Tensor, nn
+
+Inputs = TypeVar("Inputs")
 
 
 @dataclass(frozen=True)
@@ -15,7 +18,7 @@ class Validation:
     metrics: Mapping[str, float | None]
 
 
-class Task(nn.Module, ABC):
+class Task(nn.Module, ABC, Generic[Inputs]):
     """A model with its training and validation studies. Its submodules are what the loop trains and saves.
 
     Losses come as sums, and their denominators apart, so that a batch gives one gradient however it is divided.
@@ -28,8 +31,15 @@ class Task(nn.Module, ABC):
         """One number per training study; studies of like length may share a batch."""
 
     @abstractmethod
-    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
-        """Each loss, weighted and summed over the training studies at these positions."""
+    def prepare(self, studies: Sequence[int], step: int) -> Inputs:
+        """Tensors on the CPU, for the training studies at these positions.
+
+        It may run in a loader's worker, so it touches no weight and draws only from generators that it seeds itself.
+        """
+
+    @abstractmethod
+    def forward(self, inputs: Inputs) -> dict[str, Tensor]:
+        """Each loss, weighted and summed over those studies. The tensors are on the device by now."""
 
     @abstractmethod
     def denominators(self, studies: Sequence[int]) -> dict[str, float]:

@@ -24,7 +24,7 @@ CONTROLS = ("constant", "nearest", "prior", "shuffled", "oracle", "reference")
 RECAP_CONTROLS = ("nearest", "oracle")  # Stage 1 defines them.
 TRAININGS = ("stage1", "stage2", "hcllm")  # The steps that train.
 # These may change between two attempts at one training, as after running out of memory.
-HARMLESS_SETTINGS = ("checkpoint_seconds", "micro_batch_size", "log_with")
+HARMLESS_SETTINGS = ("checkpoint_seconds", "micro_batch_size", "loader_workers", "log_with")
 
 
 @dataclass(frozen=True)

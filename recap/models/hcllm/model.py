@@ -21,7 +21,7 @@ from recap.models.hcllm.prompts import PromptBuilder
 from recap.models.hcllm.vision import Projection, add_adapters
 from recap.models.report_model import Capabilities, GenerationOutput, PriorPart, ReportModel
 from recap.models.training_data import TrainingData, unseen_findings
-from stage1.encoder import VisionEncoder
+from stage1.encoder import ImageFeatures, VisionEncoder
 from stage1.image_sources import CachedImages, ImageSource, LiveImages, image_paths
 from stage2.data.cases import Case, PriorRecord
 from stage2.decoding.withholding import supported
@@ -117,13 +117,18 @@ class HcllmModel(ReportModel):
         report = prior.report if prior and inputs.has_report else None
         return Case(case.image, None if image is None and report is None else PriorRecord(image, report, ()))
 
-    def project(self, images: Sequence[ImageRef], source: ImageSource) -> tuple[Tensor, Tensor]:
-        return self.parts.projection(source(images).tokens)
+    @staticmethod
+    def images_of(cases: Sequence[Case]) -> list[ImageRef]:
+        """Those that the prompts of visible cases hold."""
+        earlier = [case.prior.image for case in cases if case.prior and case.prior.image is not None]
+        return [*(case.image for case in cases), *earlier]
 
     def embed(self, cases: Sequence[Case], source: ImageSource) -> tuple[list[Prompt], Tensor]:
         """The prompt of each visible case, and the vector of its image."""
-        earlier = [case.prior.image for case in cases if case.prior and case.prior.image is not None]
-        tokens, vectors = self.project([*(case.image for case in cases), *earlier], source)
+        return self.embed_features(cases, source(self.images_of(cases)))
+
+    def embed_features(self, cases: Sequence[Case], features: ImageFeatures) -> tuple[list[Prompt], Tensor]:
+        tokens, vectors = self.parts.projection(features.tokens)
         prompts, prior_images = [], iter(tokens[len(cases) :])
         for case, image in zip(cases, tokens, strict=False):
             prior = case.prior or PriorRecord(None, None, ())

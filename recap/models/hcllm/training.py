@@ -29,7 +29,11 @@ _REGRESSION_STUDIES, _REGRESSION_TOKENS = 4096, 256
 _STARTING_TEXT = " No effusion or pneumothorax. Frontal chest radiograph report:"
 
 
-class HcllmTask(Task):
+# The studies' positions, the images of their prompts, and their priors' images if the constraints read any.
+_Inputs = tuple[Sequence[int], Tensor, Tensor | None]
+
+
+class HcllmTask(Task[_Inputs]):
     """HC-LLM, as the training loop sees it."""
 
     name = "HC-LLM"
@@ -57,17 +61,24 @@ class HcllmTask(Task):
             len(ids) + (history(prior) if prior else 0) for ids, prior in zip(self.targets, self.priors, strict=True)
         ]
 
-    def _embed(self, studies: Sequence[Study]) -> tuple[list[Prompt], Tensor]:
-        return self.model.embed([self.model.visible(Case.of(self.corpus, study)) for study in studies], self.images)
+    def _cases(self, studies: Sequence[Study]) -> list[Case]:
+        return [self.model.visible(Case.of(self.corpus, study)) for study in studies]
 
-    def forward(self, studies: Sequence[int], step: int) -> dict[str, Tensor]:
-        prompts, images = self._embed([self.studies[index] for index in studies])
-        losses, states = self.model.language.teacher_force(prompts, [self.targets[index] for index in studies])
-        priors = {row: prior for row, index in enumerate(studies) if (prior := self.priors[index]) is not None}
-        if self.constraints is None or not priors:
-            return {"nll": losses.sum()}
+    def prepare(self, studies: Sequence[int], step: int) -> _Inputs:
+        shown = self.model.images_of(self._cases([self.studies[index] for index in studies]))
         # The constraints read the whole prior study, whatever the prompt holds of it.
-        _, prior_images = self.model.project([prior.image for prior in priors.values()], self.images)
+        earlier = [prior.image for index in studies if (prior := self.priors[index]) and self.constraints]
+        return studies, self.images.load(shown), self.images.load(earlier) if earlier else None
+
+    def forward(self, inputs: _Inputs) -> dict[str, Tensor]:
+        studies, shown, of_priors = inputs
+        cases = self._cases([self.studies[index] for index in studies])
+        prompts, images = self.model.embed_features(cases, self.images.encode(shown))
+        losses, states = self.model.language.teacher_force(prompts, [self.targets[index] for index in studies])
+        if self.constraints is None or of_priors is None:
+            return {"nll": losses.sum()}
+        priors = {row: prior for row, index in enumerate(studies) if (prior := self.priors[index]) is not None}
+        _, prior_images = self.projection(self.images.encode(of_priors).tokens)
         generated = [states[row][len(prompts[row].embeddings) - 1 :] for row in priors]
         earlier = [
             states[row][place] if (place := prompts[row].prior_report) else self._read_alone(prior.report)
@@ -98,14 +109,20 @@ class HcllmTask(Task):
 
             def summed(studies: Sequence[Study]) -> float:
                 targets = [prompts.target(study.report) for study in studies]
-                return self.model.language.teacher_force(self._embed(studies)[0], targets)[0].sum().item()
+                return (
+                    self.model.language.teacher_force(self.model.embed(self._cases(studies), self.images)[0], targets)[
+                        0
+                    ]
+                    .sum()
+                    .item()
+                )
 
             total = sum(
                 map_batches(summed, self.val, settings.training.micro_batch_size or settings.training.batch_size)
             )
             loss = total / sum(len(prompts.target(study.report)) for study in self.val)
             return Validation(-loss, {"loss": loss})
-        cases = [self.model.visible(Case.of(self.corpus, study)) for study in self.val]
+        cases = self._cases(self.val)
         batches = map_batches(
             lambda batch: self.model.generate(batch, self.images), cases, settings.generation.batch_size
         )

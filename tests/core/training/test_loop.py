@@ -24,9 +24,12 @@ class Regression(Task):
     def lengths(self):
         return [1] * len(self.points)
 
-    def forward(self, studies, step):
+    def prepare(self, studies, step):
+        return self.points[studies] * (1 + step / 10)
+
+    def forward(self, inputs):
         self.calls += 1
-        error = (self.line(self.points[studies]) - 1).square().sum()
+        error = (self.line(inputs) - 1).square().sum()
         return {"error": error * torch.nan if self.calls == self.nan_from else error}
 
     def denominators(self, studies):
@@ -57,6 +60,24 @@ def test_micro_batches_give_the_whole_batchs_weights(tmp_path):
     fit(whole, tmp_path / "whole")
     fit(divided, tmp_path / "divided", micro_batch_size=3)
     torch.testing.assert_close(divided.state_dict(), whole.state_dict())
+
+
+def test_workers_change_no_weight_and_resume_exactly(tmp_path):
+    alone, resumed = Regression(), Regression()
+    expected = fit(alone, tmp_path / "alone", micro_batch_size=3)
+    with pytest.raises(RecapError, match="not finite at step 5"):
+        fit(Regression(nan_from=8), tmp_path / "helped", micro_batch_size=3, loader_workers=1, checkpoint_seconds=0)
+    assert fit(resumed, tmp_path / "helped", micro_batch_size=3, loader_workers=2) == expected
+    assert resumed.calls == 8 and torch.equal(resumed.line.weight, alone.line.weight)
+
+
+def test_a_workers_message_reaches_the_user_as_it_is(tmp_path):
+    class Unreadable(Regression):
+        def prepare(self, studies, step):
+            raise RecapError(f"{torch.utils.data.get_worker_info().id}.png is damaged.")
+
+    with pytest.raises(RecapError, match=r"^0\.png is damaged\.$"):
+        fit(Unreadable(), tmp_path, loader_workers=1)
 
 
 def test_max_steps_ends_within_an_epoch_and_still_validates(tmp_path):
@@ -137,7 +158,7 @@ def test_a_part_left_in_eval_mode_is_validated_with_its_trained_weights(tmp_path
             torch.testing.assert_close(self.wide(self.inputs), self.inputs @ self.wide.weight.T, atol=1e-4, rtol=0)
             return super().validate()
 
-        def forward(self, studies, step):
+        def forward(self, inputs):
             assert self.wide.training
             return {"error": self.wide(self.inputs).square().sum()}
 

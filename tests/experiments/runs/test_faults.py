@@ -48,8 +48,9 @@ def weights(run):
 def test_a_run_killed_in_mid_epoch_of_each_stage_ends_with_the_same_weights(cli, phantom_corpus, tmp_path):
     command = ["run", phantom_corpus, *tiny_options("stage2.dropout=0.1", "stage2.tune_encoder=true", *EVERY_STEP)]
     assert cli(*command, "--out", tmp_path / "alone").status == 0
+    workers = ["--set=stage1.loader_workers=1", "--set=stage2.loader_workers=2"]  # They must end with their parent.
     killed = subprocess.run(
-        [sys.executable, "-c", KILLED, *command, "--out", tmp_path / "killed"], capture_output=True, text=True
+        [sys.executable, "-c", KILLED, *command, *workers, "--out", tmp_path / "killed"], capture_output=True, text=True
     )
     assert list(map(int, killed.stdout.split())) == [-signal.SIGKILL] * 2, killed.stderr
     assert "Stage 1: resuming at step 4" in killed.stderr

@@ -162,7 +162,7 @@ def test_a_draft_is_silent_on_a_finding_without_a_training_case(build, cases, mo
 
 def test_a_batch_gives_one_gradient_however_it_is_divided(build):
     task = build()
-    whole, parts = task([0, 1, 2, 3, 4], 0), [task([0, 1], 0), task([2], 0), task([3, 4], 0)]
+    whole, *parts = (task(task.prepare(studies, 0)) for studies in ([0, 1, 2, 3, 4], [0, 1], [2], [3, 4]))
     assert whole.keys() == task.denominators([0]).keys()
     for name, loss in whole.items():
         divided = sum(part.get(name, 0) for part in parts)
