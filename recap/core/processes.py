@@ -101,7 +101,7 @@ def map_batches(work: Callable[[Sequence[Item]], Result], items: Sequence[Item],
 
 
 def follow_parent() -> None:
-    """For a worker. Its parent answers Ctrl-C. If that is killed, the worker would otherwise wait for tasks for ever."""
+    """For a worker. Its parent answers Ctrl-C. If that is killed, the worker would otherwise wait for ever."""
 
     def end_with_parent() -> None:
         if parent := multiprocessing.parent_process():

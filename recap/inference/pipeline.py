@@ -23,17 +23,18 @@ from recap.inference.intake.single import read_arguments
 from recap.inference.observations import observations_shown
 from recap.models.hub import locate_model
 from recap.models.registry import load_model
-from recap.models.report_model import ReportModel
+from recap.models.report_model import GenerationOutput, ReportModel
 from recap.reports.labellers import Labeller, load_labeller
 from recap.reports.labellers.language import is_english
 from recap.reports.labellers.rules import mentions
 from recap.reports.sections import INDICATION_TOKENS, prior_text
 
 if TYPE_CHECKING:
-    from stage2.data.cases import PriorRecord
+    from stage2.data.cases import Case, PriorRecord
     from stage2.decoding.corrections import Corrections
 
 _LONGEST_INDICATION = 2000
+_LARGEST_BATCH = 16
 
 
 class Pipeline:
@@ -139,18 +140,48 @@ class Pipeline:
         explain: bool = False,
     ) -> Draft:
         """Internal. As `report`, for a checked request. It prints no warning."""
-        from stage2.data.cases import Case
-
         request = self.as_read(request)
         corrections, warnings = parse_corrections(observations, progressions, sides, sizes), list(request.warnings)
         self._check(corrections, follow_up=bool(request.priors))
         reason = self._readable_indication(indication, warnings)
         with self._lock:
-            lateral = request.lateral.pixels if request.lateral else None
-            case = Case(request.image.pixels, lateral=lateral, indication=reason)
-            case = case.with_priors([self._record(prior) for prior in request.priors])
-            output, notes = self._model.draft_consistent(case, corrections)
-            attribution = self._model.explain(output) if explain else None
+            output, notes = self._model.draft_consistent(self._case(request, reason), corrections)
+            return self._as_draft(output, corrections, warnings, notes, explain=explain)
+
+    @property
+    def batch_size(self) -> int:
+        """Internal. For `draft_batch`, whose images are all in memory at their full size."""
+        return min(self._model.settings.generation.batch_size, _LARGEST_BATCH)
+
+    def draft_batch(self, requests: Sequence[Request], *, explain: bool = False) -> list[Draft]:
+        """Internal. As `draft` without corrections, of requests that come from `as_read`."""
+        from stage2.decoding.corrections import Corrections
+
+        with self._lock:
+            written = self._model.draft_many([self._case(request) for request in requests])
+            return [
+                self._as_draft(output, Corrections(), list(request.warnings), notes, explain=explain)
+                for request, (output, notes) in zip(requests, written, strict=True)
+            ]
+
+    def _case(self, request: Request, indication: str = "") -> "Case":
+        from stage2.data.cases import Case
+
+        case = Case(
+            request.image.pixels, lateral=request.lateral.pixels if request.lateral else None, indication=indication
+        )
+        return case.with_priors([self._record(prior) for prior in request.priors])
+
+    def _as_draft(
+        self,
+        output: GenerationOutput,
+        corrections: "Corrections",
+        warnings: list[str],
+        notes: list[str],
+        *,
+        explain: bool,
+    ) -> Draft:
+        attribution = self._model.explain(output) if explain else None
         if explain and attribution is None:
             warnings.append("This model has no observations, graph or heat maps, so the draft has no explanation.")
         if not (text := readable(output.text)):

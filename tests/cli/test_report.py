@@ -9,6 +9,7 @@ from PIL import Image
 from pydicom import uid
 
 from recap import Pipeline
+from recap.core.errors import RecapError
 from tests.invented.dicom import BETA, visit, write_image, write_report
 
 PRIOR_TEXT = "Small left pleural effusion."
@@ -242,6 +243,7 @@ def test_an_interrupted_batch_keeps_its_drafts_and_redoes_only_what_changed(
     report, pipeline, folder, monkeypatch, options
 ):
     monkeypatch.chdir(folder.parent)
+    monkeypatch.setattr(Pipeline, "batch_size", 1)
     draft, calls = pipeline._model.draft, []
 
     def interrupted_at_the_second(cases, images=None):
@@ -260,6 +262,29 @@ def test_an_interrupted_batch_keeps_its_drafts_and_redoes_only_what_changed(
     write_image(folder / "beta", **visit(3, "20240201", patient=BETA))
     lines = report(folder, *options).out or first.read_text()
     assert [json.loads(line)["follow_up"] for line in lines.splitlines()] == [False, True, False] and len(calls) == 5
+
+
+def test_studies_are_drafted_together_as_each_would_be_alone(report, pipeline, folder, monkeypatch):
+    write_report(folder / "SR", PRIOR_TEXT, **THEN)
+    write_image(folder / "beta", **visit(3, "20240201", patient=BETA))
+    draft, sizes, fails = pipeline._model.draft, [], []
+
+    def counted(cases):
+        sizes.append(len(cases))
+        if fails and any(case.prior for case in cases):
+            raise RecapError("The prompt is too long.")
+        return draft(cases)
+
+    monkeypatch.setattr(pipeline._model, "draft", counted)
+    together = lines_of(report(folder, "--format", "json").out)
+    assert sizes == [3]
+    follow_up = together.pop(str(folder / "a/2"))
+    alone = pipeline.report(folder / "a/2", prior_image=folder / "b/3", prior_report=PRIOR_TEXT)
+    assert follow_up["report"] == alone.report
+    fails.append(True)
+    apart = lines_of(report(folder, "--format", "json").out)
+    assert apart.pop(str(folder / "a/2"))["error"] == "The prompt is too long."
+    assert [line["report"] for line in apart.values()] == [line["report"] for line in together.values()]
 
 
 def test_only_a_new_draft_of_the_same_study_replaces_a_line(report, tmp_path):

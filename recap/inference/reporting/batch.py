@@ -1,7 +1,7 @@
-"""Drafts every study, with a JSON line each. A later run redoes only those whose inputs changed."""
+"""Drafts every study, in batches, with a JSON line each. A later run redoes only those whose inputs changed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,14 @@ from recap.core.errors import RecapError
 from recap.core.files import content_digests, digest
 from recap.dicom.header import Header
 from recap.dicom.studies import DicomStudy
+from recap.inference.draft import Draft
 from recap.inference.intake.from_folder import read_found
-from recap.inference.intake.request import SourcePrior
+from recap.inference.intake.request import Request, SourcePrior
 from recap.inference.intake.study_index import StudyIndex
 from recap.inference.reporting.outputs import DraftFolder, Journal, Line, Outputs
 from recap.inference.reporting.request import ReportRequest
+
+_Outcome = tuple[Draft, Request] | str  # A draft with what the model read, or why there is none.
 
 
 def draft_all(request: ReportRequest, index: StudyIndex, outputs: Outputs, to_folder: bool) -> None:
@@ -29,6 +32,7 @@ def draft_all(request: ReportRequest, index: StudyIndex, outputs: Outputs, to_fo
         places = sorted(str(path.resolve()) for path in request.paths)
         journal = Journal(outputs.gate(request.out, f"drafts of {places}"))
     depth, drafted, kept = max(1, request.pipeline.capabilities.priors), 0, 0
+    size = request.pipeline.batch_size
 
     def emit(line: Line) -> None:
         if journal:
@@ -36,19 +40,25 @@ def draft_all(request: ReportRequest, index: StudyIndex, outputs: Outputs, to_fo
         if folder or not journal:
             print(json.dumps(line), flush=True)
 
+    def finished(fingerprint: str) -> Line | None:
+        line = journal.finished(fingerprint) if journal else None
+        return line if line and (folder is None or folder.holds(line)) else None
+
     for line in error_lines(index):
         emit(line)
     with progress("Drafting", len(index.studies)) as advance:
-        for study in index.studies:
-            digests = _digests(request, index, study, depth)
-            finished = journal.finished(digests["fingerprint"]) if journal else None
-            if finished and (folder is None or folder.holds(finished)):
-                line, kept = finished, kept + 1
-            else:
-                line = _line(study.header, _drafted(request, index, study, depth, folder, digests))
-            emit(line)
-            drafted += "error" not in line
-            advance()
+        for start in range(0, len(index.studies), size):
+            studies = index.studies[start : start + size]
+            digests = [_digests(request, index, study, depth) for study in studies]
+            earlier = [finished(each["fingerprint"]) for each in digests]
+            pending = [study for study, line in zip(studies, earlier, strict=True) if line is None]
+            outcomes = iter(_outcomes(request, index, pending, depth))
+            kept += len(studies) - len(pending)
+            for study, own, line in zip(studies, digests, earlier, strict=True):
+                line = line or _line(study.header, _content(request, study, next(outcomes), folder, own))
+                emit(line)
+                drafted += "error" not in line
+                advance()
     if journal:
         journal.close()
     errors = len(index.faults) + len(index.studies) - drafted
@@ -67,16 +77,32 @@ def _digests(request: ReportRequest, index: StudyIndex, study: DicomStudy, depth
     return {"source": contents[0], "fingerprint": digest([request.fingerprint, files, contents, warning])}
 
 
-def _drafted(
-    request: ReportRequest,
-    index: StudyIndex,
-    study: DicomStudy,
-    depth: int,
-    folder: DraftFolder | None,
-    digests: dict[str, str],
+def _outcomes(request: ReportRequest, index: StudyIndex, studies: Sequence[DicomStudy], depth: int) -> list[_Outcome]:
+    def read(study: DicomStudy) -> Request | str:
+        try:
+            return request.pipeline.as_read(read_found(index, study, priors=depth, force=request.force))
+        except RecapError as error:
+            return str(error)
+
+    def together(inputs: list[Request]) -> list[_Outcome]:
+        try:
+            return list(zip(request.pipeline.draft_batch(inputs, explain=request.explain), inputs, strict=True))
+        except RecapError as error:  # One study's fault must not cost the others their drafts.
+            return [outcome for each in inputs for outcome in together([each])] if inputs[1:] else [str(error)]
+
+    found = list(map(read, studies))
+    usable = [each for each in found if isinstance(each, Request)]
+    drafts = iter(together(usable) if usable else ())
+    return [each if isinstance(each, str) else next(drafts) for each in found]
+
+
+def _content(
+    request: ReportRequest, study: DicomStudy, outcome: _Outcome, folder: DraftFolder | None, digests: dict[str, str]
 ) -> Line:
+    if isinstance(outcome, str):
+        return {"error": outcome}
+    draft, inputs = outcome
     try:
-        draft, inputs = request.draft(read_found(index, study, priors=depth, force=request.force))
         line = {"priors": [_prior_fields(prior) for prior in inputs.priors], **draft.as_dict(), **digests}
         if folder:
             contents = request.export(request.kind or "json", draft, inputs)
