@@ -21,11 +21,11 @@ OVERRIDES = $(foreach pair,$(SET),--set $(call quote,$(pair)))
 SETTINGS = --preset $(call quote,$(PRESET)) $(OVERRIDES)
 STEP = $(call quote,$(CORPUS)) $(SETTINGS) --out $(call quote,$(RUN)) $(call option,--init,$(INIT)) $(RUN_ARGS)
 
-.PHONY: always help install bundle demo corpus graph pretrain stage1 stage2 evaluate all tables reproduce bench test lint format
+.PHONY: always help install bundle demo corpus graph pretrain stage1 stage2 evaluate all tables reproduce bench gpu-check test lint format
 .NOTPARALLEL:
 
 help:
-	@sed -n 's/^\([a-z0-9]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F '|' '{printf "make %-10s %s\n", $$1, $$2}'
+	@sed -n 's/^\([a-z0-9-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F '|' '{printf "make %-10s %s\n", $$1, $$2}'
 
 # `make bundle` writes BUNDLE, and every other target installs from it. A .venv that came from one stays offline.
 GIVEN_BUNDLE := $(if $(filter bundle,$(MAKECMDGOALS)),,$(BUNDLE))
@@ -98,6 +98,9 @@ reproduce: install ## The paper's experiment on MIMIC-CXR (docs/mimic.md)
 
 bench: install ## Time Stage 2 at the paper's size against a direct implementation (docs/performance.md)
 	$(BIN)/python -m benchmarks.speed --out runs/bench.json
+
+gpu-check: install ## Check outputs, training, resuming and speed on this machine's accelerator (docs/performance.md)
+	$(BIN)/python -m benchmarks.gpu_check --out runs/gpu-check.json
 
 test: install ## Run the tests
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile

@@ -13,6 +13,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any
 
 from recap import phantom
 
@@ -39,11 +40,10 @@ def _train(folder: Path) -> tuple[int, float, float]:
 
     step, seconds = Trainer.step, []
 
-    def timed(trainer: Trainer, batch: list[int]) -> dict[str, float]:
+    def timed(trainer: Trainer, micro_batches: Any) -> None:
         started = time.perf_counter()
-        losses = step(trainer, batch)
+        step(trainer, micro_batches)
         seconds.append(time.perf_counter() - started)
-        return losses
 
     run = RecapRun(folder / "corpus", load_settings("cpu", _OVERRIDES), folder)
     with run.folder.locked():

@@ -35,7 +35,7 @@ def _set_up(job: str, contender: str) -> object:
     return _job()  # The warm-up.
 
 
-def _seconds(work: Callable[[], object] | None = None) -> float:
+def seconds_of(work: Callable[[], object] | None = None) -> float:
     started = time.perf_counter()
     (work or _job)()
     if torch.accelerator.is_available():
@@ -43,7 +43,7 @@ def _seconds(work: Callable[[], object] | None = None) -> float:
     return time.perf_counter() - started
 
 
-def _peak_gib() -> float:
+def peak_gib() -> float:
     if default_device().type == "cuda":
         return torch.cuda.max_memory_allocated() / 2**30
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
@@ -86,7 +86,7 @@ def matmul_limits() -> dict[str, float]:
         "fp32": lambda: kernels.linear(matrix, matrix),
         "fast": lambda: kernels.linear(fast, fast),
     }
-    return {name: 2 * size**3 / 1e9 / min(_seconds(route) for _ in range(6)) for name, route in routes.items()}
+    return {name: 2 * size**3 / 1e9 / min(seconds_of(route) for _ in range(6)) for name, route in routes.items()}
 
 
 def measure(job: str, rounds: int, limits: dict[str, float]) -> dict[str, Any]:
@@ -97,9 +97,9 @@ def measure(job: str, rounds: int, limits: dict[str, float]) -> dict[str, Any]:
         times: dict[str, list[float]] = {name: [] for name in workers}
         for number in range(rounds):  # In turn, since a shared machine's speed drifts.
             for name, worker in workers.items():
-                times[name].append(worker.submit(_seconds).result())
+                times[name].append(worker.submit(seconds_of).result())
             note(f"{job}, round {number + 1}: " + ", ".join(f"{name} {times[name][-1]:.2f} s" for name in workers))
-        peaks = {name: worker.submit(_peak_gib).result() for name, worker in workers.items()}
+        peaks = {name: worker.submit(peak_gib).result() for name, worker in workers.items()}
         needed = workers["fast"].submit(_gflop).result()
     results: dict[str, Any] = {"needed_gflop": needed}
     for name, seconds in times.items():

@@ -31,6 +31,11 @@ class Workload:
     reports: list[str]
 
 
+def invented_observations(rng: np.random.Generator) -> tuple[Observation, ...]:
+    chosen = [*sorted(rng.choice(len(FINDINGS) - 1, _MENTIONED - 1, replace=False)), -1]
+    return tuple(Observation(FINDINGS[index], bool(rng.integers(2))) for index in chosen)
+
+
 def make_workload(settings: Settings, vit: dict[str, int] | None = None) -> Workload:
     """The same for the same settings. `vit` changes the size of ViT-B."""
     from transformers import ViTConfig, ViTModel
@@ -57,13 +62,9 @@ def make_workload(settings: Settings, vit: dict[str, int] | None = None) -> Work
     def image() -> Image.Image:
         return Image.fromarray(rng.integers(0, 256, (size, size), dtype=np.uint8))
 
-    def observations() -> tuple[Observation, ...]:
-        chosen = [*sorted(rng.choice(len(FINDINGS) - 1, _MENTIONED - 1, replace=False)), -1]
-        return tuple(Observation(FINDINGS[index], bool(rng.integers(2))) for index in chosen)
-
     reports = [" ".join(rng.choice(words, int(length))) for length in np.linspace(*_REPORT_WORDS, STUDIES)]
     cases = []
     for number in range(STUDIES):
-        prior = PriorRecord(image(), reports[-number], observations()) if number % 2 else None
-        cases.append(Case(image(), prior, observations(), PROGRESSIONS[: 1 + number // 4] if prior else ()))
+        prior = PriorRecord(image(), reports[-number], invented_observations(rng)) if number % 2 else None
+        cases.append(Case(image(), prior, invented_observations(rng), PROGRESSIONS[: 1 + number // 4] if prior else ()))
     return Workload(generator, cases, reports)
