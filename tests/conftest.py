@@ -11,10 +11,12 @@ from hypothesis import settings
 
 from recap import phantom
 from recap.cli import app, main
+from recap.core.memory import keep_freed_memory
 from tests.tiny import tiny_options
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
+keep_freed_memory()  # As every command does.
 settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("seeded")
 

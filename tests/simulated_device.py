@@ -21,6 +21,7 @@ import torch
 from accelerate.state import AcceleratorState
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._foreach_utils import _group_tensors_by_device_and_dtype
 
 from recap.core.training.loop import Trainer
 
@@ -185,11 +186,18 @@ class _SimulatedDevice(TorchFunctionMode):
         return result
 
 
+def _grouped_by_device(lists):
+    """torch groups gradients in C++, where their real device shows."""
+    groups = _group_tensors_by_device_and_dtype(lists)
+    return {(group[0][0][0].device, dtype): group for (_, dtype), group in groups.items()}
+
+
 @contextmanager
 def on_simulated_device():
     """For a fixture that outlives a test. Accelerate keeps its device for the whole process, and must forget it."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ACCELERATE_TORCH_DEVICE", str(DEVICE))
+        patch.setattr("torch.nn.utils.clip_grad._group_tensors_by_device_and_dtype", _grouped_by_device)
         AcceleratorState._reset_state(reset_partial_state=True)
         try:
             with _SimulatedDevice():

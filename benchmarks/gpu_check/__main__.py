@@ -19,6 +19,7 @@ from benchmarks.gpu_check.outputs import compare_with_cpu
 from benchmarks.gpu_check.training import train_and_resume
 from recap.core.console import note
 from recap.core.files import read_json, write_versioned
+from recap.core.memory import keep_freed_memory
 from recap.experiments.runs import environment
 
 Check = Callable[[], dict[str, Any]]  # Its `passed` is None if it could not run.
@@ -46,7 +47,7 @@ def benchmark() -> dict[str, Any]:
 
 def _apart(check: Check) -> dict[str, Any]:
     """In a process of its own, since a CUDA error spoils the one that meets it."""
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), initializer=keep_freed_memory) as process:
         return process.submit(check).result()
 
 

@@ -1,6 +1,7 @@
 """Stage 2 with its ViT, on seeded weights: the accelerator's outputs against the CPU's in fp32."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
@@ -16,7 +17,7 @@ from stage2.modeling.losses import loss_sums
 
 _STUDIES = 4
 # Of log-probabilities and of the gradient, as the norm of the error over that of the CPU's values.
-_TOLERANCES = {"fp32": (1e-4, 1e-2), "bfloat16": (1e-2, 0.2)}
+_TOLERANCES = {"fp32": (5e-5, 3e-3), "bfloat16": (1e-2, 0.1)}
 
 
 class _Outputs(NamedTuple):
@@ -36,7 +37,7 @@ def _outputs(workload: Workload, device: torch.device, precision: Precision) -> 
         loss = torch.stack(list(loss_sums(mixture, targets, gate_weight=1.0).values())).sum()
     gradients = torch.autograd.grad(loss, list(generator.parameters()), allow_unused=True)
     return _Outputs(
-        mixture.log_probs().detach()[targets != PAD_ID].cpu(),
+        replace(mixture, clamped=False).log_probs().detach()[targets != PAD_ID].cpu(),
         torch.cat([each.flatten().cpu() for each in gradients if each is not None]),
         drafts,
     )

@@ -22,7 +22,7 @@ from stage2.data.cases import Case
 from stage2.data.graph_batch import GraphBatch, IndexedSubgraph
 from stage2.data.grounded_graph import GroundedGraph
 
-_CACHED_CASES = 8192
+_CACHED_CASES = 4096
 KNOWN_KINDS = ("side", "size", "nature", "device", "onset")
 _DAYS = (0, 1, 3, 7, 14, 30, 90, 180, 365, 730)  # Each starts a band of elapsed time. Band 0 is an unknown time.
 AGE_BANDS = len(_DAYS) + 1

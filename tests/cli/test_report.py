@@ -269,7 +269,7 @@ def test_studies_are_drafted_together_as_each_would_be_alone(report, pipeline, f
     write_image(folder / "beta", **visit(3, "20240201", patient=BETA))
     draft, sizes, fails = pipeline._model.draft, [], []
 
-    def counted(cases):
+    def counted(cases, images=None):
         sizes.append(len(cases))
         if fails and any(case.prior for case in cases):
             raise RecapError("The prompt is too long.")

@@ -34,8 +34,10 @@ EARLIER_BEHAVIOUR: dict[str, dict[str, Any]] = {
         "generation.detail_confidence": 0.7,
         "generation.hedge_margin": 0.15,
         "log_with": None,
+        "stage1.loader_workers": None,
+        "stage2.loader_workers": None,
     },
-    "hcllm": {"generation.ban_false_priors": False, "log_with": None},
+    "hcllm": {"generation.ban_false_priors": False, "log_with": None, "training.loader_workers": None},
 }
 
 

@@ -50,12 +50,12 @@ def draft_all(request: ReportRequest, index: StudyIndex, outputs: Outputs, to_fo
         for start in range(0, len(index.studies), size):
             studies = index.studies[start : start + size]
             digests = [_digests(request, index, study, depth) for study in studies]
-            earlier = [finished(each["fingerprint"]) for each in digests]
-            pending = [study for study, line in zip(studies, earlier, strict=True) if line is None]
+            done = [finished(each["fingerprint"]) for each in digests]
+            pending = [study for study, old in zip(studies, done, strict=True) if old is None]
             outcomes = iter(_outcomes(request, index, pending, depth))
             kept += len(studies) - len(pending)
-            for study, own, line in zip(studies, digests, earlier, strict=True):
-                line = line or _line(study.header, _content(request, study, next(outcomes), folder, own))
+            for study, own, old in zip(studies, digests, done, strict=True):
+                line = old or _line(study.header, _content(request, study, next(outcomes), folder, own))
                 emit(line)
                 drafted += "error" not in line
                 advance()
