@@ -3,7 +3,8 @@
 from pydicom.sr.codedict import codes
 from pydicom.sr.coding import Code
 
-from recap.inference.draft import DraftObservation
+from recap.inference.draft import Draft, DraftObservation
+from recap.inference.exports.details import agreed_details
 from recap.inference.exports.wording import change_name
 
 LOCAL_SCHEME = "99RECAP"  # DICOM leaves designators that start with 99 to private schemes.
@@ -48,7 +49,29 @@ FHIR_REPORT = Code(REPORT.value, "LN", "Diagnostic imaging study")  # FHIR wants
 PROBABILITY = codes.DCM.Probability
 THRESHOLD = codes.DCM.ThresholdValue
 CHANGE = local("change", "Change since the prior study")
-CORRECTED = "Set by the user. The probability is still the model's."
+_DETAIL_NAMES = {"side": codes.SCT.Laterality, "size": codes.SCT.Severity}
+_DETAIL_VALUES = {
+    "left": codes.SCT.Left,
+    "right": codes.SCT.Right,
+    "both": codes.SCT.Bilateral,
+    "mild": codes.SCT.Mild,
+    "moderate": codes.SCT.Moderate,
+    "severe": codes.SCT.Severe,
+}
+_CORRECTED = "Set by the user. The probability is still the model's."
+_HEDGED = "Only suspected: the probability is near the threshold."
+
+
+def properties_of(draft: Draft, observation: DraftObservation) -> list[tuple[Code, Code]]:
+    """Its side, size and change."""
+    details = [
+        (_DETAIL_NAMES[kind], _DETAIL_VALUES[value]) for kind, value in agreed_details(draft, observation).items()
+    ]
+    return [*details, (CHANGE, change_code(observation.progression))] if observation.progression else details
+
+
+def notes_on(observation: DraftObservation) -> list[str]:
+    return [note for note, applies in ((_CORRECTED, observation.corrected), (_HEDGED, observation.hedged)) if applies]
 
 
 def figures_of(observation: DraftObservation) -> list[tuple[Code, float]]:

@@ -40,11 +40,15 @@ def diagnostic_report(draft: Draft, request: Request, model_name: str) -> bytes:
         "derivedFrom": header["StudyInstanceUID"] and [{"type": "ImagingStudy", "identifier": study}],
     }
     changes = [_coded(codes.CHANGE, codes.change_code(name)) for name in draft.progressions]
+    observations = [_observation(draft, found) for found in draft.observations]
     results = [
         {"resourceType": "Observation", "id": f"observation-{number}", **of_observations, **content}
-        for number, content in enumerate([*map(_observation, draft.observations), *changes], start=1)
+        for number, content in enumerate([*observations, *changes], start=1)
     ]
-    lines = (draft.report, draft.notice, *caveats(draft), *identity.notes, credit(model_name))
+    sections = (
+        [f"Findings: {draft.findings}", f"Impression: {draft.impression}"] if draft.impression else [draft.report]
+    )
+    lines = (*sections, draft.notice, *caveats(draft), *identity.notes, credit(model_name))
     paragraphs = "".join(f"<p>{escape(plain(line))}</p>" for line in lines)
     report = {
         "resourceType": "DiagnosticReport",
@@ -82,16 +86,15 @@ def _name(spelling: str) -> Element:
     return {"family": family, "given": [given, middle], "prefix": [prefix], "suffix": [suffix]}
 
 
-def _observation(observation: DraftObservation) -> Element:
+def _observation(draft: Draft, observation: DraftObservation) -> Element:
     components = [
         {"code": _concept(code), "valueQuantity": {"value": value}} for code, value in codes.figures_of(observation)
     ]
-    if observation.progression:
-        components.append(_coded(codes.CHANGE, codes.change_code(observation.progression)))
+    components += [_coded(name, value) for name, value in codes.properties_of(draft, observation)]
     return {
         "code": _concept(codes.FINDING_CODES[observation.name]) | {"text": observation.name},
         "valueCodeableConcept": _concept(codes.STATUS_CODES[observation.status]),
-        "note": [{"text": codes.CORRECTED}] if observation.corrected else None,
+        "note": [{"text": note} for note in codes.notes_on(observation)],
         "component": components,
     }
 

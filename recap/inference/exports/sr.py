@@ -48,11 +48,12 @@ def structured_report(draft: Draft, request: Request, model_name: str) -> dict[s
 
 def _content(draft: Draft, evidence: list[Evidence], comments: Iterable[str], model_name: str) -> sr.ContentItem:
     changes = [sr.CodeContentItem(ours.CHANGE, ours.change_code(name), _CONTAINS) for name in draft.progressions]
-    observations = [*map(_observation, draft.observations), *changes]
+    observations = [*(_observation(draft, found) for found in draft.observations), *changes]
     current = [_image(image) for image in evidence if not image.role.startswith("prior")]
     earlier = [_image(image) for image in evidence if image.role.startswith("prior")]
     sections = {
-        codes.LN.Findings: [_text(codes.DCM.Finding, draft.report, _CONTAINS)],
+        codes.LN.Findings: [_text(codes.DCM.Finding, draft.findings, _CONTAINS)],
+        codes.LN.Impressions: [_text(codes.DCM.Impression, draft.impression, _CONTAINS)] if draft.impression else [],
         ours.local("observations", "Model observations"): observations,
         codes.LN.CurrentProcedureDescriptions: current,
         codes.LN.PriorProcedureDescriptions: earlier,
@@ -73,12 +74,10 @@ def _content(draft: Draft, evidence: list[Evidence], comments: Iterable[str], mo
     return _with_children(sr.ContainerContentItem(ours.REPORT, is_content_continuous=False), children)
 
 
-def _observation(observation: DraftObservation) -> sr.ContentItem:
+def _observation(draft: Draft, observation: DraftObservation) -> sr.ContentItem:
     properties = [_number(name, value) for name, value in ours.figures_of(observation)]
-    if observation.progression:
-        properties.append(sr.CodeContentItem(ours.CHANGE, ours.change_code(observation.progression), _PROPERTY))
-    if observation.corrected:
-        properties.append(_text(codes.DCM.Comment, ours.CORRECTED, _PROPERTY))
+    properties += [sr.CodeContentItem(name, value, _PROPERTY) for name, value in ours.properties_of(draft, observation)]
+    properties += [_text(codes.DCM.Comment, note, _PROPERTY) for note in ours.notes_on(observation)]
     status = ours.STATUS_CODES[observation.status]
     return _with_children(sr.CodeContentItem(ours.FINDING_CODES[observation.name], status, _CONTAINS), properties)
 

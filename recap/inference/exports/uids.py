@@ -21,7 +21,7 @@ def draft_id(draft: Draft, request: Request, model_name: str) -> UUID:
     """The same for the same images, model name and draft, wherever the files lie."""
     images = (request.image, request.lateral, *(prior.image for prior in request.priors))
     observations = tuple(
-        replace(each, probability=round(each.probability, _DIGITS), side_probability=None)
+        replace(each, probability=round(each.probability, _DIGITS), side_probability=None, size_probability=None)
         for each in draft.observations
     )
     content = replace(draft, observations=observations, explanation=None).as_dict()

@@ -1,12 +1,12 @@
 """The HTTP API, and its OpenAPI description."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from fastapi import APIRouter, Request, Response
 
 from recap.core.errors import RecapError, unknown_name
-from recap.inference.corrections import split_observations, split_progressions
+from recap.inference.corrections import split_details, split_observations, split_progressions
 from recap.inference.draft import Draft
 from recap.inference.exports import KINDS, check_kind
 from recap.inference.server.downloads import MEDIA_TYPES, download
@@ -23,6 +23,9 @@ _FIELDS: dict[str, tuple[dict[str, Any], str]] = {
     "prior_text": (_TEXT, "Its report's text, in place of prior_report."),
     "observation": (_TEXTS, "FINDING=positive, negative or unmentioned."),
     "progression": (_TEXTS, "better, worse or stable; or FINDING= one of these or none."),
+    "side": (_TEXTS, "FINDING=left, right, both or none."),
+    "size": (_TEXTS, "FINDING=mild, moderate, severe or none."),
+    "indication": (_TEXT, "The reason for the examination."),
     "format": ({**_TEXT, "enum": KINDS, "default": "json"}, "An SR with Secondary Captures comes as a zip."),
     "explain": (_FLAG, "Add the explanation to the JSON."),
     "force": (_FLAG, "Draft a picture that is refused as no frontal chest film."),
@@ -40,6 +43,8 @@ _REFUSALS = {
 class ServedDraft(Draft):
     """A study's unverified report, and the model that wrote it."""
 
+    findings: str = field()  # Properties of `Draft`, which its JSON has too.
+    impression: str | None = field()
     model: ModelIdentity
 
 
@@ -91,6 +96,9 @@ def _report(service: Service, files: Files, texts: Texts) -> Response:
     options = {
         "observations": split_observations(texts["observation"]),
         "progressions": split_progressions(texts["progression"]),
+        "sides": split_details(texts["side"], "left"),
+        "sizes": split_details(texts["size"], "mild"),
+        "indication": _single(texts, "indication"),
         "explain": _flag(texts, "explain") or kind == "html",
     }
     history = files["prior_image"], files["prior_report"], _single(texts, "prior_text")

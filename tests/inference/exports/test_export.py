@@ -10,10 +10,11 @@ from PIL import Image
 from pydicom import dcmread
 
 from recap.core.errors import RecapError
+from recap.inference.draft import WordSource
 from recap.inference.exports import export
 from recap.inference.exports.page.graph_layout import lay_out
 from recap.inference.exports.page.pictures import heat_maps
-from tests.invented.drafts import MARKUP, bare_draft, draft, header, image, request
+from tests.invented.drafts import MARKUP, bare_draft, draft, dsrdump, header, image, request
 
 
 def page(draft, request, model_name="phantom"):
@@ -128,3 +129,33 @@ def test_the_page_names_its_patient_and_date():
 def test_a_draft_without_observations_also_says_what_was_not_assessed(kind):
     content, *_ = export(kind, bare_draft(not_assessed=("Pneumothorax",)), request(), model_name="m").values()
     assert b"Pneumothorax" in content and (b"not_assessed" if kind == "json" else b"Not assessed") in content
+
+
+def test_the_two_sections_and_only_the_details_that_the_text_states_are_exported(tmp_path):
+    guessed = {"side": "left", "side_probability": 0.9, "size": "severe", "size_probability": 0.4, "hedged": True}
+    words = (WordSource("Left", 0, 1, None, "prior report"), WordSource("effusion.", 0, 1, None))
+    written = draft(
+        report="Left effusion.\n\nImpression: Drain it.",
+        observations=(replace(draft().observations[9], **guessed),),
+        explanation=replace(draft().explanation, words=words),
+    )
+    (tmp_path / "sr.dcm").write_bytes(export("sr", written, request(), model_name="m")[".dcm"])
+    dump, text = dsrdump(tmp_path / "sr.dcm"), text_of(page(written, request()))
+    for part in (
+        '"Finding")="Left effusion."',
+        '"Impression")="Drain it."',
+        '"Laterality")=(7771000,',
+        "Only suspected",
+    ):
+        assert part in dump
+    for part in (
+        "Findings Left effusion.",
+        "Impression Drain it.",
+        "suspected worse left 0.90 severe 0.40",
+        "100% prior report",
+    ):
+        assert part in text
+    fhir = json.loads(export("fhir", written, request(), model_name="m")[".fhir.json"])
+    assert "<p>Findings: Left effusion.</p><p>Impression: Drain it.</p>" in fhir["text"]["div"]
+    coded = [each["valueCodeableConcept"] for each in fhir["contained"][0]["component"] if "valueQuantity" not in each]
+    assert [each["coding"][0]["display"] for each in coded] == ["Left", "Worse"] and "Severity" not in dump

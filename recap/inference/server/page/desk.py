@@ -123,9 +123,11 @@ class Desk:
         if self.kept is None:
             raise RecapError("This server stores nothing. To save reports, start it with --keep FOLDER.")
         progress = self.finish(work)
-        if progress.study.synthetic:
+        if (study := progress.study).synthetic:
             raise RecapError("A synthetic example is not saved, since it would be trained on among real studies.")
-        return self.kept.add(progress.study.whole, progress.finished, str(self.service.model))
+        return self.kept.add(
+            study.whole, progress.finished, str(self.service.model), indication=study.inputs.indication
+        )
 
     def _study(self, inputs: Inputs) -> OpenStudy:
         uploads = {role: self.files.get(key).upload for role, key in inputs.files.items()}
@@ -149,7 +151,8 @@ class Desk:
 
     def _draft(self, study: OpenStudy, corrections: dict[str, object]) -> Draft:
         key = digest(corrections)
-        draft = study.drafts.pop(key, None) or self.service.draft(study.as_read, **corrections, explain=True)
+        options = {"indication": study.inputs.indication, "explain": True}
+        draft = study.drafts.pop(key, None) or self.service.draft(study.as_read, **corrections, **options)
         study.drafts[key] = draft
         if len(study.drafts) > _DRAFTS_A_STUDY:
             del study.drafts[next(iter(study.drafts))]

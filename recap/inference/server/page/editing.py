@@ -7,14 +7,14 @@ from dataclasses import replace
 from recap.core.errors import RecapError
 from recap.core.studies.observations import NEGATIVE, NO_FINDING, POSITIVE
 from recap.core.studies.study import MAX_REPORT_CHARACTERS
-from recap.inference.draft import Draft, DraftObservation
+from recap.inference.draft import IMPRESSION_HEADING, Draft, DraftObservation
+from recap.inference.exports.details import KINDS, stated
 from recap.inference.exports.wording import plain
-from recap.reports.details import read_details
 from recap.reports.labellers.language import is_english
 from recap.reports.labellers.rules import mentions
 
 _SENTENCE = re.compile(r"\S.*?(?:[.!?](?=\s)|$)\s*", re.MULTILINE)  # With the space after it, so that layout stays.
-_IMPRESSION = re.compile(r"^[ \t]*impression[ \t]*:\s*", re.IGNORECASE | re.MULTILINE)
+_IMPRESSION = re.compile(r"\n[ \t]*impression[ \t]*:", re.IGNORECASE)  # The heading, as people type it.
 
 
 def check_length(text: str) -> None:
@@ -24,36 +24,27 @@ def check_length(text: str) -> None:
 
 def with_text(draft: Draft, text: str) -> Draft:
     """The words' sources go, since they are those of the model's text."""
-    if (text := plain(text)).split() == draft.report.split():
+    if (text := _IMPRESSION.sub(IMPRESSION_HEADING, plain(text), count=1)).split() == draft.report.split():
         return draft
     warnings = draft.warnings
-    if disputed := _disputed_findings(draft, text):
+    disputed = [found.name for found in draft.observations if _is_disputed(found, text, draft.report)]
+    if disputed and is_english(text):
         warnings += (f"The edited text and the observations seem to disagree on: {', '.join(disputed)}.",)
     explanation = draft.explanation and replace(draft.explanation, words=())
     return replace(draft, report=text, edited=True, warnings=warnings, explanation=explanation)
 
 
-def _disputed_findings(draft: Draft, text: str) -> list[str]:
-    """Where the reader's text goes against an observation in a way in which the model's does not."""
-    return [
-        found.name
-        for found in draft.observations
-        if found.name != NO_FINDING
-        and found.status != "not_assessed"
-        and _disagreements(text, found) - _disagreements(draft.report, found)
-        and is_english(text)
-    ]
+def _is_disputed(found: DraftObservation, text: str, models_text: str) -> bool:
+    """Does the reader's text go against the finding's row, in a way in which the model's does not?"""
 
+    def contradicts(report: str) -> bool:
+        labels = {mention.label for mention in mentions(report) if mention.finding == found.name}
+        return labels <= {NEGATIVE} if found.status == "positive" else POSITIVE in labels
 
-def _disagreements(report: str, found: DraftObservation) -> set[str]:
-    labels = {mention.label for mention in mentions(report) if mention.finding == found.name}
-    if found.status != "positive":
-        return {"invented"} if POSITIVE in labels else set()
-    if labels <= {NEGATIVE}:
-        return {"missed"}
-    sides = read_details(report).get((found.name, "side"), frozenset())
-    stated = {"side": "both" if len(sides) > 1 else "".join(sides)}
-    return {f"{kind} {value}" for kind, value in stated.items() if value and getattr(found, kind) not in (None, value)}
+    if found.name == NO_FINDING or found.status == "not_assessed":
+        return False
+    details = ({stated(report, found.name, kind) for report in (text, models_text)} - {None} for kind in KINDS)
+    return (contradicts(text) and not contradicts(models_text)) or any(len(values) > 1 for values in details)
 
 
 def merged(base: str, edited: str, new: str) -> str:
@@ -64,7 +55,7 @@ def merged(base: str, edited: str, new: str) -> str:
     if base == new:
         return edited
     findings, impression = map(_merged_section, *map(_sections, (base, edited, new)))
-    return f"{findings}\n\nImpression: {impression}" if impression else findings
+    return f"{findings}\n{IMPRESSION_HEADING} {impression}" if impression else findings
 
 
 def _sections(text: str) -> tuple[str, str]:

@@ -18,6 +18,7 @@ from recap.core.studies.study import View
 from recap.core.tabular.cells import escape_formula, parse_number
 from recap.core.tabular.reading import read_table
 from recap.inference.draft import Draft
+from recap.inference.exports.wording import plain
 from recap.inference.intake.request import Request, SourceImage
 
 TABLE = "studies.csv"
@@ -61,7 +62,7 @@ class KeptReports:
         make_folder(folder)
         self._lock = FileLock(folder / ".lock", mode=0o600)  # Two servers may share the folder.
 
-    def add(self, request: Request, draft: Draft, model: str) -> int:
+    def add(self, request: Request, draft: Draft, model: str, *, indication: str = "") -> int:
         """Returns the number of finished reports in the table."""
         if not any(map(str.isalpha, draft.report)):
             raise RecapError("The report is empty. Write it before you save.")
@@ -69,7 +70,8 @@ class KeptReports:
             self._table.check()
             before = self._read()
             source = "edited draft" if draft.edited else "accepted draft"
-            own = replace(self._row(request.image, before), report=draft.report, source=source, model=model, prior="")
+            report = _with_headers(draft, indication)
+            own = replace(self._row(request.image, before), report=report, source=source, model=model, prior="")
             new = []
             for prior in request.priors[:1]:
                 if prior.image is not None:
@@ -121,6 +123,16 @@ class KeptReports:
         writer.writerow(_COLUMNS)
         writer.writerows([escape_formula(str(cell)) for cell in astuple(row)] for row in rows)
         self._table.write_text(text.getvalue())
+
+
+def _with_headers(draft: Draft, indication: str) -> str:
+    sections = {
+        "INDICATION": " ".join(plain(indication).split()),
+        "FINDINGS": draft.findings,
+        "IMPRESSION": draft.impression,
+    }
+    headed = [f"{name}: {text}" for name, text in sections.items() if text]
+    return "\n\n".join(headed) if len(headed) > 1 else draft.report
 
 
 def _linked(rows: list[_Row]) -> list[_Row]:

@@ -8,13 +8,15 @@ from fastapi.responses import HTMLResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from recap.core.errors import RecapError
-from recap.core.studies.observations import FINDINGS, NO_FINDING
+from recap.core.studies.observations import FINDINGS, NO_FINDING, SUPPORT_DEVICES
 from recap.core.text.readable import NOTICE
 from recap.inference.server.downloads import download
 from recap.inference.server.page.desk import Description, Desk
 from recap.inference.server.page.view import View, view_of
 from recap.inference.server.page.work import FinishedWork, Role, Work
 from recap.inference.server.uploads import MAX_UPLOAD_MEGABYTES, read_form
+from recap.reports.details import SIZES
+from recap.reports.laterality import NO_LATERALITY, SIDES
 
 _PACKAGE = "recap.inference.server.page"
 _ASSET_TYPES = {"css": "text/css", "js": "text/javascript"}
@@ -87,6 +89,8 @@ def _render(desk: Desk) -> str:
         model=desk.service.model,
         able=desk.service.pipeline.capabilities,
         findings=[finding for finding in FINDINGS if finding != NO_FINDING],  # That one follows from the others.
+        sides={finding: SIDES for finding in FINDINGS if finding not in NO_LATERALITY},
+        sizes={finding: SIZES for finding in FINDINGS if finding != SUPPORT_DEVICES},
         examples=examples,
         keeps=desk.kept is not None,
         megabytes=MAX_UPLOAD_MEGABYTES,

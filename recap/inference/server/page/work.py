@@ -14,6 +14,7 @@ class Inputs(BaseModel):
 
     files: dict[Role, str]  # The keys of uploads.
     prior_text: str = ""
+    indication: str = ""
     force: bool = False
 
 
@@ -50,6 +51,8 @@ class Work(BaseModel):
         observations = {name: "positive" if present else "negative" for name, present in given("present").items()}
         progressions = (given("change") or None) if able.finding_progressions else self.changes
         corrections = {"observations": observations or None, "progressions": progressions if follow_up else None}
+        if able.details:
+            corrections |= {"sides": given("side") or None, "sizes": given("size") or None}
         return {name: value for name, value in corrections.items() if value is not None and able.observations}
 
 

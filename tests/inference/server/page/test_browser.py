@@ -1,3 +1,4 @@
+import csv
 import json
 import re
 import socket
@@ -13,6 +14,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
+from recap import Pipeline
 from recap.core.studies.store import load_corpus
 from recap.inference.exports.wording import EDITED
 from recap.inference.server.page.desk import Desk
@@ -22,6 +24,7 @@ from recap.inference.server.server import serving
 from recap.inference.server.service import ModelIdentity
 from recap.inference.server.uploads import MAX_UPLOAD_BYTES
 from recap.phantom.cohort import patient_visits
+from recap.reports.sections import parse_sections
 from tests.chromium import PATIENCE_SECONDS, TABLET, check_layout, launched, opened, screens, seen_across, tab_to
 from tests.invented.dicom import ALPHA, visit, write_image
 from tests.invented.drafts import MARKUP, dsrdump
@@ -196,6 +199,46 @@ def test_the_marks_show_what_differs_from_the_models_own_text(reader_at, running
     expect(reader.text).to_have_value("The heart is normal. There is a large left effusion. Mild edema. Call me.")
     expect(reader.page.locator("#marks mark")).to_have_text(["large", "Mild edema.", "Call me."])
     expect(reader.page.locator("#removed del")).to_have_text(["There is a small left effusion."])
+
+
+def test_a_side_a_size_and_an_indication_reach_a_grounded_model(
+    reader_at, client, service, grounded_run, pairs, tmp_path
+):
+    service, name = replace(service, pipeline=Pipeline.from_pretrained(grounded_run)), "Pleural Effusion"
+    with started(service, kept=KeptReports(tmp_path)) as (address, _):
+        reader, (study, prior) = reader_at(address, **TABLET), pairs[0]
+        page = reader.page
+        reader.draft(study, prior)
+        page.get_by_label("Indication").fill("Cough.")
+        reader.press("Draft")
+        for control in ("Side of Cardiomegaly", "Size of Support Devices"):
+            expect(page.get_by_label(control)).to_have_count(0)
+        reader.box(name).check()
+        for control, value in (("Side", "both"), ("Size", "severe")):
+            page.get_by_label(f"{control} of {name}").select_option(value)
+        reader.wait()
+        check_layout(page, TABLET, "select")
+        drafted = json.loads(reader.download("JSON")[1])
+        (found,) = (each for each in drafted["observations"] if each["name"] == name)
+        assert (found["side"], found["size"], drafted["edited"]) == ("both", "severe", False)
+        expect(reader.text).to_have_value(f"{drafted['findings']}\n\nImpression: {drafted['impression']}")
+        expect(page.locator('.word[data-sources*="Evidence: the user"]').first).to_be_visible()
+
+        files = {field: Path(each.image).read_bytes() for field, each in (("image", study), ("prior_image", prior))}
+        fields = {"prior_text": prior.report, "side": f"{name}=both", "size": f"{name}=large", "indication": "Cough."}
+        if reader.row(name).locator("input.set").count():
+            fields["observation"] = f"{name}=positive"
+        assert client.post(f"{address}/api/report", files=files, data=fields).json()["report"] == drafted["report"]
+
+        reader.button("Save").click()
+        expect(page.locator("#state")).to_contain_text("Saved")
+        reader.box(name).uncheck()
+        expect(page.get_by_label(f"Side of {name}")).to_be_hidden()
+        reader.wait()
+        expect(reader.error).to_be_hidden()
+    with (tmp_path / "studies.csv").open() as table:
+        sections = parse_sections([*csv.DictReader(table)][-1]["report"])
+    assert sections == {"indication": "Cough.", "findings": drafted["findings"], "impression": drafted["impression"]}
 
 
 def test_no_work_is_lost(reader_at, service, pairs):

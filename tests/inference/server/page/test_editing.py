@@ -1,5 +1,4 @@
 import json
-from dataclasses import replace
 from io import BytesIO
 
 import pytest
@@ -68,10 +67,15 @@ def test_every_format_holds_the_edited_text_and_says_so(kind):
     assert mark not in content(with_text(draft(), " Small effusion,\nlarger. "))
 
 
+def test_an_impression_that_the_reader_types_is_a_section():
+    edited = with_text(draft(), "Small effusion.\n IMPRESSION :\nDrain it.")
+    assert (edited.findings, edited.impression) == ("Small effusion.", "Drain it.")
+
+
 def test_a_text_that_contradicts_the_rows_is_pointed_out():
     assert with_text(draft(), "Tiny effusion. Possible edema.").warnings == draft().warnings
     assert with_text(draft(), "Pneumothorax.").warnings[-1].endswith("on: Pneumothorax, Pleural Effusion.")
-    left = draft(observations=(replace(draft().observations[9], side="left"),))
+    left = draft(report="Small left effusion.")
     assert [len(with_text(left, f"{side} effusion.").warnings) for side in ("Left", "Right", "Bilateral")] == [1, 2, 2]
 
 

@@ -32,11 +32,12 @@ function showRow(row, drafted, set) {
     control.classList.toggle("set", set?.[field] !== undefined);
     if (field === "present") control.checked = shown.present;
     else if (control.matches("select")) control.value = shown[field];
-    else control.textContent = shown[field] === "none" ? "" : shown[field];
-    if (field === "side" || field === "size") control.hidden = !shown.present;
+    else control.textContent = shown[field];
+    if (field !== "present" && field !== "change") control.hidden = !shown.present;
     // Of a finding that is absent, "better" means that it has gone.
     if (field === "change") Object.assign(control.options[1], { value: "better", text: shown.present ? "better" : "resolved" });
   }
+  row.querySelector(".hedged").hidden = !(shown.present && shown.hedged);
   row.querySelector(".probability").textContent = shown.probability.toFixed(2);
   row.querySelector(".level").setAttribute("width", 100 * shown.probability);
   row.querySelector("path").setAttribute("d", shown.threshold === null ? "" : `M${100 * shown.threshold} 0v20`);
@@ -48,7 +49,7 @@ function corrected(set, own, field, value) {
   const next = { ...set, [field]: value };
   if (field === "change" && (value === "worse" || value === "stable")) next.present = true;
   if (next.present === own.present) delete next.present;
-  if (next.present === undefined && value === own[field]) delete next[field];
+  if (set?.[field] && next.present === undefined && value === own[field]) delete next[field];
   return next;
 }
 
