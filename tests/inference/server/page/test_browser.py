@@ -7,6 +7,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from io import BytesIO
 from pathlib import Path
+from types import SimpleNamespace
 from zipfile import ZipFile
 
 import numpy as np
@@ -27,7 +28,7 @@ from recap.phantom.cohort import patient_visits
 from recap.reports.sections import parse_sections
 from tests.chromium import PATIENCE_SECONDS, TABLET, check_layout, launched, opened, screens, seen_across, tab_to
 from tests.invented.dicom import ALPHA, visit, write_image
-from tests.invented.drafts import MARKUP, dsrdump
+from tests.invented.drafts import MARKUP, bare_draft, draft, dsrdump
 from tests.tiny import tiny_options
 
 TOKEN = "a-token-of-twenty-six-marks"
@@ -239,6 +240,25 @@ def test_a_side_a_size_and_an_indication_reach_a_grounded_model(
     with (tmp_path / "studies.csv").open() as table:
         sections = parse_sections([*csv.DictReader(table)][-1]["report"])
     assert sections == {"indication": "Cough.", "findings": drafted["findings"], "impression": drafted["impression"]}
+
+
+@pytest.mark.parametrize("observations", [True, False], ids=["the paper's", "without Stage 1"])
+def test_a_model_is_offered_only_the_corrections_that_it_takes(reader_at, service, desk, observations):
+    def write(request, progressions=("Worse",), **_):
+        return (draft if observations else bare_draft)(report=" ".join(progressions), progressions=tuple(progressions))
+
+    able = replace(service.pipeline.capabilities, observations=observations, finding_progressions=False)
+    pipeline = SimpleNamespace(capabilities=able, as_read=service.pipeline.as_read, draft=write)
+    with started(replace(service, pipeline=pipeline), examples=desk.examples) as (address, _):
+        reader = reader_at(address)
+        for name in ("Follow-up, worse", "New study", "Follow-up, worse"):
+            reader.press(name)
+        expect(reader.text).to_have_value("Worse")
+        expect(reader.page.get_by_role("combobox")).to_have_count(0)
+        expect(reader.page.get_by_role("checkbox")).to_have_count(13 + 3 if observations else 0)
+        if observations:
+            reader.box("stable").check()
+            expect(reader.text).to_have_value("worse stable")
 
 
 def test_no_work_is_lost(reader_at, service, pairs):
