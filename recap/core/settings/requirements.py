@@ -35,6 +35,9 @@ def idle_settings(values: Mapping[str, Any]) -> dict[str, str]:
             get("generation.samples"),
             "generation.samples above 0",
         ),
+        (("generation.agreement_weight",), not get("stage2.grounded"), "stage2.grounded=false"),
+        # A grounded model always composes.
+        (("generation.compose",), get("generation.compose") or not get("stage2.grounded"), "stage2.grounded=false"),
         (("generation.detail_confidence", "generation.hedge_margin"), get("stage2.grounded"), "stage2.grounded=true"),
         (("constraints.temperature",), get("constraints.contrastive"), "constraints.contrastive"),
         (("lora.alpha", "lora.dropout"), get("lora.rank"), "lora.rank"),
