@@ -29,14 +29,8 @@ from stage1.encoder import VisionEncoder
 from stage1.image_sources import ImageSource, LiveImages, image_paths, sample_features, training_images
 from stage1.predictor import Assessment, ObservationPredictor
 from stage2.data.cases import Case
-from stage2.data.evidence import (
-    grounded_study,
-    grounded_target,
-    reported_before,
-    sentences_of,
-    with_evidence,
-    with_fewer_details,
-)
+from stage2.data.evidence import reported_before, sentences_of, with_evidence
+from stage2.data.grounded_targets import grounded_studies, grounded_target, with_fewer_details
 from stage2.data.history import as_first_visit, training_case
 from stage2.data.inputs import Stage2Batch, pad
 from stage2.data.sentence_mixing import mixed_studies
@@ -134,7 +128,7 @@ class Stage2Task(Task[TrainingBatch]):
         return found
 
     def _grounded(self, studies: Sequence[Study]) -> list[Study]:
-        kept = [new for study in studies if (new := grounded_study(study, self.generator.vocabulary))]
+        kept = grounded_studies(studies, self.generator.vocabulary)
         if studies and not kept:
             raise RecapError(
                 "No training sentence is all in the vocabulary. Lower min_count, or set stage2.grounded=false."

@@ -7,6 +7,7 @@ the labeller must read the same findings afterwards, so a sentence comes out who
 import re
 from collections.abc import Set
 from functools import lru_cache
+from itertools import takewhile
 
 from recap.core.studies.observations import NEGATIVE, UNCERTAIN
 from recap.reports.details import Detail, is_resolution, sentence_details, word_details
@@ -36,7 +37,8 @@ _NUMBER = re.compile(
 # Nor does it give a finding's shape or spread.
 _PATTERN = re.compile(
     r"patchy|streaky|linear|discoid|(?:plate|band)-?like|(?:sub)?segmental|scattered|diffuse|rounded|round|irregular"
-    r"|ill-defined|hazy|dense|subcutaneous|(?:non)?displaced|loculated|layering"
+    r"|ill-defined|hazy|dense|subcutaneous|(?:non)?displaced|loculated|layering|interstitial|nodular|alveolar"
+    r"|somewhat|significantly"
 )
 # Of a sentence, and of each finding in it. A longer one tells a story that no finding's name bears out.
 _MOST_WORDS, _WORDS_A_FINDING = 8, 4
@@ -58,6 +60,7 @@ _NORMAL = re.compile(
     r"\b(?:no|not|without|negative|free|clear|normal\w*|unremarkable|intact|midline|central|sharp|well|symmetric\w*"
     r"|stable|unchanged|views?|radiographs?|projections?|comparison|compared)\b"
 )
+_VERB = re.compile(r"\b(?:is|are|has|have|was|were|may|appears?|remains?|shows?|demonstrates?|represents?)\b")
 _OPERATION = re.compile(r"\b(?:\w+ectomy|\w+otomy|cabg|bypass|arthroplasty|fusion|valve replacement|transplant\w*)\b")
 
 
@@ -74,6 +77,10 @@ def stated(sentence: str) -> frozenset[str]:
 def _is_only_stable(sentence: str, label: int) -> bool:
     """ "The heart is stable" is a doubt to the labeller, and names no abnormality."""
     return label == UNCERTAIN and not any(term.finding or term.size for term in find_terms(sentence))
+
+
+def has_verb(sentence: str) -> bool:
+    return bool(_VERB.search(sentence))
 
 
 def names_operation(sentence: str) -> bool:
@@ -107,7 +114,7 @@ def simplified(sentence: str, evidence: frozenset[Detail]) -> str | None:
     words = edited.split()
     dropped = [_is_dropped(word, unsupported) for word in words]
     edited = _without_adjectives(words, dropped) or ""
-    if _names_other_abnormality(edited):
+    if _names_other_abnormality(edited) or "clear" in words:
         return None
     if not 1 < len(edited.split()) <= _MOST_WORDS + _WORDS_A_FINDING * len(findings):
         return None
@@ -137,19 +144,26 @@ def _is_dropped(word: str, unsupported: Set[Detail]) -> bool:
 def _without_adjectives(words: list[str], dropped: list[bool]) -> str | None:
     kept: list[str] = []
     in_run = False
-    for word, drop in zip(words, dropped, strict=True):
+    for place, (word, drop) in enumerate(zip(words, dropped, strict=True)):
         if drop or (in_run and word in _SUFFIXES):
             if not in_run and kept and _GOVERNS.fullmatch(kept[-1]) and not _starts_item(kept):
                 return None
             in_run = True
             continue
-        if in_run and _NO_NOUN.fullmatch(word):
+        if in_run and not _opens_finding(words[place:]):
             return None
         if in_run and kept[-1:] in (["a"], ["an"]):
             kept[-1] = "an" if word[0] in "aeiou" else "a"
         kept.append(word)
         in_run = False
     return None if in_run else " ".join(kept)
+
+
+def _opens_finding(words: list[str]) -> bool:
+    """ "The left effusion" can lose its adjective, and "the medial aspect" cannot."""
+    phrase = list(takewhile(lambda word: not _NO_NOUN.fullmatch(word), words))
+    terms = find_terms(" ".join(phrase))
+    return phrase[-1:] in (["lung"], ["lungs"]) or any(term.finding or term.size for term in terms)
 
 
 def _starts_item(before: list[str]) -> bool:
@@ -170,11 +184,18 @@ def hedged(sentence: str, finding: str) -> str | None:
         return all(m.label == UNCERTAIN for m in read_sentence(text).mentions if m.finding == finding)
 
     is_organ = any(term.organ == finding for term in find_terms(sentence))
+    # "Possible" can stand before a bare noun phrase, and after the article of one that has changed.
+    phrase = re.sub(r" (?:noted|seen|identified)$", "", sentence)
+    opens = _opens_finding(re.sub(r"^(?:the|an?) ", "", phrase).split())
+    takes_adjective = opens and (not has_verb(phrase) or read_sentence(sentence).progressions)
+    adjective = re.sub(
+        r"^(?:(the )|(a)n? )?", lambda found: f"{found[1] or ''}{'a ' * bool(found[2])}possible ", phrase
+    )
     edits = [
         sentence,
         re.sub(r"^there (?:is|are)\b", "there may be", sentence),
         re.sub(r"\b(?:is|are) (?:present|noted|seen|identified)\b", "may be present", sentence, count=1),
         re.sub(r"\b(?:is|are|appears?)\b", "may be", sentence, count=1) if is_organ else sentence,
-        re.sub(r"^(?:(the )|(a)n? )?", lambda found: f"{found[1] or ''}{'a ' * bool(found[2])}possible ", sentence),
+        adjective if takes_adjective else sentence,
     ]
     return next((edit for edit in edits if doubts(edit) and reading(edit) == reading(sentence)), None)

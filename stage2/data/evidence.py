@@ -1,4 +1,4 @@
-"""Grounding: which details a draft may state, and why. Training targets are cut down to the same.
+"""Grounding: which details a draft may state, and why.
 
 side, size        Stage 1, where it is confident; a side also from the prior report
 nature, device    the prior report, since no image shows them
@@ -7,30 +7,17 @@ onset ("new")     a finding that has got worse, and that the prior study lacks
 
 from collections.abc import Set
 from dataclasses import replace
-from itertools import combinations
-
-import numpy as np
 
 from recap.core.settings.schema import GenerationSettings
 from recap.core.studies.observations import (
     NO_FINDING,
     SUPPORT_DEVICES,
-    Observation,
     Progression,
     in_order,
-    observations_of,
 )
-from recap.core.studies.study import Study
-from recap.core.text.readable import is_placeholder
-from recap.core.text.vocabulary import Vocabulary
-from recap.reports.details import NEW, Detail, read_details, sentence_details
-from recap.reports.labellers.rules import RuleLabeller, mentions
-from recap.reports.simplification import simplified
+from recap.reports.details import NEW, Detail, read_details
 from stage1.predictor import Assessment, FindingSide, FindingSize
 from stage2.data.cases import Case, Evidence
-
-_COPIED = ("nature", "device")
-_DETAIL_DROPOUT = 0.1  # So that the decoder also learns to say less.
 
 
 def sentences_of(draft: str) -> list[str]:
@@ -117,52 +104,3 @@ def _consistent_with(case: Case, before: Set[str] | None) -> Case:
     if kept == case.finding_progressions:
         return case
     return replace(case, finding_progressions=kept, progressions=in_order(change for _, change in kept))
-
-
-def grounded_study(study: Study, vocabulary: Vocabulary) -> Study | None:
-    """With only the sentences that a model could know to be true, and can write whole. None if there is none."""
-    kept = []
-    for written in sentences_of(" ".join(vocabulary.tokenize(study.report))):
-        sentence = written.removesuffix(" .")
-        known = frozenset(detail for detail in sentence_details(sentence) if detail.kind != "number")
-        text = simplified(sentence, known)
-        if text and all(word in vocabulary and not is_placeholder(word) for word in text.split()):
-            kept.append(f"{text} .")
-    if not kept:
-        return None
-    report = " ".join(dict.fromkeys(kept))
-    named = {mention.finding for mention in mentions(report)}
-    changes = {finding: change for finding, change in study.finding_progressions.items() if finding in named}
-    return replace(study, report=report, labels=RuleLabeller().label([report])[0], finding_progressions=changes)
-
-
-def with_fewer_details(written: str) -> set[str]:
-    """The sentence, and what is left of it without each set of kinds of detail."""
-    sentence = written.removesuffix(" .")
-    given = sentence_details(sentence)
-    kinds = sorted({detail.kind for detail in given})
-    subsets = (kept for count in range(len(kinds)) for kept in combinations(kinds, count))
-    fewer = (simplified(sentence, frozenset(each for each in given if each.kind in kept)) for kept in subsets)
-    return {written, *(f"{each} ." for each in fewer if each)}
-
-
-def grounded_target(case: Case, report: str, rng: np.random.Generator) -> tuple[Case, str]:
-    """The case with the evidence that it could have had, and the report that says no more. `report` is grounded."""
-    earlier = read_details(case.prior.report or "") if case.prior else {}
-    sentences, details = [], set[Detail]()
-    for written in sentences_of(report):
-        sentence = written.removesuffix(" .")
-        given = sentence_details(sentence)
-        known = frozenset(d for d in given if d.kind not in _COPIED or d.value in earlier.get((d.finding, d.kind), ()))
-        hidden = {kind for kind in ("side", "size") if rng.random() < _DETAIL_DROPOUT}
-        fewer = frozenset(detail for detail in known if detail.kind not in hidden)
-        text = sentence if given == fewer else simplified(sentence, fewer) or simplified(sentence, known)
-        if text:
-            sentences.append(f"{text} .")
-            details |= sentence_details(text)
-    target = " ".join(sentences) or report
-    observations: tuple[Observation, ...] = case.observations
-    if len(sentences) < len(sentences_of(report)):
-        observations = observations_of(RuleLabeller().label([target])[0])
-    evidence = tuple(Evidence(detail, "image") for detail in sorted(details))
-    return replace(case, observations=observations, evidence=evidence), target

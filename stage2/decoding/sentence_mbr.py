@@ -13,6 +13,7 @@ from statistics import fmean
 from recap.core.studies.observations import NEGATIVE, Progression
 from recap.metrics.nlg.text import BLEU_ORDERS, Ngram, ReferencePool, ngrams, sentence_bleu
 from recap.reports.labellers.reading import read_sentence
+from recap.reports.simplification import has_verb
 from stage2.data.cases import Case
 from stage2.data.evidence import positive_findings, sentences_of
 from stage2.data.sentence_mixing import IMPLICIT_DENIALS
@@ -142,9 +143,11 @@ def sentence_mbr(
         options = [each for each in pool if finding in each.mentioned and each.adds_to(chosen)]
         if agreed and finding not in present:  # It has resolved, which is more than a denial.
             options = [each for each in options if read_sentence(each.text).progressions]
+        if agreed:
+            options = [each for each in options if has_verb(each.text)] or options
         if options:
             among_peers = _ExpectedBleu([each.text for each in options for _ in range(each.count)])
-            chosen.append(max(options, key=lambda each: among_peers([each], brevity=agreed)))
+            chosen.append(max(options, key=lambda each: among_peers([each], brevity=False)))
     others = (each for each in pool if not each.present)
     rest = sorted(others, key=lambda each: -bleu([each], brevity=False))[:_MOST_OPTIONS]
     while rest := [each for each in rest if each not in chosen and each.adds_to(chosen)]:

@@ -26,6 +26,7 @@ LEFT, RIGHT, SMALL = (
         ("there is thoracic spondylosis", set(), None),
         ("mild degenerative changes of the spine without fracture", set(), None),
         ("there is a left base", set(), None),
+        ("opacity within the medial aspect of the lung", set(), None),
     ],
 )
 def test_a_sentence_keeps_only_the_details_that_have_evidence(sentence, evidence, expected):
@@ -43,6 +44,9 @@ def test_a_zone_becomes_its_lung_since_stage_1_gives_no_finer_place():
         ("there is a left pleural effusion", EFFUSION, "there may be a left pleural effusion"),
         ("the heart is enlarged", "Cardiomegaly", "the heart may be enlarged"),
         ("mild cardiomegaly", "Cardiomegaly", "possible mild cardiomegaly"),
+        ("in the lung there is a nodule", "Lung Lesion", None),
+        ("the tube is in position", "Support Devices", None),
+        ("the effusion has increased", EFFUSION, "the possible effusion has increased"),
         ("possible effusion", EFFUSION, "possible effusion"),
     ],
 )

@@ -4,12 +4,14 @@ import pytest
 from graph_builder.graph import ProgressionGraph, Relation
 from recap.core.settings.schema import GenerationSettings
 from recap.core.studies.observations import Observation, Progression, observations_of
+from recap.core.studies.study import Study
 from recap.core.text.vocabulary import Vocabulary
 from recap.reports.labellers.rules import RuleLabeller
 from stage1.predictor import Assessment, FindingSide, FindingSize
 from stage2.data.cases import Case, PriorRecord
-from stage2.data.evidence import grounded_target, reported_before, with_evidence
+from stage2.data.evidence import reported_before, with_evidence
 from stage2.data.grounded_graph import GroundedGraph
+from stage2.data.grounded_targets import grounded_studies, grounded_target
 
 LESION = "Lung Lesion"
 
@@ -65,6 +67,13 @@ def test_a_training_target_loses_a_nature_that_no_prior_report_gives():
     _, first = grounded_target(lesion(), report, np.random.default_rng(0))
     _, later = grounded_target(lesion("A malignant left lung mass."), report, np.random.default_rng(0))
     assert (first, later) == ("there is a large left lung mass .", report)
+
+
+def test_a_findings_sentence_is_learnt_only_if_other_patients_share_its_wording():
+    reports = ["There is a left effusion.", "There is a right effusion.", "Effusion overlies the rib. No edema."]
+    studies = [Study(id=each, patient_id=each, split="train", images=(), report=each) for each in reports]
+    kept = grounded_studies(studies, Vocabulary.build(reports, cleaner="clinical", min_count=1))
+    assert [each.report for each in kept] == ["there is a left effusion .", "there is a right effusion .", "no edema ."]
 
 
 def test_the_graph_offers_only_the_side_size_and_change_that_the_finding_has():
