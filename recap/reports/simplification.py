@@ -121,6 +121,8 @@ def simplified(sentence: str, evidence: frozenset[Detail]) -> str | None:
     named = [(each.finding, each.side) for each in read_sentence(edited).mentions]
     if len(set(named)) < len(named) and len(set(edited.split())) < len(edited.split()):
         return None  # Without their sides, two effusions would read as a stutter.
+    if any(term.side for term in find_terms(edited)) and not any(side for _, side in named):
+        return None  # It belongs to no finding, and so has no evidence.
     before, after = ({(m.finding, m.label) for m in read_sentence(each).mentions} for each in (sentence, edited))
     is_sound = before == after and stated(edited) == findings and not _unsupported(edited, evidence)
     return edited if is_sound else None
