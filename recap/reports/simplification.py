@@ -38,7 +38,7 @@ _NUMBER = re.compile(
 _PATTERN = re.compile(
     r"patchy|streaky|linear|discoid|(?:plate|band)-?like|(?:sub)?segmental|scattered|diffuse|rounded|round|irregular"
     r"|ill-defined|hazy|dense|subcutaneous|(?:non)?displaced|loculated|layering|interstitial|nodular|alveolar"
-    r"|somewhat|significantly"
+    r"|somewhat|significantly|diffusely|focal"
 )
 # Of a sentence, and of each finding in it. A longer one tells a story that no finding's name bears out.
 _MOST_WORDS, _WORDS_A_FINDING = 8, 4
@@ -61,6 +61,8 @@ _NORMAL = re.compile(
     r"|stable|unchanged|views?|radiographs?|projections?|comparison|compared)\b"
 )
 _VERB = re.compile(r"\b(?:is|are|has|have|was|were|may|appears?|remains?|shows?|demonstrates?|represents?)\b")
+_COPULA = re.compile(r"\b(?:is|are)\b")
+_CONJUNCTION = re.compile(r"\b(?:and|but|which|that|although|however|as)\b")
 _OPERATION = re.compile(r"\b(?:\w+ectomy|\w+otomy|cabg|bypass|arthroplasty|fusion|valve replacement|transplant\w*)\b")
 
 
@@ -102,6 +104,8 @@ def _names_other_abnormality(sentence: str) -> bool:
 @lru_cache(maxsize=1 << 16)
 def simplified(sentence: str, evidence: frozenset[Detail]) -> str | None:
     """The sentence without the details that `evidence` lacks. None if it cannot do without them."""
+    if any(len(_COPULA.findall(clause)) > 1 for clause in _CONJUNCTION.split(sentence)):
+        return None  # Two sentences have run together.
     if not (findings := stated(sentence)):
         describes = any(_NUMBER.fullmatch(word) and word[0].isdigit() for word in sentence.split()[1:])
         sided = any(term.side in ("left", "right") for term in find_terms(sentence))
