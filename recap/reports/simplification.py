@@ -60,6 +60,7 @@ _NORMAL = re.compile(
     r"\b(?:no|not|without|negative|free|clear|normal\w*|unremarkable|intact|midline|central|sharp|well|symmetric\w*"
     r"|stable|unchanged|views?|radiographs?|projections?|comparison|compared)\b"
 )
+_BORDERLINE = re.compile(r"\b(?:upper limits?|(?:top|high|upper)[ -]normal|borderline)\b")  # A size, and not a denial.
 _VERB = re.compile(r"\b(?:is|are|has|have|was|were|may|appears?|remains?|shows?|demonstrates?|represents?)\b")
 _COPULA = re.compile(r"\b(?:is|are)\b")
 _CONJUNCTION = re.compile(r"\b(?:and|but|which|that|although|however|as)\b")
@@ -107,7 +108,8 @@ def simplified(sentence: str, evidence: frozenset[Detail]) -> str | None:
     if any(len(_COPULA.findall(clause)) > 1 for clause in _CONJUNCTION.split(sentence)):
         return None  # Two sentences have run together.
     if not (findings := stated(sentence)):
-        describes = any(_NUMBER.fullmatch(word) and word[0].isdigit() for word in sentence.split()[1:])
+        measures = any(_NUMBER.fullmatch(word) and word[0].isdigit() for word in sentence.split()[1:])
+        describes = measures or _BORDERLINE.search(sentence)
         sided = any(term.side in ("left", "right") for term in find_terms(sentence))
         is_normal = _NORMAL.search(sentence) and not (describes or sided or _names_other_abnormality(sentence))
         return sentence if is_normal else None

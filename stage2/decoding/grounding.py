@@ -37,6 +37,7 @@ _ENTAILS = {
 _HEART_AND_MEDIASTINUM = re.compile(r"\bcardio-? ?mediastin")
 _LESION = re.compile(r"\b(?P<organ>lung |pulmonary )?(?P<noun>nodule|mass)(?P<plural>e?s)?\b")
 _WHOLE_CHEST = re.compile(r"\b(?:chest|appearance|overall|examination|findings|lungs?|changes?)\b")
+_COUNTABLE = frozenset({"Fracture", "Lung Lesion", "Pleural Effusion", "Pneumothorax", SUPPORT_DEVICES})
 _CHANGE_WORDS = {Progression.BETTER: "improved", Progression.WORSE: "increased", Progression.STABLE: "unchanged"}
 
 
@@ -164,6 +165,8 @@ def _named(finding: str, case: Case) -> str:
     change = dict(case.finding_progressions).get(finding) if finding in case.corrected else None
     onset = NEW if Detail(finding, "onset", NEW) in case.details else change and _CHANGE_WORDS[change]
     phrase = " ".join(filter(None, [change and onset, given.get("size"), side, name]))
+    if finding in _COUNTABLE and side != "bilateral":
+        phrase = f"{'an' if phrase[0] in 'aeiou' else 'a'} {phrase}"
     return f"{phrase} {'may be' if finding in case.hedged else 'is'} present ."
 
 

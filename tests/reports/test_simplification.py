@@ -26,6 +26,7 @@ LEFT, RIGHT, SMALL = (
         ("there is thoracic spondylosis", set(), None),
         ("mild degenerative changes of the spine without fracture", set(), None),
         ("there is a left base", set(), None),
+        ("upper limits of normal", set(), None),
         ("there is opacity in the lung is present", set(), None),
         ("opacity within the medial aspect of the lung", set(), None),
     ],
