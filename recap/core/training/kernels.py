@@ -3,6 +3,7 @@
     fp32 on AMD with AVX-512  Products go through oneDNN, which is twice as fast there as torch's default, MKL.
     bfloat16                  Attention is unfused, since the fused kernel's gradient is 3 to 8 times slower.
     Both, at inference        Weights are cast and packed for oneDNN once, and not at every token.
+    Other fp32, in a search   A few rows are multiplied from the right, so that MKL does not copy the weight first.
     Any, in a search          A few beams read keys and values where they lie; a matrix product would copy them first.
     Any, in training          Large dropout masks are drawn 64 bits at a time.
 
@@ -27,6 +28,7 @@ _WORTH_ONEDNN = 2**24
 _WORTH_PACKING = 2**17  # Weights.
 _WORTH_OWN_MASK = 2**19  # Activations.
 _FEW_ROWS = 8
+_ROWS_WORTH_TRANSPOSING = range(16, 49)
 _UNFUSED = torch.bfloat16
 
 
@@ -87,15 +89,22 @@ def linear(inputs: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor
     return functional.linear(inputs, weight, bias)
 
 
+def _transposed_linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    columns = weight @ inputs.flatten(0, -2).T.contiguous()
+    return torch.add(columns.T, bias, out=columns.new_empty(columns.T.shape)).view(*inputs.shape[:-1], -1)
+
+
 # Kept outside the modules, since oneDNN's tensors can be neither copied nor saved.
 _packed: WeakKeyDictionary[nn.Module, tuple[object, Tensor, Tensor | None]] = WeakKeyDictionary()
 
 
 def frozen_linear(owner: nn.Module, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """`linear`, but at inference with `weight` converted and laid out for oneDNN once, and not at every call."""
-    dtype = None if owner.training or torch.is_grad_enabled() else _onednn_type(inputs)
-    if dtype is None or weight.numel() < _WORTH_PACKING or not inputs.numel():
+    if owner.training or torch.is_grad_enabled() or weight.numel() < _WORTH_PACKING or not inputs.numel():
         return linear(inputs, weight, bias)
+    if (dtype := _onednn_type(inputs)) is None:
+        is_few = inputs.is_cpu and math.prod(inputs.shape[:-1]) in _ROWS_WORTH_TRANSPOSING
+        return _transposed_linear(inputs, weight, bias) if is_few and bias is not None else linear(inputs, weight, bias)
     state = (dtype, weight.data_ptr(), weight._version, None if bias is None else (bias.data_ptr(), bias._version))
     if (found := _packed.get(owner)) is None or found[0] != state:
         packed = torch.ops.mkldnn._reorder_linear_weight(weight.detach().to(dtype))

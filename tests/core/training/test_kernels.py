@@ -53,6 +53,15 @@ def test_a_packed_weight_follows_training_and_loading(monkeypatch, bfloat16, tol
     check()
 
 
+@torch.no_grad()
+def test_a_few_rows_multiplied_from_the_right_equal_torchs(monkeypatch):
+    monkeypatch.setattr(kernels, "prefers_onednn", lambda: False)
+    monkeypatch.setattr(kernels, "_WORTH_PACKING", 1)
+    torch.manual_seed(0)
+    layer, inputs = kernels.Linear(8, 6).eval(), torch.randn(8, 4, 8)
+    torch.testing.assert_close(layer(inputs), functional.linear(inputs, layer.weight, layer.bias))
+
+
 @pytest.mark.parametrize("beams", [1, 4, 16])
 @torch.no_grad()
 def test_attention_in_a_search_equals_torchs(beams):
