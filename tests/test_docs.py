@@ -56,6 +56,8 @@ def test_the_source_files_that_the_manual_names_exist():
 def test_a_command_has_only_options_and_settings_that_exist(arguments):
     name, *rest = arguments
     command = typer.main.get_command(app).commands[name]
+    if hasattr(command, "commands"):
+        command = command.commands[rest.pop(0)]
     given, surplus, _ = command.make_parser(typer.Context(command)).parse_args(rest)
     assert given and not surplus
     if "--preset" in rest:
