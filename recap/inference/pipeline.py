@@ -149,6 +149,11 @@ class Pipeline:
             return self._as_draft(output, corrections, warnings, notes, explain=explain)
 
     @property
+    def trained_on_drawings(self) -> bool:
+        """Internal."""
+        return self._model.data is not None and self._model.data.synthetic
+
+    @property
     def batch_size(self) -> int:
         """Internal. For `draft_batch`, whose images are all in memory at their full size."""
         return min(self._model.settings.generation.batch_size, _LARGEST_BATCH)

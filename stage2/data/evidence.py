@@ -34,8 +34,9 @@ def with_evidence(case: Case, assessment: Assessment, settings: GenerationSettin
     case, present = _consistent_with(case, before), positive_findings(case)
     earlier = read_details(case.prior.report or "") if case.prior else {}
     sure = settings.detail_confidence
-    sides = {each.finding: each.side for each in assessment.sides if each.probability >= sure}
-    sizes = {each.finding: each.size for each in assessment.sizes if each.probability >= sure}
+    unseen = case.corrected - {name for name, _ in assessment.margins}  # Stage 1 could only guess where these lie.
+    sides = {name: side for name, side, probability in assessment.sides if probability >= sure and name not in unseen}
+    sizes = {name: size for name, size, probability in assessment.sizes if probability >= sure and name not in unseen}
     changes, evidence = dict(case.finding_progressions), []
     for finding in (each.finding for each in case.observations):
         had = before is not None and finding in before

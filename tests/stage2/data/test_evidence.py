@@ -33,6 +33,14 @@ def sources(case):
     return {each.detail.value: each.source for each in case.evidence}
 
 
+@pytest.mark.parametrize(("margins", "expected"), [((), {}), (((LESION, 0.9),), {"left": "image", "severe": "image"})])
+def test_a_finding_that_only_the_user_saw_gets_no_side_or_size_from_stage_1(margins, expected):
+    case = Case("now.png", None, (Observation(LESION, True),), corrected=frozenset({LESION}))
+    sides, sizes = (FindingSide(LESION, "left", 0.9),), (FindingSize(LESION, "severe", 0.9),)
+    seen = Assessment((), (), (), sides=sides, sizes=sizes, margins=margins)
+    assert sources(with_evidence(case, seen, GenerationSettings(), None)) == expected
+
+
 def test_a_side_and_a_size_need_stage_1_to_be_confident():
     assert sources(lesion()) == {"left": "image", "severe": "image"}
     assert sources(lesion(side=("left", 0.6))) == {"severe": "image"}

@@ -95,6 +95,7 @@ def _render(desk: Desk) -> str:
         keeps=desk.kept is not None,
         megabytes=MAX_UPLOAD_MEGABYTES,
         notice=NOTICE,
+        trained_on_drawings=desk.service.pipeline.trained_on_drawings,
     )
 
 

@@ -113,6 +113,7 @@ def test_an_example_is_finished_by_keyboard_alone(reader_at, running, screen):
     keys.press("Enter")
     expect(reader.text).to_be_visible()
     expect(page.get_by_text("Synthetic example", exact=True)).to_be_visible()
+    expect(page.get_by_role("note").first).to_contain_text("trained on drawings")
     expect(page.locator("figcaption:visible").first).to_contain_text("Current synthetic")
     check_layout(page, screen, "button, select, label:has([type=checkbox])")
     heights = page.locator("#graph text").evaluate_all("all => all.map(each => each.getBoundingClientRect().height)")
