@@ -108,5 +108,5 @@ def train_and_resume(overrides: Sequence[str] = (), vit: dict[str, int] | None =
         goes_on = resumed[stage]["steps"] == own["steps"]
         resumes = goes_on and math.isclose(again, last, rel_tol=0 if on_cpu else _LOSS_TOLERANCE)
         own |= {"last_loss_when_resumed": again, "learns": last < first, "resumes": resumes}
-    passed = all(own["learns"] and own["resumes"] for own in straight.values())
+    passed = all(own["learns"] and own["resumes"] and not own["cuda_waits_in_steps"] for own in straight.values())
     return {"passed": passed, **straight, "peak_gib": peak_gib()}

@@ -111,7 +111,7 @@ class Pipeline:
 
     def as_read(self, request: Request) -> Request:
         """Internal. A checked request without what this model cannot read, which is what exports are to show."""
-        if fault := self._film_fault(request.image):
+        if fault := self.film_fault(request.image):
             request = refused_unless_forced(request, fault, "Give a PA or AP view of the chest, as it is read.")
         able, lateral, warnings = self.capabilities, request.lateral, list(request.warnings)
         if lateral is not None and able.views < 2:
@@ -203,8 +203,8 @@ class Pipeline:
             not_assessed=output.case.not_assessed,
         )
 
-    def _film_fault(self, image: SourceImage) -> str | None:
-        """What the model's own check says against the pixels, in words that complete "The image ..."."""
+    def film_fault(self, image: SourceImage) -> str | None:
+        """Internal. What the model's own check says against the pixels, in words that complete "The image ..."."""
         predictor = self._model.predictor
         cause = predictor.film_check.fault(image.pixels) if predictor and predictor.film_check else None
         return cause and f"is no upright frontal chest radiograph ({cause})"
@@ -245,7 +245,7 @@ class Pipeline:
         reads_report = not self._model.why_ignored("report")
         if prior.report is not None and prior.sections and self._model.data:  # The sections that it learned from.
             prior = replace(prior, report=prior_text(prior.sections, self._model.data.sections.split("+")))
-        if prior.image is not None and (fault := self._film_fault(prior.image)):
+        if prior.image is not None and (fault := self.film_fault(prior.image)):
             warnings.append(f"The prior image {fault}, and is left out.")
             prior = replace(prior, image=None, reduced=True)
         if prior.report is not None and reads_report and not self._reads(prior.report, warnings):

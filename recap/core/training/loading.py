@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from recap.core.errors import RecapError
 from recap.core.processes import follow_parent, own_share
@@ -18,6 +18,10 @@ from recap.core.training.devices import map_tensors
 from recap.core.training.task import Task
 
 _WORKERS_FOR_CUDA = 4
+_NO_SHARED_MEMORY = (
+    "The loader's workers ran out of shared memory. Enlarge /dev/shm, as with Docker's --shm-size=2g, or set "
+    "stage1.loader_workers and stage2.loader_workers to 0."
+)
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,11 @@ class _Preparation(Dataset[MicroBatch | RecapError]):
             inputs = self.task.prepare(order.studies, order.step)
         except RecapError as error:  # Raised in a worker, its message would gain a traceback.
             return error
+        if get_worker_info() is not None:
+            try:  # The DataLoader would do this in a thread whose failure leaves the training waiting for ever.
+                map_tensors(Tensor.share_memory_, inputs)
+            except RuntimeError:
+                return RecapError(_NO_SHARED_MEMORY)
         return MicroBatch(inputs, self.task.denominators(order.batch), order.weight, order.ends_step)
 
 

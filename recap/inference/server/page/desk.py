@@ -125,9 +125,10 @@ class Desk:
         progress = self.finish(work)
         if (study := progress.study).synthetic:
             raise RecapError("A synthetic example is not saved, since it would be trained on among real studies.")
-        return self.kept.add(
-            study.whole, progress.finished, str(self.service.model), indication=study.inputs.indication
-        )
+        kept = study.whole  # Also what this model cannot read, since the next one may.
+        if kept.priors and (image := kept.priors[0].image) and self.service.pipeline.film_fault(image):
+            kept = replace(kept, priors=())
+        return self.kept.add(kept, progress.finished, str(self.service.model), indication=study.inputs.indication)
 
     def _study(self, inputs: Inputs) -> OpenStudy:
         uploads = {role: self.files.get(key).upload for role, key in inputs.files.items()}

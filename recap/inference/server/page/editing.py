@@ -39,7 +39,7 @@ def _is_disputed(found: DraftObservation, text: str, models_text: str) -> bool:
 
     def contradicts(report: str) -> bool:
         labels = {mention.label for mention in mentions(report) if mention.finding == found.name}
-        return labels <= {NEGATIVE} if found.status == "positive" else POSITIVE in labels
+        return (not labels or NEGATIVE in labels) if found.status == "positive" else POSITIVE in labels
 
     if found.name == NO_FINDING or found.status == "not_assessed":
         return False
@@ -70,7 +70,8 @@ def _merged_section(base: str, edited: str, new: str) -> str:
     stale = {each.strip() for each in before if _meaning(each) not in map(_meaning, after)}
     known, place = set(map(_meaning, before)), 0
     meanings = list(map(_meaning, sentences))
-    taken_over = {claim for each in before if each.strip() not in map(str.strip, sentences) for claim in _claims(each)}
+    untouched = [each for each in before if each.strip() in map(str.strip, sentences)]
+    taken_over = {claim for each in before for claim in _claims(each)}.difference(*map(_claims, untouched))
     for sentence in after:
         if (meaning := _meaning(sentence)) in meanings:
             place = meanings.index(meaning) + 1

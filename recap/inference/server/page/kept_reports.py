@@ -41,10 +41,12 @@ class _Row:
     source: str
     model: str = ""
     prior: str = ""  # The id of the study with which it was read.
+    inferred: str = ""  # The `patient_id`, if it came from a prior and not from a header or a person's edit.
+    born: str = ""  # A short hash of the birth date, which tells apart two people with one PatientID.
 
     @property
     def is_named(self) -> bool:
-        return not self.patient_id.startswith(_UNNAMED)
+        return self.patient_id != self.inferred
 
 
 _COLUMNS = [field.name for field in fields(_Row)]
@@ -71,18 +73,22 @@ class KeptReports:
             before = self._read()
             source = "edited draft" if draft.edited else "accepted draft"
             report = _with_headers(draft, indication)
-            own = replace(self._row(request.image, before), report=report, source=source, model=model, prior="")
-            new = []
+            own = replace(self._row(request.image, before), report=report, source=source, model=model)
+            new, replaced = [], {own.id}
             for prior in request.priors[:1]:
                 if prior.image is not None:
                     earlier = self._row(prior.image, before)
                     own = replace(own, prior=earlier.id)
-                    if earlier.source == _PRIOR:  # A report that was finished here stays.
-                        new.append(replace(earlier, report=prior.report or earlier.report))
+                    known = next((row for row in before if row.id == earlier.id), earlier)
+                    if known.source == _PRIOR:  # A report that was finished here stays.
+                        new.append(replace(earlier, report=prior.report or known.report))
+                        replaced.add(earlier.id)
             new.append(own)
             if request.lateral is not None:
-                new.append(replace(own, image=self._store(request.lateral), view=View.LATERAL))
-            rows = [*(row for row in before if row.id not in {each.id for each in new}), *new]
+                lateral = self._row(request.lateral, before)
+                new.append(replace(own, image=lateral.image, view=View.LATERAL))
+                replaced.add(lateral.id)  # It may have been saved as the frontal by mistake.
+            rows = [*(row for row in before if row.id not in replaced), *new]
             priors = {row.prior for row in rows}
             self._write(rows := _linked([row for row in rows if row.source != _PRIOR or row.id in priors]))
             for name in {row.image for row in before} - {row.image for row in rows}:
@@ -91,15 +97,15 @@ class KeptReports:
         return len({row.id for row in rows if row.source != _PRIOR})
 
     def _row(self, image: SourceImage, rows: list[_Row]) -> _Row:
-        """The table's, if it has this picture."""
-        path = self._store(image)
-        if known := next((row for row in rows if row.image == path), None):
-            return known
-        patient, time = image.header.patient, image.header.time
-        named = "@".join(filter(None, (patient.id, patient.issuer))) if patient.has_id else _UNNAMED
+        """Without a date a PatientID is not used, since it would link studies whose order nobody knows."""
+        path, patient, time = self._store(image), image.header.patient, image.header.time
+        named = escape_formula("@".join(filter(None, (patient.id, patient.issuer)))) if patient.has_id and time else ""
+        born = f"b{digest([named, patient.birth_date])[:4]}" if named and patient.birth_date else ""
+        if born and any(row.born not in ("", born) for row in rows if row.patient_id == named and row.image != path):
+            named += f"#{born}"
         day = (datetime.fromisoformat(time) - datetime.min) / timedelta(days=1) if time else 0
         view = "frontal" if image.header.view in (View.UNKNOWN, View.LATERAL) else image.header.view
-        return _Row(f"study-{Path(path).stem}", escape_formula(named), time, day, path, view, "", _PRIOR)
+        return _Row(f"study-{Path(path).stem}", named, time, day, path, view, "", _PRIOR, born=born)
 
     def _store(self, image: SourceImage) -> str:
         """As the model reads it, and without the file's name or header."""
@@ -148,10 +154,10 @@ def _linked(rows: list[_Row]) -> list[_Row]:
     def place(row: _Row, patient: str, order: float) -> None:
         if row.id not in placed:
             patient, order = row.patient_id if row.is_named else patient, row.order if row.date else order
-            placed[row.id] = replace(row, patient_id=patient, order=order)
+            placed[row.id] = replace(row, patient_id=patient, order=order, inferred="" if row.is_named else patient)
             for other, step in steps[row.id]:
                 place(studies[other], patient, order + step)
 
     for row in sorted(studies.values(), key=lambda row: (not row.date, not row.is_named)):
         place(row, _UNNAMED + row.id, 0)
-    return [replace(row, patient_id=placed[row.id].patient_id, order=placed[row.id].order) for row in rows]
+    return [replace(placed[row.id], image=row.image, view=row.view) for row in rows]

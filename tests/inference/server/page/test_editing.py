@@ -48,6 +48,11 @@ def test_a_correction_changes_only_the_models_sentences(edited, new, expected):
     assert merged(BASE, edited, new) == expected
 
 
+def test_removing_one_of_a_findings_sentences_leaves_the_other_to_the_model():
+    base, new = (f"Small {side} effusion. The effusion has increased." for side in ("left", "right"))
+    assert merged(base, "Small left effusion.", new) == "Small right effusion."
+
+
 @given(st.text("xyz .\n?", max_size=30))
 def test_a_merge_loses_no_word_of_the_readers(own):
     words = iter(merged(BASE, f"{BASE} {own}", NEW).split())
@@ -75,6 +80,7 @@ def test_an_impression_that_the_reader_types_is_a_section():
 def test_a_text_that_contradicts_the_rows_is_pointed_out():
     assert with_text(draft(), "Tiny effusion. Possible edema.").warnings == draft().warnings
     assert with_text(draft(), "Pneumothorax.").warnings[-1].endswith("on: Pneumothorax, Pleural Effusion.")
+    assert with_text(draft(), "Small effusion. No effusion.").warnings[-1].endswith("on: Pleural Effusion.")
     left = draft(report="Small left effusion.")
     assert [len(with_text(left, f"{side} effusion.").warnings) for side in ("Left", "Right", "Bilateral")] == [1, 2, 2]
 

@@ -18,9 +18,10 @@ from tests.invented.drafts import bare_draft
 SIZES = {"a": "Small", "b": "Moderate", "c": "Large", "d": "Trace"}
 
 
-def picture(name, patient="", time=""):
+def picture(name, patient="", time="", born=""):
     pixels = Image.fromarray(np.random.default_rng(ord(name)).integers(0, 256, (16, 16), dtype=np.uint8))
-    return SourceImage(Path("ALPHA.png"), pixels, header=Header(path="", patient=Patient(id=patient), time=time))
+    header = Header(path="", patient=Patient(id=patient, birth_date=born), time=time)
+    return SourceImage(Path("ALPHA.png"), pixels, header=header)
 
 
 def save(folder, name, prior=None, *, headers={}, lateral=None, **options):  # noqa: B006
@@ -67,8 +68,48 @@ def test_a_study_saved_again_replaces_itself_and_a_mistaken_prior(tmp_path):
     assert not any(b"ALPHA" in path.read_bytes() for path in tmp_path.rglob("*.*"))
 
 
+def prior_sizes(folder):
+    corpus = prepare_corpus("csv", folder, ReaderOptions())
+    return {
+        each.report.split()[0]: prior.report.split()[0] for each in corpus.studies if (prior := corpus.prior_of(each))
+    }
+
+
+def test_saving_again_takes_a_study_from_the_wrong_patient(tmp_path):
+    headers = {"a": ("P1", "2020-03-01"), "c": ("P1", "2020-05-01")}
+    for names in ("a", "c", "ba", "b"):
+        save(tmp_path, *names, headers=headers)
+    save(tmp_path, "d", headers={"d": ("P1", "2020-04-01")})
+    save(tmp_path, "d", headers={"d": ("P2", "2020-04-01")})
+    assert prior_sizes(tmp_path) == {"Large": "Small"}
+
+
+def test_two_people_with_one_patient_id_stay_apart(tmp_path):
+    for name, month, born in (
+        ("a", 1, "1950-01-01"),
+        ("b", 2, "1980-01-01"),
+        ("c", 3, "1950-01-01"),
+        ("d", 4, "1980-01-01"),
+    ):
+        save(tmp_path, name, headers={name: ("1001", f"2020-0{month}-01", born)})
+    assert prior_sizes(tmp_path) == {"Large": "Small", "Trace": "Moderate"}
+
+
+def test_undated_studies_have_only_the_prior_that_they_were_read_with(tmp_path):
+    for names in ("ba", "dc"):
+        save(tmp_path, *names, headers=dict.fromkeys("abcd", ("P1",)))
+    assert prior_sizes(tmp_path) == {"Moderate": "Small", "Trace": "Large"}
+
+
+def test_swapped_views_are_put_right_by_saving_again(tmp_path):
+    assert [save(tmp_path, "b", lateral="a"), save(tmp_path, "a", lateral="b")] == [1, 1]
+    assert [(row["view"], row["report"]) for row in rows(tmp_path)] == [
+        (view, "Small effusion.") for view in ("frontal", "lateral")
+    ]
+
+
 def test_a_formula_stays_text_and_an_empty_report_is_refused(tmp_path):
-    kept, request = KeptReports(tmp_path), Request(image=picture("a", "=1+1"))
+    kept, request = KeptReports(tmp_path), Request(image=picture("a", "=1+1", "2020-03-01"))
     kept.add(request, draft := bare_draft(report="=SUM(A1), é"), "m")
     save(tmp_path, "b")
     assert [rows(tmp_path)[0][each] for each in ("patient_id", "report", "source")] == [
