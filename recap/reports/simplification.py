@@ -23,7 +23,7 @@ _ZONES = [
         (r"\b(?:the|both) (?:lung )?(?:bases|apices)\b", "both lungs"),
         (r"\b(?:lung )?(?:base|apex)\b|\bmid-?lung\b(?: zone| field)?", "lung"),
         (r"\b(?:(?:upper|lower|middle|mid) (?:and |to )?)+(?:lung (?:zone|field)|lobe|zone|lung)(s?)\b", r"lung\1"),
-        (r"\blung (?=atelecta)", ""),
+        (r"\blung (?=atelecta|air ?space)", ""),
     )
 ]
 _PLACE = re.compile(
@@ -38,7 +38,7 @@ _NUMBER = re.compile(
 _PATTERN = re.compile(
     r"patchy|streaky|linear|discoid|(?:plate|band)-?like|(?:sub)?segmental|scattered|diffuse|rounded|round|irregular"
     r"|ill-defined|hazy|dense|subcutaneous|(?:non)?displaced|loculated|layering|interstitial|nodular|alveolar"
-    r"|somewhat|significantly|diffusely|focal"
+    r"|somewhat|significantly|diffusely|focal|borderline"
 )
 # Of a sentence, and of each finding in it. A longer one tells a story that no finding's name bears out.
 _MOST_WORDS, _WORDS_A_FINDING = 8, 4
@@ -62,7 +62,8 @@ _NORMAL = re.compile(
 )
 _BORDERLINE = re.compile(r"\b(?:upper limits?|(?:top|high|upper)[ -]normal|borderline)\b")  # A size, and not a denial.
 _VERB = re.compile(r"\b(?:is|are|has|have|was|were|may|appears?|remains?|shows?|demonstrates?|represents?)\b")
-_COPULA = re.compile(r"\b(?:is|are)\b")
+_ONCE_A_CLAUSE = (re.compile(r"\b(?:is|are)\b"), re.compile(r"\bno\b"))
+_DISAGREES_IN_NUMBER = re.compile(r"there is (?:(?!(?:or|of|in|and|to|with|within) )\S+ )*\w+[^siu]s")
 _CONJUNCTION = re.compile(r"\b(?:and|but|which|that|although|however|as)\b")
 _OPERATION = re.compile(r"\b(?:\w+ectomy|\w+otomy|cabg|bypass|arthroplasty|fusion|valve replacement|transplant\w*)\b")
 
@@ -105,8 +106,10 @@ def _names_other_abnormality(sentence: str) -> bool:
 @lru_cache(maxsize=1 << 16)
 def simplified(sentence: str, evidence: frozenset[Detail]) -> str | None:
     """The sentence without the details that `evidence` lacks. None if it cannot do without them."""
-    if any(len(_COPULA.findall(clause)) > 1 for clause in _CONJUNCTION.split(sentence)):
+    if any(len(word.findall(clause)) > 1 for clause in _CONJUNCTION.split(sentence) for word in _ONCE_A_CLAUSE):
         return None  # Two sentences have run together.
+    if _DISAGREES_IN_NUMBER.fullmatch(sentence):
+        return None
     if not (findings := stated(sentence)):
         measures = any(_NUMBER.fullmatch(word) and word[0].isdigit() for word in sentence.split()[1:])
         describes = measures or _BORDERLINE.search(sentence)
