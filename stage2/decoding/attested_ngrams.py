@@ -1,4 +1,4 @@
-"""Constrained decoding by an n-gram language: within a sentence, every 4-gram must be one that training had.
+"""Constrained decoding by an n-gram language: within a sentence, every 5-gram must be one that training had.
 
 A small decoder that is kept from a rare word goes on with a likely one, and so breaks its sentence. Words of one kind
 count as one, so "small left" attests "large right".
@@ -17,7 +17,7 @@ from recap.core.text.vocabulary import END_ID, Vocabulary
 from recap.reports.details import word_details
 from stage2.decoding.logits_processors import LogitsProcessor
 
-ORDER = 4
+ORDER = 5  # At 4, "there are no acute" goes on with "bony abnormality".
 _CHECKED = 24  # The likeliest tokens. The rest are banned unseen.
 
 
@@ -48,6 +48,7 @@ class AttestedNGrams(LogitsProcessor):
 
     def __init__(self, ngrams: Tensor, vocabulary: Vocabulary) -> None:
         self.classes, self.full_stop = word_classes(vocabulary).to(ngrams.device), vocabulary.ids["."]
+        # With over 6,000 words these wrap around, and a key becomes a 64-bit hash.
         self.powers = (len(vocabulary) ** torch.arange(ORDER - 1, -1, -1)).to(ngrams.device)
         self.keys = (self.classes[ngrams] * self.powers).sum(dim=-1).sort().values
 

@@ -157,7 +157,7 @@ def _named(finding: str, case: Case) -> str:
     given = {
         each.detail.kind: each.detail.value
         for each in case.evidence
-        if each.source == "user" and each.detail.finding == finding
+        if each.detail.finding == finding and (each.source == "user" or each.detail.kind == "side")
     }
     both = {Detail(finding, "side", "left"), Detail(finding, "side", "right")} <= case.details
     side = "bilateral" if both and "side" in given else given.get("side")

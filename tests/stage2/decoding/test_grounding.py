@@ -53,6 +53,11 @@ def test_a_lesion_is_a_nodule_or_a_mass_only_by_its_size(size, noun):
     assert supported_sentence("there is a mass .", case) == f"there is a {noun} ."
 
 
+def test_a_finding_that_no_candidate_states_is_named_with_its_side():
+    case = case_of(LESION, evidence=[(LESION, "side", "right", "image")], hedged=(LESION,))
+    assert completed("no effusion .", case) == "no effusion . a right lung lesion may be present ."
+
+
 def test_an_old_operation_is_copied_in_the_prior_reports_own_words():
     case = case_of(prior=PriorRecord(None, "Status post left mastectomy. No effusion.", ()))
     draft = completed("the lungs are clear .", case)
