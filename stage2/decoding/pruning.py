@@ -24,7 +24,7 @@ _FINDINGS_OF_PARTS = {
     re.compile(r"\b(?:pleura|pleural spaces?|costophrenic)\b"): {"Pleural Effusion", "Pneumothorax", "Pleural Other"},
     re.compile(r"\bvascula(?:rity|ture)\b"): {"Edema"},
 }
-_IS_WELL = re.compile(r"\b(?:no|without|clear|intact|normal|sharp|unremarkable)\b")
+_IS_WELL = re.compile(r"\b(?:no|without|negative|clear|intact|normal|sharp|unremarkable)\b")
 _HEDGES = r"(?: (?:evidence|signs?|of|for|radiographic|xxxx|acute|active|significant|definite|focal|any|or))*"
 _EXAMINATION = r"(?:chest|exam\w*|study|radiographs?|x-\w+)"
 _ALL_IS_WELL = re.compile(

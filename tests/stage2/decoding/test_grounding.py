@@ -27,6 +27,7 @@ def case_of(*findings, evidence=(), **fields):
         ((EFFUSION,), "no pleural effusion ."),
         (("Pneumonia",), "there are no focal areas of consolidation ."),
         (("Atelectasis",), "the lungs are clear ."),
+        (("Fracture",), "negative for acute bone abnormality ."),
         (("Cardiomegaly",), "the cardiomediastinal silhouette is normal ."),
         (("Cardiomegaly",), "no acute cardiopulmonary abnormality ."),
         ((EFFUSION,), "the pleural effusion has increased ."),
