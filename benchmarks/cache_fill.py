@@ -2,10 +2,12 @@
 
 python -m benchmarks.cache_fill
 
-The encoder has DINOv2-small's shape, with random weights. Starting the processes is not timed.
+The encoder has DINOv2-small's shape, with random weights. Starting the processes is not timed. Three rounds take
+turns, since a shared machine's speed drifts.
 """
 
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -25,6 +27,7 @@ from stage1.encoder import VisionEncoder
 from stage1.image_sources import CachedImages
 
 _IMAGES = 384
+_ROUNDS = 3
 
 
 def _fill(images: Path, cache: Path) -> None:
@@ -42,21 +45,28 @@ def _fill(images: Path, cache: Path) -> None:
         print(time.perf_counter() - started)
 
 
+def _launch(processes: int, images: str) -> tuple[float, tuple[bytes, ...]]:
+    """The seconds that filling an empty cache took, and its files."""
+    with tempfile.TemporaryDirectory() as cache:
+        launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", str(processes)]
+        loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
+        command = [*launcher, *loopback, "-m", "benchmarks.cache_fill", images, cache]
+        seconds = float(subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"}))
+        (features,) = (keys.parent for keys in Path(cache).glob("features-*/keys.txt"))
+        return seconds, tuple((features / name).read_bytes() for name in ("keys.txt", "rows.bin"))
+
+
 def main() -> None:
-    rng, seconds, files = np.random.default_rng(0), [], []
-    with tempfile.TemporaryDirectory() as scratch:
+    rng, ratios, files = np.random.default_rng(0), [], set()
+    with tempfile.TemporaryDirectory() as images:
         for number in range(_IMAGES):
-            Image.fromarray(rng.integers(0, 256, (512, 512), dtype=np.uint8)).save(Path(scratch, f"{number}.png"))
-        for processes in ("1", "2"):
-            cache = Path(scratch, processes)
-            launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node", processes]
-            loopback = ["--rdzv-backend", "c10d", "--rdzv-endpoint", "127.0.0.1:0", "--local-addr", "127.0.0.1"]
-            command = [*launcher, *loopback, "-m", "benchmarks.cache_fill", scratch, str(cache)]
-            seconds.append(float(subprocess.check_output(command, env=os.environ | {"OMP_NUM_THREADS": "1"})))
-            files.append([next(cache.glob(f"features-*/{name}")).read_bytes() for name in ("keys.txt", "rows.bin")])
-    one, two = seconds
-    print(f"{_IMAGES} images: one process {one:.1f} s, two {two:.1f} s, ratio {two / one:.2f}")
-    print(f"The same bytes: {files[0] == files[1]}")
+            Image.fromarray(rng.integers(0, 256, (512, 512), dtype=np.uint8)).save(Path(images, f"{number}.png"))
+        for _ in range(_ROUNDS):
+            (one, alone), (two, shared) = _launch(1, images), _launch(2, images)
+            print(f"{_IMAGES} images: one process {one:.1f} s, two {two:.1f} s", flush=True)
+            ratios.append(two / one)
+            files |= {alone, shared}
+    print(f"Median ratio: {statistics.median(ratios):.2f}. The same bytes: {len(files) == 1}")
 
 
 if __name__ == "__main__":

@@ -12,6 +12,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -90,6 +91,7 @@ def matmul_limits() -> dict[str, float]:
 
 
 def measure(job: str, rounds: int, limits: dict[str, float]) -> dict[str, Any]:
+    """Raises `limits` to the best seen between the rounds: one taken in a slow moment would flatter every share."""
     spawn = multiprocessing.get_context("spawn")
     with ExitStack() as stack:
         workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in CONTENDERS}
@@ -98,6 +100,7 @@ def measure(job: str, rounds: int, limits: dict[str, float]) -> dict[str, Any]:
         for number in range(rounds):  # In turn, since a shared machine's speed drifts.
             for name, worker in workers.items():
                 times[name].append(worker.submit(seconds_of).result())
+            limits |= {name: max(limits[name], limit) for name, limit in matmul_limits().items()}
             note(f"{job}, round {number + 1}: " + ", ".join(f"{name} {times[name][-1]:.2f} s" for name in workers))
         peaks = {name: worker.submit(peak_gib).result() for name, worker in workers.items()}
         needed = workers["fast"].submit(_gflop).result()
@@ -108,7 +111,6 @@ def measure(job: str, rounds: int, limits: dict[str, float]) -> dict[str, Any]:
             "seconds": seconds,
             "median_seconds_per_study": median / STUDIES,
             "peak_gib": peaks[name],
-            "share_of_matmul_limit": needed / median / limits["fast" if name == "fast" else "fp32"],
         }
         if job == "generate":
             results[name]["same_text"] = outputs[name] == outputs["baseline"]
@@ -122,6 +124,9 @@ def main() -> None:
     arguments = parser.parse_args()
     limits = matmul_limits()
     jobs = {job: measure(job, arguments.rounds, limits) for job in JOBS}
+    for results, name in product(jobs.values(), CONTENDERS):
+        gflops = results["needed_gflop"] / statistics.median(results[name]["seconds"])
+        results[name]["share_of_matmul_limit"] = gflops / limits["fast" if name == "fast" else "fp32"]
 
     def ratio(job: str, figure: str, above: str, below: str) -> float:
         return round(jobs[job][above][figure] / jobs[job][below][figure], 2)
