@@ -24,6 +24,7 @@ _MOST_STUDIES = 4000  # Plenty for one linear layer; each costs the encoding of 
 _TRAINING = TrainingSettings(epochs=8, validate_every=8, batch_size=32, learning_rate=1e-3, weight_decay=1.0)
 _SCALARS = ("side_gain", "both_gain", "both_bias")
 _SCALAR_SPEED = 50.0
+_SURE = 0.7  # The probability from which a draft, by default, states a side.
 
 
 class _Faster(nn.Module):
@@ -77,13 +78,15 @@ class SideTask(Task[_Inputs]):
         return []
 
     @torch.no_grad()
-    def validation_counts(self) -> tuple[int, int]:
-        """The sides that it gives rightly, and those that are stated."""
+    def validation_counts(self, at_least: float = 0.0) -> tuple[int, int]:
+        """Of the stated sides for which it has a probability of `at_least`: those that it gives rightly, and all."""
         if not self.val_studies:
             return 0, 0
         stated = self._targets(self.val_studies, mirrored=False).side
-        given = self.locator(self.images([study.image for study in self.val_studies]).patches).side.argmax(-1).cpu()
-        return int((given == stated).sum()), int((stated >= 0).sum())
+        logits = self.locator(self.images([study.image for study in self.val_studies]).patches).side
+        probability, given = logits.cpu().softmax(-1).max(-1)
+        counted = (stated >= 0) & (probability >= at_least)
+        return int((given == stated)[counted].sum()), int(counted.sum())
 
     def validate(self) -> Validation:
         right, stated = self.validation_counts()
@@ -115,7 +118,7 @@ def train_sides(
     if is_new:
         locator.standardiser.fit(sample.patches)
 
-    def fitted(own: Locator, studies: list[Study], held_out: list[Study], folder: Path) -> tuple[int, int]:
+    def fitted(own: Locator, studies: list[Study], held_out: list[Study], folder: Path) -> tuple[int, ...]:
         torch.manual_seed(settings.seed)
         for name in _SCALARS:
             parametrize.register_parametrization(own, name, _Faster())
@@ -123,7 +126,7 @@ def train_sides(
         Trainer(task, _TRAINING, folder=folder, seed=settings.seed, precision="fp32").fit()
         for name in _SCALARS:
             parametrize.remove_parametrizations(own, name)
-        return task.validation_counts()
+        return *task.validation_counts(), *task.validation_counts(_SURE)
 
     counts = []
     if is_untrained and settings.stage1.folds > 1:  # Validation alone states too few sides for the test.
@@ -131,9 +134,15 @@ def train_sides(
         for number, held_out in enumerate(folds if len(folds) > 1 else (), 1):
             rest = [study for fold in folds if fold is not held_out for study in fold]
             counts.append(fitted(copy.deepcopy(locator), rest, held_out, checkpoints / f"fold-{number}"))
-    right, stated = map(sum, zip(*counts, fitted(locator, train, val, checkpoints), strict=True))
-    if not settings.stage1.chance_test or beats_guessing(right, stated, choices=len(SIDES)):
+    counts.append(fitted(locator, train, val, checkpoints))
+    right, stated, surely_right, sure = map(sum, zip(*counts, strict=True))
+    # Beating a guess among three sides is not enough: those that reach a draft could still be mostly wrong.
+    misleads = sure >= FEWEST_CASES and not beats_guessing(surely_right, sure, choices=2)
+    if not settings.stage1.chance_test or (beats_guessing(right, stated, choices=len(SIDES)) and not misleads):
         locator.note_sides(train, FINDINGS)
     elif stated >= FEWEST_CASES:  # With fewer, what the starting model had learnt stands.
         locator.knows_side.zero_()
-        note(f"Stage 1 gives no sides: {right} right of {stated} held out is not clearly better than a guess.")
+        note(
+            f"Stage 1 gives no sides: too few held-out ones are right, {right} of {stated}, "
+            f"and {surely_right} of the {sure} that it is sure of."
+        )

@@ -162,9 +162,20 @@ def test_a_fine_tune_is_not_judged_on_what_its_start_remembers(cli, tiny_run, ph
     assert thresholds.not_assessed == FINDINGS[:-1]  # Too few cases here, and the start was never tested.
 
 
-@pytest.mark.parametrize(("counts", "given"), [((30, 30), True), ((10, 30), False), ((0, 3), True)])
-def test_sides_at_chance_are_not_given(cli, pretrained, phantom_corpus, tmp_path, monkeypatch, counts, given):
-    monkeypatch.setattr("stage1.side_training.SideTask.validation_counts", lambda task: counts)
+@pytest.mark.parametrize(
+    ("counts", "sure", "given"),
+    [
+        ((30, 30), (20, 20), True),
+        ((10, 30), (0, 0), False),
+        ((0, 3), (0, 3), True),
+        ((200, 500), (56, 143), False),  # Better than a guess, and yet mostly wrong where it is sure.
+        ((240, 500), (79, 126), True),
+    ],
+)
+def test_unreliable_sides_are_not_given(cli, pretrained, phantom_corpus, tmp_path, monkeypatch, counts, sure, given):
+    monkeypatch.setattr(
+        "stage1.side_training.SideTask.validation_counts", lambda task, at_least=0: sure if at_least else counts
+    )
     changes = ("stage1.tune_encoder=false", "stage1.chance_test=true", "stage1.max_steps=1", "limit=20")
     assert cli("stage1", phantom_corpus, *tiny_options(*changes), "--init", pretrained, "--out", tmp_path).status == 0
     assert loaded(tmp_path).heads.locator.knows_side[FINDINGS.index("Pleural Effusion")] == given
