@@ -249,7 +249,9 @@ def test_a_model_is_offered_only_the_corrections_that_it_takes(reader_at, servic
         return (draft if observations else bare_draft)(report=" ".join(progressions), progressions=tuple(progressions))
 
     able = replace(service.pipeline.capabilities, observations=observations, finding_progressions=False)
-    pipeline = SimpleNamespace(capabilities=able, as_read=service.pipeline.as_read, draft=write)
+    pipeline = SimpleNamespace(
+        capabilities=able, as_read=service.pipeline.as_read, draft=write, trained_on_drawings=True
+    )
     with started(replace(service, pipeline=pipeline), examples=desk.examples) as (address, _):
         reader = reader_at(address)
         for name in ("Follow-up, worse", "New study", "Follow-up, worse"):
